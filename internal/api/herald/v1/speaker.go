@@ -1,0 +1,142 @@
+// Package v1 holds the herald.lb API group.
+//
+// +kubebuilder:object:generate=true
+// +groupName=herald.lb
+package v1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// Speaker is what the speaker on one node reports about itself. It is named after
+// the node, and rewritten only when something in it changes.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:printcolumn:name="State",type=string,JSONPath=`.status.state`
+// +kubebuilder:printcolumn:name="Version",type=string,JSONPath=`.status.version`
+// +kubebuilder:printcolumn:name="Problems",type=string,JSONPath=`.status.problems[*].reason`
+// +kubebuilder:printcolumn:name="Started",type=date,JSONPath=`.status.startedAt`
+type Speaker struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// Status is the report. It is no subresource, so that one write makes it.
+	Status SpeakerStatus `json:"status,omitempty"`
+}
+
+// SpeakerList is a list of Speaker reports.
+//
+// +kubebuilder:object:root=true
+type SpeakerList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+
+	Items []Speaker `json:"items"`
+}
+
+// SpeakerState says whether a speaker is at work.
+type SpeakerState string
+
+// The states of a speaker.
+const (
+	SpeakerRunning SpeakerState = "Running"
+	SpeakerStopped SpeakerState = "Stopped"
+)
+
+// SpeakerStatus is a speaker's report.
+type SpeakerStatus struct {
+	// State is Running, or Stopped after a clean shutdown.
+	State SpeakerState `json:"state,omitempty"`
+	// Version is the speaker's release.
+	Version string `json:"version,omitempty"`
+	// StartedAt is when the process started.
+	StartedAt metav1.Time `json:"startedAt,omitzero"`
+	// BootID changes when the node reboots, which voids the held addresses.
+	BootID string `json:"bootID,omitempty"`
+	// Pod is the name of the speaker's pod, if it runs in one.
+	Pod string `json:"pod,omitempty"`
+	// IgnoresExcludeLabel is true if the speaker runs with --ignore-exclude-lb.
+	IgnoresExcludeLabel bool `json:"ignoresExcludeLabel,omitempty"`
+	// Interfaces are those that could carry layer 2 announcements.
+	Interfaces []Interface `json:"interfaces,omitempty"`
+	// Peers are this node's BGP sessions.
+	Peers []Peer `json:"peers,omitempty"`
+	// Routed lists, as addresses and ranges, the Service addresses that this node offers to BGP peers.
+	Routed []string `json:"routed,omitempty"`
+	// Problems are what the speaker found wrong on its node or network.
+	Problems []Problem `json:"problems,omitempty"`
+}
+
+// Interface is one network interface of a node.
+type Interface struct {
+	// Name is the interface's name.
+	Name string `json:"name"`
+	// MAC is its hardware address.
+	MAC string `json:"mac,omitempty"`
+	// Carrier is true while the link is up.
+	Carrier bool `json:"carrier"`
+	// Subnets are the networks of the interface's own addresses.
+	Subnets []string `json:"subnets,omitempty"`
+	// Held are the Service addresses that the node answers for here.
+	Held []Claims `json:"held,omitempty"`
+	// Lost names the nodes whose speakers were heard on this segment and have since gone.
+	Lost []string `json:"lost,omitempty"`
+}
+
+// Claims are layer 2 addresses that are held with one term.
+type Claims struct {
+	// Term rises at each takeover. Of two claims to an address, the higher term is the newer.
+	Term int64 `json:"term"`
+	// Ranges are addresses and first-last ranges.
+	Ranges []string `json:"ranges"`
+}
+
+// Peer is one BGP session.
+type Peer struct {
+	// Name is the name of the BGPPeer.
+	Name string `json:"name"`
+	// Address is the router's address and port, or the interface of an unnumbered session.
+	Address string `json:"address,omitempty"`
+	// State is the session's state as RFC 4271 names it, such as Established.
+	State string `json:"state"`
+	// Since is when the session last came up or went down.
+	Since metav1.Time `json:"since,omitzero"`
+	// LastError says why the session is down, or why it last went down.
+	LastError string `json:"lastError,omitempty"`
+	// Families are those that the session can carry: IPv4, IPv6 or both.
+	Families []string `json:"families,omitempty"`
+	// Routes is the number of prefixes sent.
+	Routes int32 `json:"routes"`
+	// BFD is the state of the BFD session, if there is one.
+	BFD string `json:"bfd,omitempty"`
+	// Notes say where the session runs with less than was asked for.
+	Notes []string `json:"notes,omitempty"`
+}
+
+// PeerEstablished is the State of a session that carries routes.
+const PeerEstablished = "Established"
+
+// ProblemReason names a kind of Problem.
+type ProblemReason string
+
+// The problems that a speaker reports.
+const (
+	ProblemStranger          ProblemReason = "AddressConflict"
+	ProblemBeaconsBlocked    ProblemReason = "BeaconsBlocked"
+	ProblemBeaconKeyMissing  ProblemReason = "BeaconKeyMissing"
+	ProblemCutOff            ProblemReason = "CutOff"
+	ProblemInterfaceFailed   ProblemReason = "InterfaceFailed"
+	ProblemIPVSStrictARP     ProblemReason = "IPVSWithoutStrictARP"
+	ProblemReversePathFilter ProblemReason = "StrictReversePathFilter"
+	ProblemNodeNotFound      ProblemReason = "NodeNotFound"
+)
+
+// Problem is something wrong that only the node can see.
+type Problem struct {
+	// Reason names the kind of problem.
+	Reason ProblemReason `json:"reason"`
+	// Message says what is wrong and what to change.
+	Message string `json:"message"`
+	// Interface is the interface concerned, if it is one.
+	Interface string `json:"interface,omitempty"`
+	// Address is the Service address concerned, if it is one.
+	Address string `json:"address,omitempty"`
+}

@@ -1,0 +1,32 @@
+// Package api holds the names that users' manifests and programs rely on. Its
+// subpackages hold the types of the two API groups.
+package api
+
+// DefaultNamespace is where configuration lives unless --namespace says otherwise.
+const DefaultNamespace = "metallb-system"
+
+// Class is the spec.loadBalancerClass that asks for Herald by name.
+const Class = "herald.lb/herald"
+
+// The prefixes of the annotations that Herald reads.
+const (
+	HeraldPrefix        = "herald.lb/"
+	MetalLBPrefix       = "metallb.io/"
+	MetalLBLegacyPrefix = "metallb.universe.tf/"
+)
+
+// The conditions that Herald sets on a Service.
+const (
+	ConditionAssigned  = HeraldPrefix + "Assigned"
+	ConditionAnnounced = HeraldPrefix + "Announced"
+)
+
+// The objects that the controller creates in Herald's namespace.
+const (
+	// PoolMemoryConfigMap remembers ranges that Services still use.
+	PoolMemoryConfigMap = "herald-pools"
+	// BeaconKeySecret holds the cluster's identity and the keys that authenticate beacons.
+	BeaconKeySecret = "herald-beacon-key" //nolint:gosec // The name of a Secret, not its content.
+	// ControllerLease is held by the controller replica that may write.
+	ControllerLease = "herald-controller"
+)

@@ -1,0 +1,58 @@
+package model
+
+import (
+	"net/netip"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// Node is a node of the cluster.
+type Node struct {
+	Name      string
+	Labels    Pairs
+	Addresses []netip.Addr // internal and external
+	// NetworkUnavailable is set while the condition of that name is true.
+	NetworkUnavailable bool
+	// OutOfService is set while the node has the taint node.kubernetes.io/out-of-service.
+	OutOfService bool
+	// NotReady is set while the Ready condition is False or Unknown. It never
+	// decides who announces; it only discounts the node's Speaker report.
+	NotReady bool
+}
+
+// NewNode cuts a Node down.
+func NewNode(n *corev1.Node) *Node {
+	out := &Node{Name: intern(n.Name), Labels: NewPairs(n.Labels)}
+	for _, a := range n.Status.Addresses {
+		if addr, err := netip.ParseAddr(a.Address); err == nil {
+			out.Addresses = append(out.Addresses, addr.Unmap())
+		}
+	}
+	for _, c := range n.Status.Conditions {
+		if c.Type == corev1.NodeNetworkUnavailable {
+			out.NetworkUnavailable = c.Status == corev1.ConditionTrue
+		}
+		if c.Type == corev1.NodeReady {
+			out.NotReady = c.Status != corev1.ConditionTrue
+		}
+	}
+	for _, t := range n.Spec.Taints {
+		out.OutOfService = out.OutOfService || t.Key == corev1.TaintNodeOutOfService
+	}
+	return out
+}
+
+// Excluded reports whether the node carries the label that keeps load balancers
+// off it. Any value counts, even "false".
+func (n *Node) Excluded() bool { return n.Labels.Has(corev1.LabelNodeExcludeBalancers) }
+
+// Namespace is a namespace of the cluster.
+type Namespace struct {
+	Name   string
+	Labels Pairs
+}
+
+// NewNamespace cuts a Namespace down.
+func NewNamespace(n *corev1.Namespace) *Namespace {
+	return &Namespace{Name: intern(n.Name), Labels: NewPairs(n.Labels)}
+}
