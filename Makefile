@@ -1,0 +1,48 @@
+# `make help` lists the targets. Those of one area stand in hack/make/.
+
+SHELL := bash
+.SHELLFLAGS := -eu -o pipefail -c
+.DEFAULT_GOAL := help
+
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+LDFLAGS = -s -w -X github.com/herald-lb/herald/internal/version.Version=$(VERSION)
+PROGRAMS := controller speaker kubectl-herald
+MODULES := . e2e
+
+# hack/setup installs what a target needs; `hack/setup path` says where.
+K8S_BIN = $(shell hack/setup path kubernetes)
+LINT_BIN = $(shell hack/setup path lint)
+
+# AS_ROOT runs a program of the lab, through sudo unless the user is root already.
+AS_ROOT = $(CURDIR)/hack/as-root HERALD_K8S_BIN=$(K8S_BIN) HERALD_BIN=$(CURDIR)/bin
+
+.PHONY: help
+help: ## List the targets
+	@grep -hE '^[a-z0-9-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | awk -F'\t' '{printf "  %-16s %s\n", $$1, $$2}'
+
+.PHONY: build
+build: ## Build the three static programs into bin/
+	CGO_ENABLED=0 go build -trimpath -ldflags '$(LDFLAGS)' -o bin/ $(addprefix ./,$(PROGRAMS))
+
+.PHONY: test
+test: test-unit test-lab ## Run the unit tests, then the lab's scenarios
+
+.PHONY: test-unit
+test-unit: ## Run the unit tests with the race detector
+	@hack/setup unit
+	CGO_ENABLED=1 go test -trimpath -race ./...
+
+.PHONY: lint
+lint: ## Run golangci-lint on every module
+	@hack/setup lint
+	for module in $(MODULES); do (cd $$module && $(LINT_BIN)/golangci-lint run ./...); done
+
+# The files in hack/make/ add their generators as prerequisites.
+.PHONY: generate
+generate: ## Write the generated code and manifests again
+
+.PHONY: check-generated
+check-generated: ## Fail if a generated file is out of date
+	@hack/check-generated
+
+include $(sort $(wildcard hack/make/*.mk))
