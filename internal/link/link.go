@@ -1,0 +1,81 @@
+// Package link follows the node's network interfaces: their carrier, hardware
+// address, IP addresses and default gateways. It also checks the kernel settings
+// that stop an announced address from working.
+//
+// Its types compile everywhere. What asks the kernel works on Linux only.
+package link
+
+import (
+	"net/netip"
+	"slices"
+)
+
+// Link is one network interface at one moment. Its slices are shared and read-only.
+type Link struct {
+	Index int
+	Name  string
+	// Kind is the driver of a virtual interface, such as "veth" or "bridge". It is empty for hardware.
+	Kind string
+	MAC  MAC
+	MTU  int
+	// Up is the administrative state.
+	Up bool
+	// Carrier is true while the interface is up and can pass frames.
+	Carrier bool
+	// Ethernet is true if the interface has Ethernet framing, broadcast and ARP.
+	Ethernet bool
+	// Master is the index of the bridge, bond or VRF that this is a member of, or 0.
+	Master int
+	// MasterKind is the Kind of the master.
+	MasterKind string
+	// Addrs are the interface's own addresses with their prefix lengths, sorted.
+	// Those that duplicate address detection has not passed are left out.
+	Addrs []netip.Prefix
+	// Gateways are the next hops of the default routes, in any table, that leave here, sorted.
+	Gateways []netip.Addr
+}
+
+// CanAnnounce reports whether ARP and NDP can be answered here, carrier aside.
+// A bridge or bond speaks for its members, but a VRF does not.
+func (l Link) CanAnnounce() bool {
+	return l.Ethernet && l.MAC.IsUnicast() && (l.Master == 0 || l.MasterKind == "vrf")
+}
+
+// Covers reports whether addr lies in one of the interface's subnets.
+func (l Link) Covers(addr netip.Addr) bool {
+	_, ok := l.SourceFor(addr)
+	return ok
+}
+
+// SourceFor returns the interface's own address in the subnet that holds addr.
+func (l Link) SourceFor(addr netip.Addr) (netip.Addr, bool) {
+	return l.firstAddr(func(p netip.Prefix) bool { return p.Contains(addr) })
+}
+
+// LinkLocal returns the interface's IPv6 link-local address, without a zone.
+func (l Link) LinkLocal() (netip.Addr, bool) {
+	return l.firstAddr(func(p netip.Prefix) bool { return p.Addr().Is6() && p.Addr().IsLinkLocalUnicast() })
+}
+
+func (l Link) firstAddr(match func(netip.Prefix) bool) (netip.Addr, bool) {
+	if i := slices.IndexFunc(l.Addrs, match); i >= 0 {
+		return l.Addrs[i].Addr(), true
+	}
+	return netip.Addr{}, false
+}
+
+// Equal reports whether two values describe the same interface in the same state.
+func (l Link) Equal(o Link) bool {
+	return l.Index == o.Index && l.Name == o.Name && l.Kind == o.Kind && l.MAC == o.MAC && l.MTU == o.MTU &&
+		l.Up == o.Up && l.Carrier == o.Carrier && l.Ethernet == o.Ethernet &&
+		l.Master == o.Master && l.MasterKind == o.MasterKind &&
+		slices.Equal(l.Addrs, o.Addrs) && slices.Equal(l.Gateways, o.Gateways)
+}
+
+// Neighbor is a host whose hardware address the kernel has learnt.
+type Neighbor struct {
+	Addr netip.Addr
+	MAC  MAC
+	// Router is true for an IPv6 host that says it is a router.
+	Router bool
+}

@@ -1,0 +1,17 @@
+//go:build !linux
+
+package link
+
+import (
+	"context"
+	"errors"
+	"fmt"
+)
+
+var errNotLinux = fmt.Errorf("interfaces can be read on Linux only: %w", errors.ErrUnsupported)
+
+// Run fails, for there is no netlink here.
+func (m *Monitor) Run(context.Context) error { return errNotLinux }
+
+// Neighbors fails, for there is no netlink here.
+func Neighbors(int) ([]Neighbor, error) { return nil, errNotLinux }

@@ -1,0 +1,212 @@
+package link
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+
+	"github.com/jsimonetti/rtnetlink/v2"
+	"github.com/mdlayher/netlink"
+	"golang.org/x/sys/unix"
+)
+
+// dumpTries bounds how often a table is read again because it changed meanwhile.
+const dumpTries = 3
+
+// dump returns a kernel table undecoded. rtnetlink's own List calls would fail as a
+// whole on the first entry that they cannot decode.
+func dump(table netlink.HeaderType, headerSize int) ([]netlink.Message, error) {
+	conn, err := netlink.Dial(unix.NETLINK_ROUTE, nil)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = conn.Close() }()
+	interrupted := func(m netlink.Message) bool { return m.Header.Flags&netlink.DumpInterrupted != 0 }
+	for try := 1; ; try++ {
+		messages, err := conn.Execute(netlink.Message{
+			Header: netlink.Header{Type: table, Flags: netlink.Request | netlink.Dump},
+			Data:   make([]byte, headerSize),
+		})
+		if err != nil || try == dumpTries || !slices.ContainsFunc(messages, interrupted) {
+			return messages, err
+		}
+	}
+}
+
+// readLinks returns every interface with its addresses, by index.
+func readLinks(skip func(error)) (map[int]Link, error) {
+	messages, err := dump(unix.RTM_GETLINK, unix.SizeofIfInfomsg)
+	if err != nil {
+		return nil, fmt.Errorf("read the interfaces: %w", err)
+	}
+	links := make(map[int]Link, len(messages))
+	for _, msg := range messages {
+		l, ok, err := parseLink(msg.Data)
+		if !ok {
+			skip(err)
+			continue
+		}
+		links[l.Index] = l
+	}
+
+	if messages, err = dump(unix.RTM_GETADDR, unix.SizeofIfAddrmsg); err != nil {
+		return nil, fmt.Errorf("read the interfaces' addresses: %w", err)
+	}
+	for _, msg := range messages {
+		if len(msg.Data) == 0 || (msg.Data[0] != unix.AF_INET && msg.Data[0] != unix.AF_INET6) {
+			continue
+		}
+		a, err := parseAddr(msg.Data)
+		skip(err)
+		if l, ok := links[a.index]; ok && a.usable {
+			l.Addrs = append(l.Addrs, a.prefix)
+			links[a.index] = l
+		}
+	}
+	for index, l := range links {
+		slices.SortFunc(l.Addrs, compareAddrs)
+		l.Addrs = slices.Compact(l.Addrs)
+		links[index] = l
+	}
+	return links, nil
+}
+
+// parseLink decodes a link message. ok is false, with no error, for one that does not
+// describe a whole interface: a bridge's news of its ports, or a Wi-Fi event.
+func parseLink(data []byte) (l Link, ok bool, err error) {
+	var msg rtnetlink.LinkMessage
+	if len(data) > 0 && data[0] != unix.AF_UNSPEC {
+		return Link{}, false, nil
+	}
+	if err := msg.UnmarshalBinary(data); err != nil {
+		return Link{}, false, fmt.Errorf("interface %d: %w", msg.Index, err)
+	}
+	attrs := msg.Attributes
+	if attrs == nil || attrs.MTU == 0 {
+		return Link{}, false, nil
+	}
+	const carrier = unix.IFF_UP | unix.IFF_RUNNING | unix.IFF_LOWER_UP
+	l = Link{
+		Index:   int(msg.Index),
+		Name:    attrs.Name,
+		MTU:     int(attrs.MTU),
+		Up:      msg.Flags&unix.IFF_UP != 0,
+		Carrier: msg.Flags&carrier == carrier,
+	}
+	if msg.Type == unix.ARPHRD_ETHER && len(attrs.Address) == len(l.MAC) {
+		l.MAC = MAC(attrs.Address)
+		l.Ethernet = msg.Flags&(unix.IFF_BROADCAST|unix.IFF_NOARP) == unix.IFF_BROADCAST
+	}
+	if attrs.Master != nil {
+		l.Master = int(*attrs.Master)
+	}
+	if attrs.Info != nil {
+		l.Kind, l.MasterKind = attrs.Info.Kind, attrs.Info.SlaveKind
+	}
+	return l, true, nil
+}
+
+type address struct {
+	index  int
+	prefix netip.Prefix
+	usable bool
+}
+
+func parseAddr(data []byte) (address, error) {
+	var msg rtnetlink.AddressMessage
+	if err := msg.UnmarshalBinary(data); err != nil {
+		return address{}, fmt.Errorf("address of interface %d: %w", msg.Index, err)
+	}
+	if msg.Attributes == nil {
+		return address{}, errors.New("address message without an address")
+	}
+	// Where both are given, Address is the far end of a point-to-point link.
+	ip := msg.Attributes.Local
+	if ip == nil {
+		ip = msg.Attributes.Address
+	}
+	prefix := netip.PrefixFrom(toAddr(ip), int(msg.PrefixLength))
+	return address{
+		index:  int(msg.Index),
+		prefix: prefix,
+		usable: prefix.IsValid() && msg.Flags&(unix.IFA_F_TENTATIVE|unix.IFA_F_DADFAILED) == 0,
+	}, nil
+}
+
+// isDefaultRoute looks at the fixed header alone, so that pod routes are never decoded.
+func isDefaultRoute(data []byte) bool {
+	const family, dstLen = 0, 1 // offsets in struct rtmsg
+	return len(data) >= unix.SizeofRtMsg && data[dstLen] == 0 &&
+		(data[family] == unix.AF_INET || data[family] == unix.AF_INET6)
+}
+
+// readGateways returns the next hops of the default routes, by interface index.
+func readGateways(skip func(error)) (map[int][]netip.Addr, error) {
+	messages, err := dump(unix.RTM_GETROUTE, unix.SizeofRtMsg)
+	if err != nil {
+		return nil, err
+	}
+	gateways := map[int][]netip.Addr{}
+	add := func(index uint32, gateway net.IP, via *rtnetlink.RouteVia) {
+		if via != nil {
+			gateway = via.Addr
+		}
+		if addr := toAddr(gateway); addr.IsValid() {
+			gateways[int(index)] = append(gateways[int(index)], addr)
+		}
+	}
+	for _, msg := range messages {
+		if !isDefaultRoute(msg.Data) {
+			continue
+		}
+		var route rtnetlink.RouteMessage
+		if err := route.UnmarshalBinary(msg.Data); err != nil {
+			skip(fmt.Errorf("default route: %w", err))
+			continue
+		}
+		add(route.Attributes.OutIface, route.Attributes.Gateway, route.Attributes.Via)
+		for _, next := range route.Attributes.Multipath {
+			add(next.Hop.IfIndex, next.Gateway, next.Via)
+		}
+	}
+	for index, addrs := range gateways {
+		slices.SortFunc(addrs, netip.Addr.Compare)
+		gateways[index] = slices.Compact(addrs)
+	}
+	return gateways, nil
+}
+
+// Neighbors asks the kernel which hosts it knows on an interface, and returns them
+// sorted by address. Stale entries count: they say where a host was last seen.
+func Neighbors(index int) ([]Neighbor, error) {
+	messages, err := dump(unix.RTM_GETNEIGH, unix.SizeofNdMsg)
+	if err != nil {
+		return nil, fmt.Errorf("read the neighbor table: %w", err)
+	}
+	const known = unix.NUD_REACHABLE | unix.NUD_STALE | unix.NUD_DELAY | unix.NUD_PROBE | unix.NUD_PERMANENT
+	var neighbors []Neighbor
+	for _, msg := range messages {
+		var entry rtnetlink.NeighMessage
+		if entry.UnmarshalBinary(msg.Data) != nil || int(entry.Index) != index || entry.State&known == 0 ||
+			entry.Attributes == nil || len(entry.Attributes.LLAddress) != len(MAC{}) {
+			continue
+		}
+		n := Neighbor{
+			Addr:   toAddr(entry.Attributes.Address),
+			MAC:    MAC(entry.Attributes.LLAddress),
+			Router: entry.Flags&unix.NTF_ROUTER != 0,
+		}
+		if n.Addr.IsValid() && n.MAC.IsUnicast() {
+			neighbors = append(neighbors, n)
+		}
+	}
+	slices.SortFunc(neighbors, func(a, b Neighbor) int { return a.Addr.Compare(b.Addr) })
+	return neighbors, nil
+}
+
+func toAddr(ip net.IP) netip.Addr {
+	addr, _ := netip.AddrFromSlice(ip)
+	return addr.Unmap()
+}
