@@ -1,0 +1,80 @@
+package kube
+
+import (
+	"slices"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+
+	"github.com/herald-lb/herald/internal/model"
+)
+
+// LoadBalancers selects the Services of type LoadBalancer. A Service that changes
+// its type leaves the selection as if it had been deleted.
+var LoadBalancers = Query{Resource: Services, Fields: "spec.type=LoadBalancer"}
+
+// NewServices mirrors the LoadBalancer Services of every class.
+func NewServices(c *Client) *Mirror[model.Service] {
+	return NewMirror(c, LoadBalancers, model.NewService)
+}
+
+// NewNodes mirrors the Nodes. Their routine status updates are no change.
+func NewNodes(c *Client) *Mirror[model.Node] {
+	return NewMirror(c, Query{Resource: Nodes}, model.NewNode)
+}
+
+// NewNamespaces mirrors the Namespaces.
+func NewNamespaces(c *Client) *Mirror[model.Namespace] {
+	return NewMirror(c, Query{Resource: Namespaces}, model.NewNamespace)
+}
+
+// Endpoints mirrors the EndpointSlices and finds them by their Service.
+type Endpoints struct {
+	*Mirror[model.Slice]
+
+	mu        sync.RWMutex
+	byService map[model.Key][]*model.Slice
+}
+
+// NewEndpoints mirrors the EndpointSlices of all Services that have a cluster IP;
+// the API server cannot select them by the Service's type.
+func NewEndpoints(c *Client) *Endpoints {
+	q := Query{Resource: EndpointSlices, Labels: discoveryv1.LabelServiceName + ",!" + corev1.IsHeadlessService}
+	e := &Endpoints{Mirror: NewMirror(c, q, model.NewSlice), byService: map[model.Key][]*model.Slice{}}
+	e.Subscribe(e.index)
+	return e
+}
+
+// Of returns where a Service's usable endpoints are.
+func (e *Endpoints) Of(service model.Key) model.Endpoints {
+	e.mu.RLock()
+	defer e.mu.RUnlock()
+	return model.Merge(e.byService[service])
+}
+
+// SubscribeServices calls changed with each Service whose endpoints may have changed.
+func (e *Endpoints) SubscribeServices(changed func(service model.Key)) (cancel func()) {
+	return e.Subscribe(func(_ model.Key, before, after *model.Slice) {
+		if before != nil && (after == nil || after.Service != before.Service) {
+			changed(before.Service)
+		}
+		if after != nil {
+			changed(after.Service)
+		}
+	})
+}
+
+func (e *Endpoints) index(_ model.Key, before, after *model.Slice) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if before != nil {
+		rest := slices.DeleteFunc(e.byService[before.Service], func(s *model.Slice) bool { return s == before })
+		if e.byService[before.Service] = rest; len(rest) == 0 {
+			delete(e.byService, before.Service)
+		}
+	}
+	if after != nil {
+		e.byService[after.Service] = append(e.byService[after.Service], after)
+	}
+}
