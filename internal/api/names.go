@@ -15,6 +15,9 @@ const (
 	MetalLBLegacyPrefix = "metallb.universe.tf/"
 )
 
+// AnnotationFromPool is the one annotation that Herald writes on a Service.
+const AnnotationFromPool = MetalLBPrefix + "ip-allocated-from-pool"
+
 // The conditions that Herald sets on a Service.
 const (
 	ConditionAssigned  = HeraldPrefix + "Assigned"

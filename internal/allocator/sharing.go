@@ -1,0 +1,192 @@
+package allocator
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/herald-lb/herald/internal/model"
+)
+
+// Holders returns those of the Services that list an address in their status and
+// have a right to it. Normally that is all of them, and the argument is returned.
+//
+// Otherwise the controller takes the address from the rest, and speakers ignore
+// them meanwhile. The answer depends on the Services alone, not on their order.
+// They are admitted in turn, each if it may share with all before it:
+//
+//  1. the Service that has held the address longest according to its Assigned
+//     condition, and those admitted under the same sharing key; among these, any
+//     whose key, ports or backends have since been edited come last;
+//  2. others that the controller gave the address to, the longest holder first;
+//  3. those whose status came from elsewhere, the oldest first.
+func Holders(addr netip.Addr, listing []*model.Service) []*model.Service {
+	if mayAllShare(listing) {
+		return listing
+	}
+	var group sharers
+	var holders []*model.Service
+	for _, s := range bySeniority(addr, listing) {
+		if group.admit(s) {
+			holders = append(holders, s)
+		}
+	}
+	return holders
+}
+
+func mayAllShare(services []*model.Service) bool {
+	if len(services) < 2 {
+		return true
+	}
+	var group sharers
+	for _, s := range services {
+		if !group.admit(s) {
+			return false
+		}
+	}
+	return true
+}
+
+func bySeniority(addr netip.Addr, listing []*model.Service) []*model.Service {
+	const (
+		unedited = iota
+		edited
+		newcomer
+		unrecorded
+	)
+	type claim struct {
+		*model.Service
+		record record
+		rank   int
+		since  time.Time
+	}
+	claims := make([]claim, len(listing))
+	for i, s := range listing {
+		c := claim{Service: s, record: readRecord(s), rank: unrecorded, since: s.Created}
+		if c.record.holds(addr) {
+			c.rank = newcomer
+			// A status restored from a backup is older than its Service.
+			if s.Assigned.Since.After(s.Created) {
+				c.since = s.Assigned.Since
+			}
+		}
+		claims[i] = c
+	}
+	compare := func(a, b claim) int {
+		return cmp.Or(cmp.Compare(a.rank, b.rank), a.since.Compare(b.since), compareAge(a.Service, b.Service))
+	}
+	senior := slices.MinFunc(claims, compare)
+	for i, c := range claims {
+		admittedTogether := c.record.key != "" && c.record.key == senior.record.key
+		if c.rank == newcomer && (c.Service == senior.Service || admittedTogether) {
+			claims[i].rank = unedited
+			if c.record.terms != termsDigest(c.Service) {
+				claims[i].rank = edited
+			}
+		}
+	}
+	slices.SortFunc(claims, compare)
+	out := make([]*model.Service, len(claims))
+	for i, c := range claims {
+		out[i] = c.Service
+	}
+	return out
+}
+
+func compareAge(a, b *model.Service) int {
+	if c := a.Created.Compare(b.Created); c != 0 {
+		return c
+	}
+	return a.Compare(b.Key)
+}
+
+// sharers is a growing set of Services that may all share one address.
+type sharers struct {
+	first *model.Service
+	ports map[model.Port]bool
+}
+
+// admit adds a Service if it may share with those already there.
+func (g *sharers) admit(s *model.Service) bool {
+	if g.first == nil {
+		g.first, g.ports = s, map[model.Port]bool{}
+	} else if clash(s, g.first) != "" || slices.ContainsFunc(s.Ports, func(p model.Port) bool { return g.ports[p] }) {
+		return false
+	}
+	for _, p := range s.Ports {
+		g.ports[p] = true
+	}
+	return true
+}
+
+// backends names the pods that decide which nodes may announce a Service. It is
+// empty if any node will do. As in MetalLB, a Local Service without a selector
+// counts as one of those.
+func backends(s *model.Service) string {
+	if s.Local {
+		return s.Selector
+	}
+	return ""
+}
+
+// clash returns why two Services may not share an address, or "" if they may.
+func clash(s, holder *model.Service) Reason {
+	key, holderKey := SharingKey(s), SharingKey(holder)
+	switch {
+	case key == "" || holderKey == "":
+		return AddressInUse
+	case key != holderKey:
+		return SharingKeyMismatch
+	case backends(s) != backends(holder) && s.Local != holder.Local:
+		return TrafficPolicyMismatch
+	case backends(s) != backends(holder):
+		return SelectorMismatch
+	}
+	if _, ok := commonPort(s, holder); ok {
+		return PortConflict
+	}
+	return ""
+}
+
+func commonPort(a, b *model.Service) (model.Port, bool) {
+	for _, p := range a.Ports {
+		if slices.Contains(b.Ports, p) {
+			return p, true
+		}
+	}
+	return model.Port{}, false
+}
+
+// refusal explains why a Service may not join the holders of an address, or returns
+// nil if it may. It never shows the holder's key: whoever knows it can join.
+func refusal(addr netip.Addr, s *model.Service, holders []*model.Service) *Problem {
+	var holder *model.Service
+	for _, h := range holders {
+		if h.Key != s.Key && clash(s, h) != "" && (holder == nil || compareAge(h, holder) < 0) {
+			holder = h
+		}
+	}
+	if holder == nil {
+		return nil
+	}
+	reason := clash(s, holder)
+	switch reason {
+	case SharingKeyMismatch:
+		return problemf(reason, "%s is held by Service %s under another sharing key; give both the same %s.",
+			addr, holder.Key, AnnotationSharingKey)
+	case TrafficPolicyMismatch:
+		return problemf(reason, "%s is held by Service %s, which has the other externalTrafficPolicy; to share it, give both the same.",
+			addr, holder.Key)
+	case SelectorMismatch:
+		return problemf(reason, "%s is held by Service %s, which selects other pods; to share it under externalTrafficPolicy Local, give both the same selector, or use Cluster.",
+			addr, holder.Key)
+	case PortConflict:
+		port, _ := commonPort(s, holder)
+		return problemf(reason, "%s is held by Service %s, which already uses port %d/%s; choose another port or address.",
+			addr, holder.Key, port.Number, port.Protocol)
+	default:
+		return problemf(reason, "%s is held by Service %s; to share it, give both the annotation %s with the same value.",
+			addr, holder.Key, AnnotationSharingKey)
+	}
+}
