@@ -33,3 +33,13 @@ const (
 	// ControllerLease is held by the controller replica that may write.
 	ControllerLease = "herald-controller"
 )
+
+// While `kubectl herald migrate` takes over from MetalLB, a ConfigMap in Herald's
+// namespace tells the speakers what to leave to MetalLB's for now.
+const (
+	MigrationConfigMap = "herald-migration"
+	// HoldLayer2 is a key of that ConfigMap. While it is present, no speaker claims an address.
+	HoldLayer2 = "hold-layer2"
+	// HoldBGP is a key of that ConfigMap. The nodes that it lists, separated by white space, open no session.
+	HoldBGP = "hold-bgp"
+)
