@@ -1,0 +1,31 @@
+# Manifests, images and release archives.
+
+HELM = $(shell hack/setup path helm)/helm
+
+# The images are $(REGISTRY)/herald-controller:$(TAG) and $(REGISTRY)/herald-speaker:$(TAG).
+REGISTRY ?= localhost
+TAG ?= $(shell sed -n 's/^appVersion: //p' manifests/chart/Chart.yaml)
+ARCHS ?= amd64 arm64
+# TARGET=debug makes images with a shell, tagged $(TAG)-debug.
+TARGET ?= release
+IMAGES = REGISTRY='$(REGISTRY)' TAG='$(TAG)' ARCHS='$(ARCHS)' TARGET='$(TARGET)' VERSION='$(VERSION)' hack/images
+
+generate: generate-manifests
+
+.PHONY: generate-manifests
+generate-manifests: generate-api ## Write manifests/herald.yaml, crds.yaml and kustomization.yaml
+	@hack/setup helm
+	HELM=$(HELM) hack/generate-manifests
+
+.PHONY: images
+images: ## Build both images with docker, podman or buildah (REGISTRY, TAG, ARCHS, TARGET)
+	@$(IMAGES) build
+
+.PHONY: push
+push: ## Push the images to REGISTRY, and write dist/herald.yaml, which names them
+	@$(IMAGES) push
+
+.PHONY: dist
+dist: ## Write archives of the programs, the packaged chart and checksums to dist/
+	@hack/setup helm
+	@HELM=$(HELM) VERSION='$(VERSION)' LDFLAGS='$(LDFLAGS)' hack/dist

@@ -1,0 +1,35 @@
+{{- /* Refuses values that would otherwise be ignored, all of them in one message. Renders nothing. */}}
+{{- $keys := .Files.Get "files/keys.yaml" | fromYaml }}
+{{- $faults := list }}
+{{- range $section, $known := $keys.known }}
+  {{- $values := $.Values }}
+  {{- range compact (splitList "." $section) }}
+    {{- $values = get $values . | default dict }}
+  {{- end }}
+  {{- range $key, $_ := $values }}
+    {{- $path := trimPrefix "." (printf "%s.%s" $section $key) }}
+    {{- /* Helm hands `global` to every subchart, and `enabled` is how a parent chart switches one. */}}
+    {{- if not (or (has $key $known) (eq $path "global") (and (not $.Chart.IsRoot) (eq $path "enabled"))) }}
+      {{- $advice := get $keys.replaced $path | default (printf "unknown; use one of %s" (join ", " $known)) }}
+      {{- $faults = append $faults (printf "%q: %s" $path $advice) }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+{{- range $list, $_ := include "herald.configKinds" . | fromYaml }}
+  {{- range $i, $entry := get $.Values $list }}
+    {{- range $key, $_ := omit $entry "name" "labels" "annotations" "spec" }}
+      {{- $faults = append $faults (printf "\"%s[%d].%s\": unknown; an entry has name, labels, annotations and spec, so move it under spec" $list $i $key) }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+{{- range $component := list "controller" "speaker" }}
+  {{- if contains "metallb/" (dig $component "image" "repository" "" $.Values.AsMap) }}
+    {{- $faults = append $faults (printf "\"%s.image.repository\": this is MetalLB's image; remove it and set image.registry" $component) }}
+  {{- end }}
+{{- end }}
+{{- if ne (empty .Values.prometheus.serviceAccount) (empty .Values.prometheus.namespace) }}
+  {{- $faults = append $faults "\"prometheus.serviceAccount\", \"prometheus.namespace\": set both or neither" }}
+{{- end }}
+{{- if $faults }}
+  {{- fail (printf "Herald cannot use these values:\n  %s" (join "\n  " $faults)) }}
+{{- end }}
