@@ -18,6 +18,9 @@ type Mirror[T any] struct {
 	follow func(context.Context)
 	synced chan struct{}
 
+	refresh  chan chan struct{} // each is closed once a list begun after it has been applied
+	relisted []chan struct{}    // belongs to the follower, or to Run while there is none
+
 	// deliver is held from a change until its subscribers have returned, so that
 	// each of them sees every change once and in order. It covers subscribers.
 	deliver     sync.Mutex
@@ -35,7 +38,7 @@ type Subscriber[T any] func(key model.Key, before, after *T)
 // of the object, or the whole page that held it stays in memory. It may return nil
 // to leave an object out. An update that leaves the value the same is no change.
 func NewMirror[O Object, T any](c *Client, q Query, cut func(O) *T) *Mirror[T] {
-	m := &Mirror[T]{synced: make(chan struct{}), items: map[model.Key]*T{}}
+	m := &Mirror[T]{synced: make(chan struct{}), refresh: make(chan chan struct{}), items: map[model.Key]*T{}}
 	m.follow = (&follower[O, T]{client: c, query: q, cut: cut, mirror: m}).run
 	return m
 }
@@ -43,8 +46,38 @@ func NewMirror[O Object, T any](c *Client, q Query, cut func(O) *T) *Mirror[T] {
 // Run follows the API server until the context ends. It outlasts every error, and
 // returns one only to fit an errgroup.
 func (m *Mirror[T]) Run(ctx context.Context) error {
-	m.follow(ctx)
+	for ctx.Err() == nil {
+		following, stop := context.WithCancel(ctx)
+		var follower sync.WaitGroup
+		follower.Go(func() { m.follow(following) })
+		var done chan struct{}
+		select {
+		case <-ctx.Done():
+		case done = <-m.refresh:
+		}
+		stop()
+		follower.Wait()
+		if done != nil {
+			m.relisted = append(m.relisted, done)
+		}
+	}
 	return nil
+}
+
+// Refresh lists again, and waits until the running mirror holds, and its subscribers
+// have seen, a state at least as new as the call.
+func (m *Mirror[T]) Refresh(ctx context.Context) error {
+	done := make(chan struct{})
+	select {
+	case m.refresh <- done:
+	case <-ctx.Done():
+	}
+	select {
+	case <-done:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 // Synced is closed once the mirror holds, and its subscribers have seen, a state
@@ -121,6 +154,10 @@ func (m *Mirror[T]) replace(listed map[model.Key]*T) {
 	if !IsSynced(m) {
 		close(m.synced)
 	}
+	for _, done := range m.relisted {
+		close(done)
+	}
+	m.relisted = nil
 }
 
 // Source is a mirror, or something built on mirrors.

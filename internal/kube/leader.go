@@ -1,0 +1,294 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"go.uber.org/zap"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/herald-lb/herald/internal/model"
+)
+
+// DefaultLeaseDuration is how long a standby waits for a leader that has fallen silent.
+const DefaultLeaseDuration = 15 * time.Second
+
+// ErrUnsettled is returned by a leader's work if one of its writes may still be on
+// its way. The Lease is then left to expire instead of being handed over.
+var ErrUnsettled = errors.New("a write may still be under way")
+
+var errLeaseTaken = errors.New("another replica holds the Lease")
+
+// ElectorOptions configure an Elector.
+type ElectorOptions struct {
+	Lease model.Key
+	// Identity must differ between processes, and between runs of one.
+	Identity string
+	// Duration is how long others wait after the last renewal that they saw. The leader
+	// stops writing after two thirds of it, which leaves a third for its last writes to land.
+	Duration   time.Duration
+	Log        *zap.Logger
+	Registerer prometheus.Registerer
+}
+
+// Elector lets one replica at a time lead, by a Lease. It compares no clocks between machines.
+type Elector struct {
+	ElectorOptions
+	client *Client // has a connection of its own, so that no burst delays a renewal
+	fence  *fence
+	fenced *Client
+}
+
+// NewElector makes an Elector.
+func NewElector(c *Client, o ElectorOptions) (*Elector, error) {
+	e := &Elector{ElectorOptions: o, fence: &fence{}}
+	var err error
+	if e.client, err = c.Separate(); err != nil {
+		return nil, err
+	}
+	if e.fenced, err = e.fence.guard(c); err != nil {
+		return nil, err
+	}
+	promauto.With(o.Registerer).NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "herald_controller_leader",
+		Help: "1 on the controller replica that may write, 0 on a standby.",
+	}, func() float64 {
+		if e.fence.isOpen() {
+			return 1
+		}
+		return 0
+	})
+	return e, nil
+}
+
+// Client returns a client that sends nothing unless this replica leads at that very moment.
+func (e *Elector) Client() *Client { return e.fenced }
+
+// Run calls lead once for each term in which this replica holds the Lease, and
+// stands by in between. lead must return when its context ends; if it returns
+// earlier, Run ends with its error.
+func (e *Elector) Run(ctx context.Context, lead func(context.Context) error) error {
+	for {
+		lease := e.standBy(ctx)
+		if lease == nil {
+			return nil
+		}
+		e.Log.Info("leading", zap.String("identity", e.Identity))
+		lost, err := e.serve(ctx, lease, lead)
+		if !lost {
+			return err
+		}
+	}
+}
+
+// standBy watches the Lease until it has taken it, or returns nil when the context ends.
+func (e *Elector) standBy(ctx context.Context) *coordinationv1.Lease {
+	ctx, cancel := context.WithCancel(ctx)
+	leases := NewMirror(e.client, Named(Leases, e.Lease.Namespace, e.Lease.Name), (*coordinationv1.Lease).DeepCopy)
+	changed := make(chan struct{}, 1)
+	leases.Subscribe(func(model.Key, *coordinationv1.Lease, *coordinationv1.Lease) {
+		select {
+		case changed <- struct{}{}:
+		default:
+		}
+	})
+	stopped := make(chan struct{})
+	go func() { defer close(stopped); RunAll(ctx, leases) }()
+	defer func() { cancel(); <-stopped }()
+	if WaitSynced(ctx, leases) != nil {
+		return nil
+	}
+
+	due := time.NewTimer(0)
+	defer due.Stop()
+	var seen *coordinationv1.Lease
+	var leader string
+	for {
+		expired := false
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-changed:
+		case <-due.C:
+			expired = true
+		}
+		if lease := leases.Get(e.Lease); lease != seen {
+			seen = lease
+			if lease == nil {
+				continue // deleting the Lease does not stop its holder, so its time still runs
+			}
+			if holder := holderOf(lease); holder != "" && holder != e.Identity {
+				if holder != leader {
+					leader = holder
+					e.Log.Info("standing by", zap.String("leader", holder))
+				}
+				due.Reset(time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second)
+				continue
+			}
+		} else if !expired {
+			continue
+		}
+		lease, err := e.hold(ctx, seen)
+		if err == nil {
+			return lease
+		}
+		if !IsStale(err) && !apierrors.IsAlreadyExists(err) && ctx.Err() == nil {
+			e.Log.Warn("cannot take the Lease", zap.Stringer("lease", e.Lease), zap.Error(err))
+		}
+		due.Reset(e.renewEvery())
+	}
+}
+
+// serve runs one term. It goes on renewing while lead winds down.
+func (e *Elector) serve(ctx context.Context, lease *coordinationv1.Lease, lead func(context.Context) error) (lost bool, err error) {
+	term, endTerm := context.WithCancel(ctx)
+	defer endTerm()
+	renewing, stopRenewing := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopRenewing()
+	renewed := make(chan error)
+	go func() {
+		err := e.keep(renewing, lease)
+		e.fence.shut()
+		endTerm()
+		renewed <- err
+	}()
+	err = lead(term)
+	stopRenewing()
+	if cause := <-renewed; cause != nil {
+		e.Log.Warn("no longer leading", zap.Error(cause))
+		return ctx.Err() == nil, nil
+	}
+	if errors.Is(err, ErrUnsettled) {
+		e.Log.Warn("leaving the Lease to expire", zap.Error(err))
+		return false, nil
+	}
+	e.release(context.WithoutCancel(ctx))
+	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+		return false, nil
+	}
+	return false, err
+}
+
+// keep renews the Lease until the context ends, or returns why the term is over.
+func (e *Elector) keep(ctx context.Context, lease *coordinationv1.Lease) error {
+	tick := time.NewTicker(e.renewEvery())
+	defer tick.Stop()
+	cause := errors.New("the process was paused")
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-tick.C:
+		}
+		if !e.fence.isOpen() {
+			return fmt.Errorf("the Lease was not renewed in time: %w", cause)
+		}
+		next, err := e.renew(ctx, lease)
+		switch {
+		case err == nil:
+			lease = next
+		case errors.Is(err, errLeaseTaken):
+			return err
+		default:
+			cause = err
+		}
+	}
+}
+
+func (e *Elector) renew(ctx context.Context, lease *coordinationv1.Lease) (*coordinationv1.Lease, error) {
+	next, err := e.hold(ctx, lease)
+	if !IsStale(err) {
+		return next, err
+	}
+	// An earlier renewal's reply was lost, or somebody edited or deleted the Lease.
+	lease, err = e.read(ctx)
+	if apierrors.IsNotFound(err) {
+		return e.hold(ctx, nil)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return e.hold(ctx, lease)
+}
+
+// read returns the newest state of the Lease, if it is still this replica's.
+func (e *Elector) read(ctx context.Context) (*coordinationv1.Lease, error) {
+	ctx, cancel := context.WithTimeout(ctx, e.patience())
+	defer cancel()
+	lease := &coordinationv1.Lease{}
+	if err := e.client.Get(ctx, Leases, e.Lease, lease); err != nil {
+		return nil, err
+	}
+	if holderOf(lease) != e.Identity {
+		return nil, errLeaseTaken
+	}
+	return lease, nil
+}
+
+// hold writes this replica into the given version of the Lease, or into a new one
+// for nil, and on success moves the fence's deadline.
+func (e *Elector) hold(ctx context.Context, from *coordinationv1.Lease) (*coordinationv1.Lease, error) {
+	ctx, cancel := context.WithTimeout(ctx, e.patience())
+	defer cancel()
+	sent := time.Now()
+	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: e.Lease.Namespace, Name: e.Lease.Name}}
+	if from != nil {
+		lease = from.DeepCopy()
+	}
+	if holderOf(lease) != e.Identity {
+		lease.Spec.HolderIdentity = new(e.Identity)
+		lease.Spec.AcquireTime = &metav1.MicroTime{Time: sent}
+		lease.Spec.LeaseTransitions = new(ptr.Deref(lease.Spec.LeaseTransitions, -1) + 1)
+	}
+	lease.Spec.RenewTime = &metav1.MicroTime{Time: sent}
+	lease.Spec.LeaseDurationSeconds = new(int32(math.Ceil(e.Duration.Seconds())))
+	var err error
+	if from == nil {
+		err = e.client.Create(ctx, Leases, lease)
+	} else {
+		err = e.client.Update(ctx, Leases, lease)
+	}
+	if err != nil {
+		return nil, err
+	}
+	e.fence.openUntil(sent.Add(e.Duration * 2 / 3))
+	return lease, nil
+}
+
+// release hands the Lease over, so that a standby need not wait for it to expire.
+func (e *Elector) release(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, releaseTimeout)
+	defer cancel()
+	for {
+		lease, err := e.read(ctx)
+		if err == nil {
+			lease.Spec.HolderIdentity = nil
+			err = e.client.Update(ctx, Leases, lease)
+		}
+		if apierrors.IsConflict(err) {
+			continue // with the renewal that was cut short
+		}
+		if err != nil {
+			e.Log.Warn("cannot hand the Lease over; it will expire", zap.Error(err))
+		}
+		return
+	}
+}
+
+const releaseTimeout = 3 * time.Second
+
+// renewEvery is 2 s by default, which gives a term four chances to be extended.
+func (e *Elector) renewEvery() time.Duration { return e.Duration * 2 / 15 }
+
+// patience bounds one request about the Lease.
+func (e *Elector) patience() time.Duration { return e.Duration / 3 }
+
+func holderOf(lease *coordinationv1.Lease) string { return ptr.Deref(lease.Spec.HolderIdentity, "") }
