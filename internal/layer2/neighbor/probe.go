@@ -1,0 +1,47 @@
+package neighbor
+
+import (
+	"net/netip"
+
+	"github.com/herald-lb/herald/internal/link"
+)
+
+// Each probe is one frame, and its answer is a Replied event. They report whether the
+// frame went out: one for an IPv6 address needs a watched IPv6 address on the link.
+
+// ProbeKernel asks the Linux host at mac for one of its own addresses, which its kernel
+// answers whether or not a speaker runs there. The ARP form comes from 0.0.0.0, so it
+// passes any reverse-path filter and changes no cache; under the kernel's default
+// arp_ignore, addr may be on any interface of that host.
+func (r *Responder) ProbeKernel(mac link.MAC, addr netip.Addr) bool {
+	return r.probe(mac, addr, false)
+}
+
+// ProbeHost asks a gateway or other host for its own address, from ours in its subnet
+// if the link has one. A zero mac asks the whole segment.
+func (r *Responder) ProbeHost(mac link.MAC, addr netip.Addr) bool {
+	return r.probe(mac, addr, true)
+}
+
+// ProbeAddress asks the whole segment who has a Service address.
+func (r *Responder) ProbeAddress(addr netip.Addr) bool {
+	return r.probe(link.MAC{}, addr, false)
+}
+
+func (r *Responder) probe(dest link.MAC, addr netip.Addr, ownSource bool) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	m := message{kind: request, dest: dest, mac: r.opts.Link.MAC, target: addr.WithZone("")}
+	if dest.IsZero() {
+		m.dest = askAt(addr)
+	}
+	var ok bool
+	if addr.Is6() {
+		if m.asker, ok = r.link.LinkLocal(); !ok {
+			m.asker = linkLocalFor(m.mac)
+		}
+	} else if m.asker, ok = r.link.SourceFor(addr); !ok || !ownSource || m.asker == addr {
+		m.asker = netip.IPv4Unspecified()
+	}
+	return addr.IsValid() && r.sendLocked(m)
+}

@@ -1,0 +1,120 @@
+package neighbor
+
+import (
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/herald-lb/herald/internal/link"
+)
+
+// EventKind says how a host spoke for an address.
+type EventKind uint8
+
+const (
+	// Replied is an answer that was sent to us, as to one of our probes.
+	Replied EventKind = iota + 1
+	// Announced is another host telling the segment, unasked, that it has a Service address.
+	Announced
+)
+
+// Event is another host saying where an address is. Nothing authenticates it.
+type Event struct {
+	Kind EventKind
+	Addr netip.Addr
+	// MAC is where the frame says that Addr is.
+	MAC link.MAC
+	// Source is the frame's Ethernet source. It differs from MAC when one host answers for another.
+	Source link.MAC
+	// Service is true if Addr is watched or answered for.
+	Service bool
+}
+
+// Host is one that asked for a Service address.
+type Host struct {
+	Addr netip.Addr
+	MAC  link.MAC
+	At   time.Time
+}
+
+// LastHeard returns when a sound ARP or NDP frame last came from another MAC.
+func (r *Responder) LastHeard() time.Time {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.lastHeard
+}
+
+// Askers returns the last few hosts that asked for a Service address, latest first.
+func (r *Responder) Askers() []Host {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Clone(r.askers)
+}
+
+const maxAskers = 8
+
+// askers has one entry for each MAC, latest first.
+type askers []Host
+
+func (a askers) with(h Host) askers {
+	a = slices.DeleteFunc(a, func(old Host) bool { return old.MAC == h.MAC })
+	return slices.Insert(a[:min(len(a), maxAskers-1)], 0, h)
+}
+
+// receive handles frames until the socket fails or is closed.
+func (r *Responder) receive(p protocol, s socket) error {
+	malformed := r.opts.Metrics.malformed.WithLabelValues(p.String())
+	frame := make([]byte, maxFrame)
+	for {
+		n, err := s.read(frame)
+		if err != nil {
+			return err
+		}
+		m, err := parse(frame[:n])
+		if err != nil {
+			malformed.Inc()
+			continue
+		}
+		if m.source == r.opts.Link.MAC {
+			continue // our own, sent back by a hairpin port or an access point
+		}
+		if event, ok := r.handle(m); ok && r.opts.OnEvent != nil {
+			r.opts.OnEvent(event)
+		}
+	}
+}
+
+// handle answers m if it asks for one of our addresses, and returns the event that it makes.
+func (r *Responder) handle(m message) (Event, bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.lastHeard = time.Now()
+	event := Event{Kind: Announced, Addr: m.target, MAC: m.mac, Source: m.source}
+	switch m.kind {
+	case request:
+		r.answerLocked(m)
+		// Whoever asks from a Service address uses it, and the one asked believes that.
+		event.Addr = m.asker
+	case reply:
+		event.Kind = Replied
+	case announcement:
+	}
+	event.Service = r.entries[event.Addr] != nil
+	return event, event.Service || event.Kind == Replied
+}
+
+func (r *Responder) answerLocked(req message) {
+	e := r.entries[req.target]
+	if e == nil {
+		return
+	}
+	if !e.mac.IsZero() {
+		e.counts[requests]++
+		if r.sendLocked(req.answer(e.mac)) {
+			e.counts[responses]++
+		}
+	}
+	if !req.asker.IsUnspecified() {
+		r.askers = r.askers.with(Host{Addr: req.asker, MAC: req.mac, At: r.lastHeard})
+	}
+}

@@ -1,0 +1,194 @@
+// Package neighbor speaks ARP and NDP for Service addresses on one link. It answers
+// and announces what it is told to, and reports what it hears; it decides nothing.
+//
+// Both protocols run on packet sockets. No address is put on the link, the link needs
+// none of its own, and unicast solicitations are seen although the kernel would only
+// try to forward them.
+package neighbor
+
+import (
+	"net/netip"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/herald-lb/herald/internal/link"
+)
+
+// Options configure a Responder.
+type Options struct {
+	// Link is the interface. A new index or MAC needs a new Responder.
+	Link link.Link
+	// Refresh is the time in which every address is announced once more. Zero turns that off.
+	Refresh time.Duration
+	// Promiscuous opens the adapter's filter, for Wi-Fi firmware that withholds ARP.
+	Promiscuous bool
+	Metrics     *Metrics
+	Log         *zap.Logger
+	// OnEvent is called from the receiving goroutines, with no lock held. It must not block.
+	OnEvent func(Event)
+}
+
+// Responder answers ARP and NDP on one link. Its methods may be called from any
+// goroutine, also before Run, and none waits for the network.
+type Responder struct {
+	opts   Options
+	kernel kernel
+	groups *groups
+	wake   chan struct{} // tells Run that the schedule, or the need for NDP, changed
+
+	// mu covers what follows. It is held while a frame is sent, which never blocks, so
+	// no frame speaks for an address once the call that dropped it has returned.
+	mu        sync.Mutex
+	link      link.Link
+	entries   map[netip.Addr]*entry
+	ipv6      int // how many entries are IPv6
+	sockets   [protocols]socket
+	schedule  schedule
+	quiet     bool
+	lastHeard time.Time
+	askers    askers
+}
+
+// entry is one Service address.
+type entry struct {
+	addr netip.Addr
+	// mac is what answers carry: ours, an absent speaker's, or zero while we only watch.
+	mac link.MAC
+	slot
+	counts counts
+}
+
+// New returns a Responder that is silent until Run is called.
+func New(opts Options) *Responder { return newResponder(opts, hostKernel{index: opts.Link.Index}) }
+
+func newResponder(opts Options, k kernel) *Responder {
+	opts.Log = opts.Log.With(zap.String("interface", opts.Link.Name))
+	return &Responder{
+		opts:     opts,
+		kernel:   k,
+		groups:   newGroups(k, opts.Log),
+		wake:     make(chan struct{}, 1),
+		link:     opts.Link,
+		entries:  map[netip.Addr]*entry{},
+		schedule: schedule{refresh: opts.Refresh},
+	}
+}
+
+// SetLink passes on a change of the link's own addresses, from which probes are sent.
+func (r *Responder) SetLink(l link.Link) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.link = l
+}
+
+// Watch reports what other hosts say about addr, and says nothing for it. It ends
+// an earlier Answer or AnswerFor at once.
+func (r *Responder) Watch(addr netip.Addr) { r.AnswerFor(addr, link.MAC{}) }
+
+// Answer answers for addr with the link's own MAC, and includes it in the slow refresh.
+func (r *Responder) Answer(addr netip.Addr) { r.AnswerFor(addr, r.opts.Link.MAC) }
+
+// AnswerFor answers for addr with the MAC of a holder whose speaker is away. The
+// frames keep our Ethernet source, or switches would learn the holder on our port.
+func (r *Responder) AnswerFor(addr netip.Addr, holder link.MAC) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	e := r.entries[addr]
+	if e == nil {
+		e = &entry{addr: addr}
+		r.entries[addr] = e
+		r.countIPv6Locked(addr, +1)
+	}
+	r.setMACLocked(e, holder)
+}
+
+// Forget stops answering for addr and watching it.
+func (r *Responder) Forget(addr netip.Addr) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if e := r.entries[addr]; e != nil {
+		r.setMACLocked(e, link.MAC{})
+		delete(r.entries, addr)
+		r.countIPv6Locked(addr, -1)
+	}
+}
+
+// Announce tells the segment that addr is here: now, as far as pacing allows, and a
+// few more times over the next seconds. It does nothing unless Answer was called for addr.
+func (r *Responder) Announce(addr netip.Addr) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if e := r.entries[addr]; e != nil && e.mac == r.opts.Link.MAC && !r.quiet {
+		r.schedule.announce(e)
+		signal(r.wake)
+	}
+}
+
+// SetQuiet turns announcements off, for a node that seems to be cut off, or on again.
+// Those that were pending, or are asked for meanwhile, are dropped. Answers go on.
+func (r *Responder) SetQuiet(quiet bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if quiet && !r.quiet {
+		r.schedule.cancelAll()
+	}
+	r.quiet = quiet
+}
+
+func (r *Responder) setMACLocked(e *entry, mac link.MAC) {
+	old := e.mac
+	if old == mac {
+		return
+	}
+	e.mac = mac
+	switch r.opts.Link.MAC {
+	case old:
+		r.schedule.remove(e)
+	case mac:
+		if r.schedule.add(e, time.Now()) {
+			signal(r.wake)
+		}
+	}
+	switch {
+	case old.IsZero():
+		r.groups.count(e.addr, +1)
+	case mac.IsZero():
+		r.groups.count(e.addr, -1)
+		e.counts = counts{}
+	}
+}
+
+func (r *Responder) countIPv6Locked(addr netip.Addr, delta int) {
+	if addr.Is6() {
+		if r.ipv6 += delta; r.ipv6 <= 1 {
+			signal(r.wake)
+		}
+	}
+}
+
+// sendLocked reports whether the frame went out. A failure is counted, not retried:
+// askers ask again, and announcements and probes are repeated.
+func (r *Responder) sendLocked(m message) bool {
+	s := r.sockets[protocolOf(m.target)]
+	if s == nil {
+		return false
+	}
+	m.source = r.opts.Link.MAC
+	frame, err := m.marshal()
+	if err == nil {
+		err = s.write(frame)
+	}
+	if err != nil {
+		r.opts.Metrics.sendErrors.Inc()
+	}
+	return err == nil
+}
+
+func signal(ch chan<- struct{}) {
+	select {
+	case ch <- struct{}{}:
+	default:
+	}
+}
