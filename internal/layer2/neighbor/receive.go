@@ -14,11 +14,13 @@ type EventKind uint8
 const (
 	// Replied is an answer that was sent to us, as to one of our probes.
 	Replied EventKind = iota + 1
-	// Announced is another host telling the segment, unasked, that it has a Service address.
+	// Announced is another host telling the segment, unasked, that it has an address.
 	Announced
+	// Asked is any request. Addr is the asker's own, and is unspecified if it gave none.
+	Asked
 )
 
-// Event is another host saying where an address is. Nothing authenticates it.
+// Event is a sound ARP or NDP frame from another host. Nothing authenticates it.
 type Event struct {
 	Kind EventKind
 	Addr netip.Addr
@@ -78,14 +80,14 @@ func (r *Responder) receive(p protocol, s socket) error {
 		if m.source == r.opts.Link.MAC {
 			continue // our own, sent back by a hairpin port or an access point
 		}
-		if event, ok := r.handle(m); ok && r.opts.OnEvent != nil {
+		if event := r.handle(m); r.opts.OnEvent != nil {
 			r.opts.OnEvent(event)
 		}
 	}
 }
 
 // handle answers m if it asks for one of our addresses, and returns the event that it makes.
-func (r *Responder) handle(m message) (Event, bool) {
+func (r *Responder) handle(m message) Event {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.lastHeard = time.Now()
@@ -93,14 +95,13 @@ func (r *Responder) handle(m message) (Event, bool) {
 	switch m.kind {
 	case request:
 		r.answerLocked(m)
-		// Whoever asks from a Service address uses it, and the one asked believes that.
-		event.Addr = m.asker
+		event.Kind, event.Addr = Asked, m.asker
 	case reply:
 		event.Kind = Replied
 	case announcement:
 	}
 	event.Service = r.entries[event.Addr] != nil
-	return event, event.Service || event.Kind == Replied
+	return event
 }
 
 func (r *Responder) answerLocked(req message) {

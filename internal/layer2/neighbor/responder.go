@@ -46,7 +46,6 @@ type Responder struct {
 	ipv6      int // how many entries are IPv6
 	sockets   [protocols]socket
 	schedule  schedule
-	quiet     bool
 	lastHeard time.Time
 	askers    askers
 }
@@ -120,21 +119,21 @@ func (r *Responder) Forget(addr netip.Addr) {
 func (r *Responder) Announce(addr netip.Addr) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if e := r.entries[addr]; e != nil && e.mac == r.opts.Link.MAC && !r.quiet {
+	if e := r.entries[addr]; e != nil && e.mac == r.opts.Link.MAC {
 		r.schedule.announce(e)
 		signal(r.wake)
 	}
 }
 
-// SetQuiet turns announcements off, for a node that seems to be cut off, or on again.
-// Those that were pending, or are asked for meanwhile, are dropped. Answers go on.
+// SetQuiet is for a node that seems to be cut off. It drops pending announcements, and
+// until it is undone there is no refresh and Announce sends one round only. Answers go on.
 func (r *Responder) SetQuiet(quiet bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if quiet && !r.quiet {
-		r.schedule.cancelAll()
+	if quiet != r.schedule.quiet {
+		r.schedule.setQuiet(quiet)
+		signal(r.wake)
 	}
-	r.quiet = quiet
 }
 
 func (r *Responder) setMACLocked(e *entry, mac link.MAC) {

@@ -134,8 +134,8 @@ func (r *Responder) announceOne(now time.Time) (more bool) {
 		return false // serve has been woken, and opens it first
 	}
 	e, refresh := r.schedule.take(now)
-	if e == nil || r.quiet {
-		return e != nil
+	if e == nil {
+		return false
 	}
 	m := message{kind: announcement, dest: everyone(e.addr), mac: e.mac, target: e.addr}
 	sent := r.sendLocked(m)

@@ -23,6 +23,7 @@ var roundGaps = [...]time.Duration{0, 1100 * time.Millisecond, 2 * time.Second, 
 // schedule decides which address is announced when. It reads no clock and sends nothing.
 type schedule struct {
 	refresh time.Duration
+	quiet   bool // no repeats and no refresh
 
 	// rounds are queues. All in one have waited equally long, so each is in order of time.
 	rounds    [len(roundGaps)][]turn
@@ -82,11 +83,12 @@ func (s *schedule) announce(e *entry) {
 	s.rounds[0] = append(s.rounds[0], turn{entry: e, burst: e.burst})
 }
 
-func (s *schedule) cancelAll() {
-	for _, e := range s.held {
-		e.cancel()
+func (s *schedule) setQuiet(quiet bool) {
+	if s.quiet = quiet; quiet {
+		for _, e := range s.held {
+			e.cancel()
+		}
 	}
-	clear(s.rounds[:])
 }
 
 // take returns an address to announce now, or nil. A first round goes before any repeat.
@@ -117,7 +119,7 @@ func (s *schedule) takeRound(now time.Time) *entry {
 		}
 		s.rounds[round] = s.rounds[round][1:]
 		t.entry.waiting = false
-		if next := round + 1; next < len(s.rounds) && (t.entry.addr.Is4() || next < ipv6Rounds) {
+		if next := round + 1; !s.quiet && next < len(s.rounds) && (t.entry.addr.Is4() || next < ipv6Rounds) {
 			t.due = now.Add(roundGaps[next])
 			s.rounds[next] = append(s.rounds[next], t)
 		}
@@ -156,7 +158,7 @@ func (s *schedule) takeRefresh(now time.Time) *entry {
 	return s.held[s.cursor]
 }
 
-func (s *schedule) refreshes() bool { return s.refresh > 0 && len(s.held) > 0 }
+func (s *schedule) refreshes() bool { return !s.quiet && s.refresh > 0 && len(s.held) > 0 }
 
 // next returns when take may next have something.
 func (s *schedule) next() (at time.Time, ok bool) {
