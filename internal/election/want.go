@@ -1,0 +1,46 @@
+package election
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+)
+
+// Want says which nodes may hold an address.
+type Want struct {
+	// First is the first address of the Service. Rank is computed from it, so that a
+	// Service's addresses go to one node.
+	First netip.Addr
+	// Candidates are sorted by node. The slice is shared and read-only.
+	Candidates []Candidate
+}
+
+// Candidate is a node that may hold an address.
+type Candidate struct {
+	Node string
+	// Weight is the node's preference. A higher one ranks first.
+	Weight int32
+	// Interfaces are those that the node may answer on. With none, the node chooses.
+	Interfaces []string
+}
+
+// Equal reports whether two values ask for the same.
+func (w Want) Equal(o Want) bool {
+	return w.First == o.First && slices.EqualFunc(w.Candidates, o.Candidates, func(a, b Candidate) bool {
+		return a.Node == b.Node && a.Weight == b.Weight && slices.Equal(a.Interfaces, b.Interfaces)
+	})
+}
+
+// Candidate returns the entry of a node, or nil.
+func (w Want) Candidate(node string) *Candidate {
+	i, ok := slices.BinarySearchFunc(w.Candidates, node, func(c Candidate, node string) int { return strings.Compare(c.Node, node) })
+	if !ok {
+		return nil
+	}
+	return &w.Candidates[i]
+}
+
+// Allows reports whether the candidate may answer on the named interface.
+func (c *Candidate) Allows(name string) bool {
+	return c != nil && (len(c.Interfaces) == 0 || slices.Contains(c.Interfaces, name))
+}

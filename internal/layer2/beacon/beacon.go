@@ -1,0 +1,23 @@
+// Package beacon carries the election's messages on the wire: it encodes and signs
+// them, and lets through only frames that a speaker of this cluster has just sent.
+// docs/layer2.md describes the format.
+package beacon
+
+// Refusal says why a frame was dropped. Its text serves as a metric label.
+type Refusal string
+
+func (r Refusal) Error() string { return "beacon refused: " + string(r) }
+
+// The reasons for dropping a frame.
+const (
+	ErrMalformed    Refusal = "malformed"
+	ErrVersion      Refusal = "unknown_version"
+	ErrOtherCluster Refusal = "other_cluster"
+	ErrUnknownKey   Refusal = "unknown_key"
+	ErrSignature    Refusal = "bad_signature"
+	// ErrReplayed is for a frame that is no newer than the last one of its session.
+	ErrReplayed Refusal = "replayed"
+	// ErrUnproven is for a session that has not yet shown that it is alive. The
+	// first frame of every speaker meets it.
+	ErrUnproven Refusal = "unproven"
+)

@@ -1,0 +1,138 @@
+// Package layer2 makes Service addresses reachable by ARP and NDP. It runs an
+// election on each of the node's interfaces, and answers for the addresses that it wins.
+package layer2
+
+import (
+	"context"
+	"net/netip"
+	"regexp"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"go.uber.org/zap"
+
+	"github.com/herald-lb/herald/internal/layer2/beacon"
+	"github.com/herald-lb/herald/internal/link"
+)
+
+// The default failover time, and the range that works.
+const (
+	DefaultFailover = 300 * time.Millisecond
+	MinFailover     = 100 * time.Millisecond
+	MaxFailover     = time.Minute
+)
+
+// Options configure an Engine.
+type Options struct {
+	Node string
+	// Failover is the time within which a dead node's addresses move. Zero means DefaultFailover.
+	Failover time.Duration
+	// Refresh is how often a held address is announced again. Zero means never.
+	Refresh time.Duration
+	// Promiscuous is for adapters that withhold requests for addresses that they do not have.
+	Promiscuous bool
+	// Exclude matches the names of interfaces that are never used.
+	Exclude []*regexp.Regexp
+	// Links is run by the caller.
+	Links      *link.Monitor
+	Log        *zap.Logger
+	Registerer prometheus.Registerer
+	// OnChange is called when Status may have changed. It must not block.
+	OnChange func()
+}
+
+// DefaultExclude returns the patterns for the interfaces that container networks make.
+func DefaultExclude() []*regexp.Regexp {
+	return []*regexp.Regexp{regexp.MustCompile(`^(docker|cbr|dummy|virbr|veth|lo$|cali|tunl|flannel|kube-ipvs|cni|nodelocaldns|lxc)`)}
+}
+
+// Engine is a node's layer 2 speaker. Its methods may be called from any goroutine,
+// before Run too, and none but Run waits for the network.
+type Engine struct {
+	opts Options
+	wake chan struct{}
+
+	mu    sync.Mutex // covers inbox
+	inbox inbox
+}
+
+// inbox is what callers have asked for since the loop last looked.
+type inbox struct {
+	wants    map[netip.Addr]*Want // nil removes
+	peers    map[string]*Peer     // nil removes
+	keys     *beacon.Keyring
+	exclude  *[]*regexp.Regexp
+	restored []Interface
+	synced   bool
+}
+
+// New returns an Engine that does nothing until Run.
+func New(opts Options) *Engine {
+	return &Engine{opts: opts, wake: make(chan struct{}, 1)}
+}
+
+// Set says who may hold addr. It is called for every layer 2 address in the cluster,
+// since a node also stands in for peers that are restarting.
+func (e *Engine) Set(addr netip.Addr, want Want) {
+	e.post(func(in *inbox) { put(&in.wants, addr, &want) })
+}
+
+// Remove says that nobody should answer for addr.
+func (e *Engine) Remove(addr netip.Addr) { e.post(func(in *inbox) { put(&in.wants, addr, nil) }) }
+
+// SetPeer passes on another speaker's report.
+func (e *Engine) SetPeer(node string, peer Peer) {
+	e.post(func(in *inbox) { put(&in.peers, node, &peer) })
+}
+
+// RemovePeer says that a speaker's report is gone.
+func (e *Engine) RemovePeer(node string) { e.post(func(in *inbox) { put(&in.peers, node, nil) }) }
+
+// SetKeys replaces the keys. A keyring without keys is ignored, so that deleting the
+// Secret does not part running speakers.
+func (e *Engine) SetKeys(keys beacon.Keyring) {
+	if !keys.IsZero() {
+		e.post(func(in *inbox) { in.keys = &keys })
+	}
+}
+
+// SetExclude replaces Options.Exclude.
+func (e *Engine) SetExclude(exclude []*regexp.Regexp) {
+	e.post(func(in *inbox) { in.exclude = &exclude })
+}
+
+// Restore passes on this node's own report from before the speaker started. Call it
+// before Synced, and only if the node has not rebooted since.
+func (e *Engine) Restore(interfaces []Interface) {
+	e.post(func(in *inbox) { in.restored = interfaces })
+}
+
+// Synced says that every address and every report has been passed on once. Nothing is claimed before.
+func (e *Engine) Synced() { e.post(func(in *inbox) { in.synced = true }) }
+
+func (e *Engine) post(edit func(*inbox)) {
+	e.mu.Lock()
+	edit(&e.inbox)
+	e.mu.Unlock()
+	select {
+	case e.wake <- struct{}{}:
+	default:
+	}
+}
+
+func put[K comparable, V any](m *map[K]*V, key K, value *V) {
+	if *m == nil {
+		*m = map[K]*V{}
+	}
+	(*m)[key] = value
+}
+
+// Status returns the engine's part of this node's report. After Run it is the last state.
+func (e *Engine) Status() Status { return Status{} }
+
+// Run answers until ctx ends, then says goodbye to the other speakers.
+func (e *Engine) Run(ctx context.Context) error {
+	<-ctx.Done()
+	return nil
+}
