@@ -1,0 +1,182 @@
+package bgp
+
+import (
+	"context"
+	"errors"
+	"net"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/herald-lb/herald/internal/bfd"
+)
+
+// maxBFDWait bounds the wait for BFD before the first connection.
+const maxBFDWait = 5 * time.Second
+
+// shared is what all sessions of a Speaker have in common.
+type shared struct {
+	node     string
+	links    Links
+	onChange func()
+	synced   chan struct{}
+	bfdPorts bfd.Ports
+	dial     func(context.Context, Peer, ends) (net.Conn, error)
+}
+
+// session keeps a connection to one peer for as long as the peer's settings stay the same.
+type session struct {
+	*shared
+	peer     Peer
+	table    *table
+	log      *zap.Logger
+	counters counters
+	cancel   context.CancelCauseFunc // nil until the session runs
+	done     chan struct{}
+
+	// These belong to the goroutine of run.
+	wasEstablished bool
+	finder         *routerFinder
+	bfdPath        bfd.Path
+	stopBFD        func()
+
+	mu      sync.Mutex // covers what follows
+	report  report
+	bfd     *bfd.Session
+	failNow context.CancelCauseFunc // ends the established connection, if there is one
+}
+
+func (s *session) run(ctx context.Context) {
+	if s.peer.Unusable != "" {
+		s.log.Warn("BGP peer is not dialled", zap.String("reason", s.peer.Unusable))
+		return
+	}
+	// A router drops what we do not send again before End-of-RIB, so a partial table must never go out.
+	for _, ready := range []<-chan struct{}{s.synced, s.links.Synced()} {
+		select {
+		case <-ready:
+		case <-ctx.Done():
+			return
+		}
+	}
+	defer s.closeFinder()
+	// BFD says AdminDown after the connection has closed. Many releases of FRR take
+	// AdminDown for a failure, and end with a NOTIFICATION a session that is still up.
+	defer func() { s.stopBFD() }()
+	s.connecting()
+	var pace backoff
+	for {
+		started := time.Now()
+		err := s.attempt(ctx)
+		lasted := s.down(err, ctx.Err() != nil)
+		if lasted >= stableAfter {
+			pace = backoff{}
+		}
+		delay := pace.next(classify(err))
+		if s.peer.ConnectTime != 0 && delay != 0 {
+			delay = s.peer.ConnectTime
+		}
+		if classify(err) == unreachable {
+			delay -= time.Since(started)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(delay):
+		}
+	}
+}
+
+func (s *session) attempt(ctx context.Context) error {
+	e, err := s.locate(ctx)
+	if err != nil {
+		return err
+	}
+	near := adjacent(s.links.Links(), e.router)
+	if s.peer.BFD != nil {
+		// Both ends must agree on the number of hops. This is FRR's rule.
+		multihop := s.peer.Multihop || s.peer.internal() && !near
+		s.runBFD(ctx, bfd.Path{Local: e.local, Peer: e.router, Device: s.peer.device(), Multihop: multihop})
+	}
+	tcp, err := s.dial(ctx, s.peer, e)
+	if err != nil {
+		return s.peer.explainDial(err, near)
+	}
+	return s.converse(ctx, tcp, e.local)
+}
+
+func (s *session) locate(ctx context.Context) (ends, error) {
+	if s.peer.Interface != "" {
+		return s.findRouter(ctx)
+	}
+	local, err := s.peer.sourceFor(ctx, s.peer.Address)
+	if err != nil {
+		return ends{}, s.peer.explainDial(err, true)
+	}
+	return ends{local, s.peer.Address}, nil
+}
+
+// runBFD makes sure that BFD watches path. It outlives single connections.
+func (s *session) runBFD(ctx context.Context, path bfd.Path) {
+	if path == s.bfdPath {
+		return
+	}
+	s.stopBFD()
+	settled, done := make(chan struct{}, 1), make(chan struct{})
+	var watcher *bfd.Session
+	watcher = bfd.NewSession(&s.bfdPorts, path, *s.peer.BFD, func(failed bool) {
+		status := watcher.Status()
+		if status.State == bfd.Up || status.Err != nil {
+			signal(settled)
+		}
+		s.bfdChanged(status, failed)
+	})
+	bfdCtx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	s.bfdPath, s.stopBFD = path, func() { cancel(); <-done }
+	s.mu.Lock()
+	s.bfd = watcher
+	s.mu.Unlock()
+	go func() {
+		defer close(done)
+		watcher.Run(bfdCtx)
+	}()
+	if s.peer.GracefulRestart {
+		// If our predecessor was killed, the router's BFD session may still be up. It has to go
+		// down first, or it would take the new BGP session and the kept routes with it.
+		select {
+		case <-settled:
+		case <-ctx.Done():
+		case <-time.After(min(watcher.DetectionTime()+firstDelay, maxBFDWait)):
+		}
+	}
+}
+
+func (s *session) bfdChanged(status bfd.Status, failed bool) {
+	switch {
+	case status.Err != nil:
+		s.log.Warn("BGP runs without BFD", zap.Error(status.Err))
+	case failed:
+		s.log.Warn("BFD session failed")
+		s.mu.Lock()
+		if s.failNow != nil {
+			s.failNow(refuse(ceaseBFDDown, nil, "BFD lost contact with the router"))
+		}
+		s.mu.Unlock()
+	case status.State == bfd.Up:
+		s.log.Info("BFD session is up")
+	}
+	s.onChange()
+}
+
+// handOver is the cause with which s ends when next takes its place. The router keeps our
+// routes meanwhile only if the new session is sure to be the one that refreshes them.
+func (s *session) handOver(next Peer) error {
+	p := s.peer
+	if next.GracefulRestart && next.Unusable == "" && next.Endpoint() == p.Endpoint() && next.Source == p.Source && next.VRF == p.VRF {
+		return errRestarting
+	}
+	return refuse(ceaseReconfigured, nil, errRestarting.Error())
+}
+
+var errNoSession = errors.New("the router closed the connection without opening a session: add this node's address as a neighbor there")

@@ -1,0 +1,103 @@
+package bgp
+
+import (
+	"net/netip"
+	"sync"
+)
+
+// table holds the routes that one peer should have, and which of them its connection
+// has yet to be told. Its size depends on the routes alone, not on how often they change
+// or how slowly the router reads.
+type table struct {
+	wake chan struct{} // room for one, so a burst of changes costs one pass
+
+	mu     sync.Mutex // covers what follows; never held while writing to the router
+	routes perFamily[map[netip.Prefix]Attributes]
+	// told has, for each prefix changed since the last take, what the router knows of it.
+	// It is nil while no connection follows the family.
+	told perFamily[map[netip.Prefix]route]
+}
+
+// route is a prefix's attributes, or its absence.
+type route struct {
+	attrs   Attributes
+	present bool
+}
+
+// delta is what a router must be told about one family.
+type delta struct {
+	announce map[Attributes][]netip.Prefix
+	withdraw []netip.Prefix
+	total    int // the routes that the router has afterwards
+}
+
+func newTable() *table {
+	return &table{wake: make(chan struct{}, 1), routes: perFamily[map[netip.Prefix]Attributes]{{}, {}}}
+}
+
+func (t *table) set(prefix netip.Prefix, r route) {
+	f := familyOf(prefix.Addr())
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	var old route
+	if old.attrs, old.present = t.routes[f][prefix]; old == r {
+		return
+	}
+	if r.present {
+		t.routes[f][prefix] = r.attrs
+	} else {
+		delete(t.routes[f], prefix)
+	}
+	if t.told[f] == nil {
+		return
+	}
+	if told, changed := t.told[f][prefix]; !changed {
+		t.told[f][prefix] = old
+	} else if told == r {
+		delete(t.told[f], prefix)
+	}
+	signal(t.wake)
+}
+
+// take returns the changes since the last call, and with all, the unchanged routes too.
+// The first call, and the first after unfollow, must ask for all.
+func (t *table) take(f family, all bool) delta {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	d := delta{announce: map[Attributes][]netip.Prefix{}, total: len(t.routes[f])}
+	for prefix := range t.told[f] {
+		if attrs, present := t.routes[f][prefix]; !present {
+			d.withdraw = append(d.withdraw, prefix)
+		} else if !all {
+			d.announce[attrs] = append(d.announce[attrs], prefix)
+		}
+	}
+	if all {
+		for prefix, attrs := range t.routes[f] {
+			d.announce[attrs] = append(d.announce[attrs], prefix)
+		}
+	}
+	t.told[f] = map[netip.Prefix]route{}
+	return d
+}
+
+// unfollow stops the recording of changes.
+func (t *table) unfollow(f family) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.told[f] = nil
+}
+
+func (t *table) size() perFamily[int] {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return perFamily[int]{len(t.routes[ipv4]), len(t.routes[ipv6])}
+}
+
+// signal fills a channel with room for one, unless it is full already.
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
