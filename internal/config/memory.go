@@ -1,0 +1,176 @@
+package config
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go4.org/netipx"
+
+	"github.com/herald-lb/herald/internal/api"
+	"github.com/herald-lb/herald/internal/model"
+)
+
+const (
+	memoryName    = api.PoolMemoryConfigMap
+	memoryVersion = 1
+	versionKey    = "version"
+	poolsKey      = "pools"
+)
+
+// Memory is the content of the ConfigMap herald-pools: which pool each range belongs or
+// belonged to. The zero Memory stands for a ConfigMap that does not exist.
+type Memory struct {
+	data    map[string]string
+	records []record // sorted and disjoint
+	err     error
+}
+
+// identity is what an advertisement can know a pool by.
+type identity struct {
+	name   string
+	labels model.Pairs
+}
+
+func (a identity) equal(b identity) bool { return a.name == b.name && slices.Equal(a.labels, b.labels) }
+
+// provenance is the pool of a range, and the earlier ones whose advertisements still cover it.
+type provenance struct {
+	pool     identity
+	formerly []identity
+}
+
+func (p provenance) identities() []identity { return append([]identity{p.pool}, p.formerly...) }
+
+func (p provenance) equal(q provenance) bool {
+	return p.pool.equal(q.pool) && slices.EqualFunc(p.formerly, q.formerly, identity.equal)
+}
+
+type record struct {
+	netipx.IPRange
+	provenance
+}
+
+func (r record) span() netipx.IPRange { return r.IPRange }
+
+// storedPool is an element of the JSON list under the key "pools".
+type storedPool struct {
+	storedIdentity
+	Formerly []storedIdentity `json:"formerly,omitempty"`
+	Ranges   []string         `json:"ranges"`
+}
+
+type storedIdentity struct {
+	Name   string            `json:"name"`
+	Labels map[string]string `json:"labels,omitempty"`
+}
+
+func (a identity) stored() storedIdentity {
+	return storedIdentity{a.name, maps.Collect(a.labels.All())}
+}
+func (s storedIdentity) identity() identity { return identity{s.Name, model.NewPairs(s.Labels)} }
+
+// ParseMemory reads the data of the ConfigMap. Data that is damaged or of a newer format
+// gives a Memory that recalls nothing, makes Build report a Fault, and is never replaced.
+func ParseMemory(data map[string]string) Memory {
+	m := Memory{data: maps.Clone(data)}
+	if len(data) == 0 {
+		return m
+	}
+	version, err := strconv.Atoi(strings.TrimSpace(data[versionKey]))
+	switch {
+	case err != nil || version < 1:
+		err = fmt.Errorf("its version is %s", quote(data[versionKey]))
+	case version > memoryVersion:
+		m.err = fmt.Errorf("has format version %d, but this release reads only %d; run the release that wrote it, or delete the ConfigMap to forget ranges that are in no pool", version, memoryVersion)
+		return m
+	default:
+		m.records, err = parseRecords(data[poolsKey])
+	}
+	if err != nil {
+		m.err = fmt.Errorf("is damaged: %w; restore it, or delete the ConfigMap to forget ranges that are in no pool", err)
+	}
+	return m
+}
+
+func parseRecords(text string) ([]record, error) {
+	var pools []storedPool
+	decoder := json.NewDecoder(strings.NewReader(text))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&pools); err != nil {
+		return nil, fmt.Errorf("the key %q is not a JSON list of pools: %s", poolsKey, quote(err.Error()))
+	}
+	if strings.TrimSpace(text[decoder.InputOffset():]) != "" {
+		return nil, errors.New("text follows the list of pools")
+	}
+	var records []record
+	for _, pool := range pools {
+		if pool.Name == "" {
+			return nil, errors.New("a pool has no name")
+		}
+		p := provenance{pool: pool.identity()}
+		for _, old := range pool.Formerly {
+			p.formerly = append(p.formerly, old.identity())
+		}
+		for _, text := range pool.Ranges {
+			r, err := ParseRange(text)
+			if err != nil {
+				return nil, err
+			}
+			records = append(records, record{r, p})
+		}
+	}
+	slices.SortFunc(records, byAddress)
+	for i := 1; i < len(records); i++ {
+		if records[i-1].Overlaps(records[i].IPRange) {
+			return nil, fmt.Errorf("%s overlaps %s", FormatRange(records[i-1].IPRange), FormatRange(records[i].IPRange))
+		}
+	}
+	return records, nil
+}
+
+// newMemory writes one pool a line, so that a person can read and mend the result.
+func newMemory(records []record) Memory {
+	var pools []storedPool
+	var provenances []provenance
+	byPool := func(a, b record) int { return cmp.Compare(a.pool.name, b.pool.name) }
+	first := 0 // the first of the elements of pools that have the name in hand
+	for _, rec := range slices.SortedStableFunc(slices.Values(records), byPool) {
+		if first < len(pools) && pools[first].Name != rec.pool.name {
+			first = len(pools)
+		}
+		i := slices.IndexFunc(provenances[first:], rec.equal)
+		if i < 0 {
+			i = len(pools) - first
+			pool := storedPool{storedIdentity: rec.pool.stored()}
+			for _, old := range rec.formerly {
+				pool.Formerly = append(pool.Formerly, old.stored())
+			}
+			pools, provenances = append(pools, pool), append(provenances, rec.provenance)
+		}
+		pools[first+i].Ranges = append(pools[first+i].Ranges, FormatRange(rec.IPRange))
+	}
+	lines := make([]string, len(pools))
+	for i, pool := range pools {
+		line, _ := json.Marshal(pool) // strings, and maps and lists of them, always encode
+		lines[i] = "\n" + string(line)
+	}
+	return Memory{
+		data:    map[string]string{versionKey: strconv.Itoa(memoryVersion), poolsKey: "[" + strings.Join(lines, ",") + "\n]\n"},
+		records: records,
+	}
+}
+
+// Data returns the data to store in the ConfigMap.
+func (m Memory) Data() map[string]string { return maps.Clone(m.data) }
+
+// Equal reports whether both would be stored alike.
+func (m Memory) Equal(o Memory) bool { return maps.Equal(m.data, o.data) }
+
+// Err says why the data could not be read, or is nil.
+func (m Memory) Err() error { return m.err }

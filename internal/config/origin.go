@@ -1,0 +1,163 @@
+package config
+
+import (
+	"slices"
+
+	"go4.org/netipx"
+)
+
+// Origin is a range of addresses, the pool that it comes from, and what announces it.
+type Origin struct {
+	Range netipx.IPRange
+	// Pool is the pool's name. Unless the range is Retired, Config.Pool finds it.
+	Pool string
+	// Retired is true for a range that is only remembered: its pool was shrunk, deleted or
+	// set aside. Services keep their addresses in it, and no other Service gets one.
+	Retired bool
+	// L2 and BGP are the advertisements that cover the range, sorted by name.
+	L2  []*L2Advertisement
+	BGP []*BGPAdvertisement
+
+	provenance
+}
+
+func (o Origin) span() netipx.IPRange { return o.Range }
+
+// recall returns what is known of ranges from before this Build, sorted by address.
+func (b *builder) recall() []record {
+	if err := b.memory.err; err != nil {
+		r := b.report(KindConfigMap, memoryName)
+		r.effect = LeftAlone
+		r.errorf("data", "%v", err)
+	}
+	// A stored memory that has just changed is the controller's latest word. Otherwise the
+	// last Config knows as much, and also of pools that have not been stored yet.
+	if b.memory.err == nil && len(b.memory.data) > 0 && !b.memory.Equal(b.previous.memory) {
+		return b.memory.records
+	}
+	known := make([]record, len(b.previous.Origins))
+	for i, o := range b.previous.Origins {
+		known[i] = record{o.Range, o.provenance}
+	}
+	return known
+}
+
+// buildOrigins lays the present pools over the known ranges. What sticks out is retired.
+func (b *builder) buildOrigins(known []record) {
+	var present []claim
+	for _, pool := range b.Pools {
+		present = append(present, pool.claims...)
+		own := identity{pool.Name, pool.Labels}
+		fresh := b.cover(Origin{Pool: pool.Name, provenance: provenance{pool: own}}, own)
+		for _, c := range pool.claims {
+			for _, r := range gaps(known, c.IPRange) {
+				b.addOrigin(fresh, r)
+			}
+			for _, rec := range overlapping(known, c.IPRange) {
+				b.addOrigin(b.inherit(fresh, rec), common(c.IPRange, rec.IPRange))
+			}
+		}
+	}
+	slices.SortFunc(present, byAddress)
+	for _, rec := range known {
+		for _, r := range gaps(present, rec.IPRange) {
+			ids := rec.identities()
+			if pool := b.Pool(rec.pool.name); pool != nil {
+				ids = append(ids, identity{pool.Name, pool.Labels})
+			}
+			b.addOrigin(b.cover(Origin{Pool: rec.pool.name, Retired: true, provenance: rec.provenance}, ids...), r)
+		}
+	}
+	slices.SortFunc(b.Origins, byAddress)
+	b.Origins = joinNeighbours(b.Origins, func(last *Origin, next Origin) bool {
+		if last.Retired != next.Retired || !last.equal(next.provenance) {
+			return false
+		}
+		last.Range = netipx.IPRangeFrom(last.Range.From(), next.Range.To())
+		return true
+	})
+}
+
+func (b *builder) addOrigin(o Origin, r netipx.IPRange) {
+	o.Range, o.BGP = r, slices.Clone(o.BGP) // limitAggregates edits each list on its own
+	b.Origins = append(b.Origins, o)
+}
+
+// cover sets the advertisements of o to those that cover any of the pools.
+func (b *builder) cover(o Origin, pools ...identity) Origin {
+	o.L2, o.BGP = nil, nil
+	for _, a := range b.L2 {
+		if slices.ContainsFunc(pools, a.covers) {
+			o.L2 = append(o.L2, a)
+		}
+	}
+	for _, a := range b.BGP {
+		if slices.ContainsFunc(pools, a.covers) {
+			o.BGP = append(o.BGP, a)
+		}
+	}
+	return o
+}
+
+// inherit keeps a range that came from another pool announced as before. If that pool is
+// gone, it was renamed, and its advertisements go on covering the range. If it is still
+// there, the range was moved on purpose, and they do so only while no other does.
+func (b *builder) inherit(o Origin, rec record) Origin {
+	uncovered := len(o.L2)+len(o.BGP) == 0
+	for _, old := range rec.identities() {
+		if old.name == o.Pool || b.Pool(old.name) != nil && !uncovered {
+			continue
+		}
+		wider := b.cover(o, append(o.identities(), old)...)
+		if len(wider.L2)+len(wider.BGP) == len(o.L2)+len(o.BGP) {
+			continue
+		}
+		o = wider
+		o.formerly = append(slices.Clip(o.formerly), old)
+		b.report(KindPool, o.Pool).warnf("metadata.name",
+			"addresses that came from pool %s are announced by advertisements that cover only that pool; make them cover this one", quote(old.name))
+	}
+	return o
+}
+
+// joinNeighbours offers each element of a sorted list to the one that ends right before it, and drops those that join takes.
+func joinNeighbours[T spanner](list []T, join func(last *T, next T) bool) []T {
+	var out []T
+	for _, next := range list {
+		if n := len(out); n == 0 || out[n-1].span().To().Next() != next.span().From() || !join(&out[n-1], next) {
+			out = append(out, next)
+		}
+	}
+	return out
+}
+
+// Remember returns the Memory that the controller should store next: every range of a pool
+// that exists, and each other range for which inUse is true. If the stored Memory is
+// unreadable, that is what it returns, so that it is never overwritten.
+func (c *Config) Remember(inUse func(netipx.IPRange) bool) Memory {
+	if c.MemoryUnreadable() {
+		return c.memory
+	}
+	var records []record
+	for _, o := range c.Origins {
+		rec := record{o.Range, o.provenance}
+		gone := o.Retired && !c.broken[o.Pool]
+		if (gone || len(o.formerly) > 0) && !inUse(o.Range) {
+			if gone {
+				continue
+			}
+			rec.formerly = nil
+		}
+		records = append(records, rec)
+	}
+	return newMemory(joinNeighbours(records, func(last *record, next record) bool {
+		if !last.equal(next.provenance) {
+			return false
+		}
+		last.IPRange = netipx.IPRangeFrom(last.From(), next.To())
+		return true
+	}))
+}
+
+// Memory returns the stored Memory that the Config was built with.
+func (c *Config) Memory() Memory { return c.memory }

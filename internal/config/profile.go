@@ -1,0 +1,46 @@
+package config
+
+import (
+	"time"
+
+	"k8s.io/utils/ptr"
+
+	"github.com/herald-lb/herald/internal/api/metallb/v1beta1"
+	"github.com/herald-lb/herald/internal/bfd"
+)
+
+// profile is a usable BFDProfile.
+type profile struct {
+	object string
+	bfd.Profile
+}
+
+func (p *profile) name() string { return p.object }
+
+func (b *builder) buildProfiles(objs []*v1beta1.BFDProfile) {
+	for _, obj := range byName(objs) {
+		r, spec := b.begin(KindBFDProfile, obj), &obj.Spec
+		optional := func(field string, n *int64, low, high int64) int64 {
+			if n == nil {
+				return 0
+			}
+			return r.inRange(field, *n, low, high)
+		}
+		interval := func(field string, ms *int64) time.Duration {
+			return time.Duration(optional(field, ms, 10, 60000)) * time.Millisecond
+		}
+		p := &profile{obj.Name, bfd.Profile{
+			ReceiveInterval:  interval("spec.receiveInterval", spec.ReceiveInterval),
+			TransmitInterval: interval("spec.transmitInterval", spec.TransmitInterval),
+			DetectMultiplier: uint8(optional("spec.detectMultiplier", spec.DetectMultiplier, 2, 255)),
+			MinimumTTL:       uint8(optional("spec.minimumTtl", spec.MinimumTTL, 1, 254)),
+			Passive:          ptr.Deref(spec.PassiveMode, false),
+			Echo:             ptr.Deref(spec.EchoMode, false),
+		}}
+		interval("spec.echoInterval", spec.EchoInterval)
+		if p.Echo {
+			r.warnf("spec.echoMode", "sessions run without echo, so the receive and transmit intervals alone decide how soon a failure is seen")
+		}
+		b.profiles = keep(b.profiles, p, r, b.previous.profiles)
+	}
+}
