@@ -120,11 +120,9 @@ func (e *Elector) standBy(ctx context.Context) *coordinationv1.Lease {
 		case <-due.C:
 			expired = true
 		}
-		if lease := leases.Get(e.Lease); lease != seen {
-			seen = lease
-			if lease == nil {
-				continue // deleting the Lease does not stop its holder, so its time still runs
-			}
+		lease := leases.Get(e.Lease)
+		written := lease != seen && lease != nil // deleting the Lease does not stop its holder
+		if seen = lease; written {
 			if holder := holderOf(lease); holder != "" && holder != e.Identity {
 				if holder != leader {
 					leader = holder
