@@ -1,0 +1,114 @@
+// Package plugin is kubectl herald: its commands, and how their results are printed.
+package plugin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/herald-lb/herald/internal/api"
+	"github.com/herald-lb/herald/internal/kube"
+	"github.com/herald-lb/herald/internal/version"
+)
+
+// The exit codes.
+const (
+	exitOK       = 0
+	exitProblems = 1 // the command worked, and found something wrong
+	exitFailed   = 2 // the command could not do its work
+)
+
+// errProblems ends a command that has already printed what it found wrong.
+var errProblems = errors.New("problems found")
+
+var errNoCluster = errors.New("no cluster is configured: set --kubeconfig or KUBECONFIG")
+
+// completerName is the program that kubectl runs to complete a plugin's arguments.
+const completerName = "kubectl_complete-herald"
+
+// env is what all commands share.
+type env struct {
+	genericiooptions.IOStreams
+	flags           *genericclioptions.ConfigFlags
+	heraldNamespace string // as given; see namespace
+}
+
+// Run runs the command line, whose first element is the program's name, and returns the exit code.
+func Run(ctx context.Context, argv []string, streams genericiooptions.IOStreams) int {
+	args := append([]string{}, argv[1:]...) // never nil, or cobra would read os.Args
+	if strings.TrimSuffix(filepath.Base(argv[0]), ".exe") == completerName {
+		args = append([]string{cobra.ShellCompRequestCmd}, args...)
+	}
+	root := newRoot(&env{IOStreams: streams, flags: genericclioptions.NewConfigFlags(true)})
+	root.SetArgs(args)
+	switch err := root.ExecuteContext(ctx); {
+	case err == nil:
+		return exitOK
+	case errors.Is(err, errProblems):
+		return exitProblems
+	default:
+		for line := range strings.Lines("error: " + err.Error()) {
+			fmt.Fprintln(streams.ErrOut, safe(strings.TrimSuffix(line, "\n")))
+		}
+		return exitFailed
+	}
+}
+
+func newRoot(e *env) *cobra.Command {
+	root := &cobra.Command{
+		Use:   "kubectl-herald",
+		Short: "Inspect Herald, the load balancer, and check its configuration",
+		Long: `Inspect Herald, the load balancer, and check its configuration.
+
+The exit code is 0 if all is well, 1 if the command found a problem, and 2 if it could not do its work.`,
+		Annotations:   map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl herald"},
+		Version:       version.Version,
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.SetIn(e.In)
+	root.SetOut(e.Out)
+	root.SetErr(e.ErrOut)
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
+	})
+	e.flags.AddFlags(root.PersistentFlags())
+	root.PersistentFlags().StringVar(&e.heraldNamespace, "herald-namespace", "",
+		"The namespace that Herald runs in; by default, wherever its controller is found, else "+api.DefaultNamespace)
+	root.AddCommand()
+	return root
+}
+
+// restConfig follows kubectl's rules, except that it never falls back to localhost:8080.
+func (e *env) restConfig() (*rest.Config, error) {
+	config, err := e.flags.ToRESTConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, errNoCluster
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
+	}
+	if *e.flags.APIServer == "" && config.Host == clientcmd.ClusterDefaults.Server {
+		if raw, err := e.flags.ToRawKubeConfigLoader().RawConfig(); err == nil && raw.CurrentContext == "" && *e.flags.Context == "" {
+			return nil, errNoCluster
+		}
+	}
+	config.UserAgent = "kubectl-herald/" + version.Version
+	return config, nil
+}
+
+func (e *env) client() (*kube.Client, error) {
+	config, err := e.restConfig()
+	if err != nil {
+		return nil, err
+	}
+	return kube.NewClient(config)
+}
