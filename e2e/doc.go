@@ -1,0 +1,3 @@
+// Package e2e holds the scenarios that run Herald's programs in the lab. They need root;
+// `make test-lab` sets up and runs them.
+package e2e
