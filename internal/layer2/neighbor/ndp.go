@@ -6,6 +6,7 @@ import (
 	"net/netip"
 
 	"github.com/mdlayher/ndp"
+	"golang.org/x/net/ipv6"
 
 	"github.com/herald-lb/herald/internal/link"
 )
@@ -31,6 +32,9 @@ func (m *message) parseNDP(packet []byte) error {
 	if err != nil {
 		return err
 	}
+	if t := ipv6.ICMPType(icmp[0]); t != ipv6.ICMPTypeNeighborSolicitation && t != ipv6.ICMPTypeNeighborAdvertisement {
+		return errNDPType
+	}
 	// The codec gets no options: it would decode those of other messages, which the RFC says to ignore.
 	parsed, err := ndp.ParseMessage(icmp[:ndpFixed])
 	if err != nil {
@@ -53,8 +57,6 @@ func (m *message) parseNDP(packet []byte) error {
 		if msg.Solicited && dst.IsMulticast() {
 			return errNDPAddress
 		}
-	default:
-		return errNDPType
 	}
 	if m.target.IsMulticast() || src.IsMulticast() {
 		return errNDPAddress

@@ -1,0 +1,179 @@
+package neighbor
+
+import (
+	"context"
+	"io"
+	"net"
+	"net/netip"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"go.uber.org/zap/zaptest"
+
+	"github.com/herald-lb/herald/internal/link"
+)
+
+// wire is a running Responder and the kernel under it, for use in a synctest bubble.
+// The lab's scenarios run the same code on a real kernel.
+type wire struct {
+	*Responder
+	t        *testing.T
+	registry *prometheus.Registry
+
+	mu        sync.Mutex
+	open      [protocols]*fakeSocket
+	sent      []message
+	events    []Event
+	members   map[*fakeGroups]map[netip.Addr]bool
+	joinErr   error
+	joinGate  chan struct{} // if set, joins wait for it
+	unfilters int
+}
+
+func onWire(t *testing.T, test func(*testing.T, *wire)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		w := &wire{t: t, registry: prometheus.NewPedanticRegistry(), members: map[*fakeGroups]map[netip.Addr]bool{}}
+		w.Responder = newResponder(Options{
+			Link:    link.Link{Name: "eth0", MAC: ourMAC},
+			Refresh: time.Minute,
+			Metrics: NewMetrics(w.registry),
+			Log:     zaptest.NewLogger(t),
+			OnEvent: func(e Event) { w.locked(func() { w.events = append(w.events, e) }) },
+		}, w)
+		ctx, cancel := context.WithCancel(t.Context())
+		done := make(chan error)
+		go func() { done <- w.Run(ctx) }()
+		synctest.Wait()
+		defer func() {
+			cancel()
+			if err := <-done; err != nil || w.open != [protocols]*fakeSocket{} || len(w.members)+w.unfilters > 0 {
+				t.Errorf("Run() = %v, leaving %v, %d group sockets and %d open filters", err, w.open, len(w.members), w.unfilters)
+			}
+		}()
+		test(t, w)
+	})
+}
+
+func (w *wire) locked(f func()) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	f()
+}
+
+// settled calls f once the responder has nothing more to do.
+func (w *wire) settled(f func()) {
+	synctest.Wait()
+	w.locked(f)
+}
+
+func (w *wire) deliver(p protocol, frame []byte) {
+	var s *fakeSocket
+	w.settled(func() { s = w.open[p] })
+	if s == nil {
+		w.t.Fatalf("no %s socket is open", p)
+	}
+	s.frames <- frame
+}
+
+func (w *wire) say(m message) {
+	frame, err := m.marshal()
+	if err != nil {
+		w.t.Fatal(err)
+	}
+	w.deliver(protocolOf(m.target), frame)
+}
+
+func (w *wire) takeSent() (sent []message) {
+	w.settled(func() { sent, w.sent = w.sent, nil })
+	return sent
+}
+
+type closer func()
+
+func (c closer) Close() error { c(); return nil }
+
+type fakeSocket struct {
+	closer
+	w      *wire
+	frames chan []byte
+}
+
+func (w *wire) listen(p protocol, _ bool) (socket, error) {
+	s := &fakeSocket{w: w, frames: make(chan []byte)}
+	s.closer = func() {
+		close(s.frames)
+		w.locked(func() {
+			if w.open[p] == s {
+				w.open[p] = nil
+			}
+		})
+	}
+	w.locked(func() { w.open[p] = s })
+	return s, nil
+}
+
+func (s *fakeSocket) read(b []byte) (int, error) {
+	frame, ok := <-s.frames
+	if !ok {
+		return 0, net.ErrClosed
+	}
+	return copy(b, frame), nil
+}
+
+func (s *fakeSocket) write(frame []byte) error {
+	m, err := parse(frame)
+	if err != nil {
+		s.w.t.Errorf("sent a malformed frame %x: %v", frame, err)
+	}
+	s.w.locked(func() { s.w.sent = append(s.w.sent, m) })
+	return nil
+}
+
+func (w *wire) allMulticast() (io.Closer, error) {
+	w.locked(func() { w.unfilters++ })
+	return closer(func() { w.locked(func() { w.unfilters-- }) }), nil
+}
+
+type fakeGroups struct {
+	closer
+	w *wire
+}
+
+func (w *wire) groupSocket() (groupSocket, error) {
+	s := &fakeGroups{w: w}
+	s.closer = func() { w.locked(func() { delete(w.members, s) }) }
+	w.locked(func() { w.members[s] = map[netip.Addr]bool{} })
+	return s, nil
+}
+
+func (s *fakeGroups) join(group netip.Addr) (err error) {
+	var gate chan struct{}
+	if s.w.locked(func() { gate = s.w.joinGate }); gate != nil {
+		<-gate
+	}
+	s.w.locked(func() {
+		if err = s.w.joinErr; err == nil {
+			s.w.members[s][group] = true
+		}
+	})
+	return err
+}
+
+func (s *fakeGroups) leave(group netip.Addr) error {
+	s.w.locked(func() { delete(s.w.members[s], group) })
+	return nil
+}
+
+// joined returns how many groups are joined in all, and on the fullest socket.
+func (w *wire) joined() (total, most int) {
+	w.settled(func() {
+		for _, groups := range w.members {
+			total, most = total+len(groups), max(most, len(groups))
+		}
+	})
+	return total, most
+}

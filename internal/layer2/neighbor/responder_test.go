@@ -1,0 +1,228 @@
+package neighbor
+
+import (
+	"errors"
+	"net/netip"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus/testutil"
+
+	"github.com/herald-lb/herald/internal/link"
+)
+
+func bothFamilies(t *testing.T, test func(t *testing.T, w *wire, service, client netip.Addr)) {
+	t.Helper()
+	t.Run("IPv4", func(t *testing.T) { onWire(t, func(t *testing.T, w *wire) { test(t, w, service4, client4) }) })
+	t.Run("IPv6", func(t *testing.T) { onWire(t, func(t *testing.T, w *wire) { test(t, w, service6, client6) }) })
+}
+
+func asks(client, service netip.Addr) message {
+	return message{kind: request, source: clientMAC, dest: askAt(service), mac: clientMAC, target: service, asker: client}
+}
+
+func (w *wire) wantSent(when string, want ...message) {
+	w.t.Helper()
+	if got := w.takeSent(); !slices.Equal(got, want) {
+		w.t.Errorf("%s, sent %+v\nwant %+v", when, got, want)
+	}
+}
+
+func TestAnswers(t *testing.T) {
+	bothFamilies(t, func(_ *testing.T, w *wire, service, client netip.Addr) {
+		answer := message{kind: reply, source: ourMAC, dest: clientMAC, mac: ourMAC, target: service, asker: client}
+		w.Answer(service)
+		w.say(asks(client, service))
+		w.wantSent("as the holder", answer)
+
+		w.say(asks(client, service.Next()))
+		w.wantSent("for another address")
+
+		w.say(message{kind: announcement, source: peerMAC, dest: everyone(service), mac: peerMAC, target: service})
+		w.wantSent("after another's announcement")
+
+		echo := asks(client, service)
+		echo.source = ourMAC
+		w.say(echo)
+		w.wantSent("after our own frame came back")
+
+		w.AnswerFor(service, peerMAC)
+		w.Announce(service)
+		w.say(asks(client, service))
+		answer.mac = peerMAC
+		w.wantSent("for an absent speaker", answer)
+
+		w.Watch(service)
+		w.say(asks(client, service))
+		w.wantSent("as a watcher")
+	})
+}
+
+func TestDroppedAddressFallsSilentAtOnce(t *testing.T) {
+	bothFamilies(t, func(t *testing.T, w *wire, service, _ netip.Addr) {
+		w.Answer(service)
+		w.Announce(service)
+		if sent := w.takeSent(); len(sent) == 0 || sent[0].kind != announcement || sent[0].mac != ourMAC {
+			t.Fatalf("first round = %+v, want an announcement with no delay", sent)
+		}
+		w.Watch(service)
+		time.Sleep(time.Hour)
+		w.wantSent("after the drop")
+	})
+}
+
+func TestQuietStopsTailAndRefresh(t *testing.T) {
+	bothFamilies(t, func(_ *testing.T, w *wire, service, _ netip.Addr) {
+		w.Answer(service)
+		w.Announce(service)
+		w.takeSent()
+		w.SetQuiet(true)
+		time.Sleep(time.Hour)
+		w.wantSent("while quiet")
+		w.SetQuiet(false)
+		w.wantSent("afterwards", message{kind: announcement, source: ourMAC, dest: everyone(service), mac: ourMAC, target: service})
+	})
+}
+
+func TestEvents(t *testing.T) {
+	bothFamilies(t, func(t *testing.T, w *wire, service, client netip.Addr) {
+		w.Watch(service)
+		w.say(asks(client, service.Next()))
+		w.say(message{kind: announcement, source: peerMAC, dest: everyone(service), mac: peerMAC, target: service})
+		w.say(message{kind: reply, source: clientMAC, dest: ourMAC, mac: peerMAC, target: service, asker: client})
+		want := []Event{
+			{Kind: Asked, Addr: client, MAC: clientMAC, Source: clientMAC},
+			{Kind: Announced, Addr: service, MAC: peerMAC, Source: peerMAC, Service: true},
+			{Kind: Replied, Addr: service, MAC: peerMAC, Source: clientMAC, Service: true},
+		}
+		w.settled(func() {
+			if !slices.Equal(w.events, want) {
+				t.Errorf("events = %+v\nwant %+v", w.events, want)
+			}
+		})
+	})
+}
+
+func TestProbes(t *testing.T) {
+	onWire(t, func(t *testing.T, w *wire) {
+		probe := func(dest link.MAC, target, from netip.Addr) message {
+			return message{kind: request, source: ourMAC, dest: dest, mac: ourMAC, target: target, asker: from}
+		}
+		if w.ProbeKernel(clientMAC, client6) {
+			t.Error("an IPv6 probe went out with no socket for its answer")
+		}
+		w.Watch(service6)
+		w.takeSent()
+		w.ProbeKernel(clientMAC, client6)
+		w.ProbeHost(clientMAC, client4)
+		w.wantSent("from a link with no address",
+			probe(clientMAC, client6, netip.MustParseAddr("fe80::ff:fe00:a")), probe(clientMAC, client4, netip.IPv4Unspecified()))
+
+		own4, own6 := netip.MustParsePrefix("192.0.2.1/24"), netip.MustParsePrefix("fe80::1/64")
+		w.SetLink(link.Link{MAC: ourMAC, Addrs: []netip.Prefix{own4, own6}})
+		w.ProbeKernel(clientMAC, client4)
+		w.ProbeHost(link.MAC{}, client4)
+		w.ProbeAddress(service6)
+		w.wantSent("from a link with addresses",
+			probe(clientMAC, client4, netip.IPv4Unspecified()), probe(broadcast, client4, own4.Addr()),
+			probe(link.MAC{0x33, 0x33, 0xff, 0, 1, 0}, service6, own6.Addr()))
+	})
+}
+
+func TestNDPSocketExistsOnlyWhileNeeded(t *testing.T) {
+	onWire(t, func(t *testing.T, w *wire) {
+		for i, step := range []struct {
+			do   func(netip.Addr)
+			addr netip.Addr
+			want bool
+		}{{w.Answer, service4, false}, {w.Watch, service6, true}, {w.Forget, service6, false}, {w.Answer, service6, true}} {
+			step.do(step.addr)
+			w.settled(func() {
+				if open := w.open[protocolNDP] != nil; open != step.want {
+					t.Errorf("after step %d, NDP socket open = %v", i, open)
+				}
+			})
+		}
+	})
+}
+
+func TestJoinsAreSpreadAndDelayNothing(t *testing.T) {
+	onWire(t, func(t *testing.T, w *wire) {
+		const n = 1000
+		gate := make(chan struct{})
+		w.locked(func() { w.joinGate = gate })
+		for addr, i := service6, 0; i < n; addr, i = addr.Next(), i+1 {
+			w.Answer(addr)
+			w.Announce(addr)
+		}
+		time.Sleep(500 * time.Millisecond)
+		if sent := w.takeSent(); len(sent) != n {
+			t.Errorf("while joins hang, %d of %d addresses were announced", len(sent), n)
+		}
+		close(gate)
+		if total, most := w.joined(); total != n || most > groupsPerSocket {
+			t.Errorf("joined %d groups, %d on one socket; want %d, at most %d", total, most, n, groupsPerSocket)
+		}
+
+		w.Answer(netip.MustParseAddr("2001:db8:1::100")) // in the group of service6
+		for addr, i := service6, 0; i < n; addr, i = addr.Next(), i+1 {
+			w.Forget(addr)
+		}
+		if total, _ := w.joined(); total != 1 {
+			t.Errorf("%d groups stay joined, want only the one that is still in use", total)
+		}
+	})
+}
+
+func TestFailedJoinOpensTheFilterAndIsTriedAgain(t *testing.T) {
+	onWire(t, func(t *testing.T, w *wire) {
+		w.locked(func() { w.joinErr = errors.New("no IPv6 here") })
+		w.Answer(service6)
+		time.Sleep(3 * joinRetry / 2)
+		w.settled(func() {
+			if w.unfilters != 1 {
+				t.Errorf("multicast filter opened %d times, want once", w.unfilters)
+			}
+			w.joinErr = nil
+		})
+		time.Sleep(joinRetry)
+		if total, _ := w.joined(); total != 1 || w.unfilters != 0 {
+			t.Errorf("after the retry: %d groups, %d open filters; want 1, 0", total, w.unfilters)
+		}
+	})
+}
+
+func TestMetrics(t *testing.T) {
+	onWire(t, func(t *testing.T, w *wire) {
+		w.Answer(service4)
+		w.Announce(service4)
+		w.deliver(protocolARP, unhex(linuxARPRequest)[:20])
+		w.say(asks(client4, service4))
+		w.say(asks(client4, service4))
+		w.takeSent()
+		const want = `
+			# HELP metallb_layer2_gratuitous_sent Times that an address was announced unasked.
+			# TYPE metallb_layer2_gratuitous_sent counter
+			metallb_layer2_gratuitous_sent{ip="192.0.2.100"} 1
+			# HELP metallb_layer2_requests_received ARP and NDP requests for an address that this node answers for.
+			# TYPE metallb_layer2_requests_received counter
+			metallb_layer2_requests_received{ip="192.0.2.100"} 2
+			# HELP metallb_layer2_responses_sent ARP and NDP answers sent for an address.
+			# TYPE metallb_layer2_responses_sent counter
+			metallb_layer2_responses_sent{ip="192.0.2.100"} 2
+			`
+		names := []string{"metallb_layer2_gratuitous_sent", "metallb_layer2_requests_received", "metallb_layer2_responses_sent"}
+		if err := testutil.GatherAndCompare(w.registry, strings.NewReader(want), names...); err != nil {
+			t.Error(err)
+		}
+		if n := testutil.ToFloat64(w.opts.Metrics.malformed.WithLabelValues("ARP")); n != 1 {
+			t.Errorf("malformed ARP frames = %v, want 1", n)
+		}
+		w.Watch(service4)
+		if n, err := testutil.GatherAndCount(w.registry, names...); n != 0 || err != nil {
+			t.Errorf("%d series outlive their address (%v)", n, err)
+		}
+	})
+}
