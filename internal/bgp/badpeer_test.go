@@ -53,7 +53,9 @@ func TestBadPeerCostsOnlyItsOwnSession(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			inBubble(t, func(t *testing.T, r *rig) {
-				r.SetPeers([]Peer{testPeer("bad"), testPeer("good")})
+				patient := testPeer("bad")
+				patient.ConnectTime = 20 * time.Second // so that no later error replaces the one under test
+				r.SetPeers([]Peer{patient, testPeer("good")})
 				timeless := routerOpen()
 				timeless.hold = 0
 				bystander, bad := r.establish("good", timeless), r.accept("bad")
