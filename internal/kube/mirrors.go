@@ -29,6 +29,16 @@ func NewNamespaces(c *Client) *Mirror[model.Namespace] {
 	return NewMirror(c, Query{Resource: Namespaces}, model.NewNamespace)
 }
 
+// ConfigMapData is the data of a ConfigMap.
+type ConfigMapData map[string]string
+
+// NewConfigMap mirrors one ConfigMap, which need not exist.
+func NewConfigMap(c *Client, namespace, name string) *Mirror[ConfigMapData] {
+	return NewMirror(c, Named(ConfigMaps, namespace, name), func(m *corev1.ConfigMap) *ConfigMapData {
+		return new(ConfigMapData(m.Data))
+	})
+}
+
 // Endpoints mirrors the EndpointSlices and finds them by their Service.
 type Endpoints struct {
 	*Mirror[model.Slice]

@@ -8,6 +8,10 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	heraldv1 "github.com/herald-lb/herald/internal/api/herald/v1"
+	"github.com/herald-lb/herald/internal/api/metallb/v1beta1"
+	"github.com/herald-lb/herald/internal/api/metallb/v1beta2"
 )
 
 // Resource is a kind of object that the API server serves.
@@ -15,12 +19,6 @@ type Resource struct {
 	schema.GroupVersion
 	Plural string
 }
-
-var (
-	metallbV1beta1 = schema.GroupVersion{Group: "metallb.io", Version: "v1beta1"}
-	metallbV1beta2 = schema.GroupVersion{Group: "metallb.io", Version: "v1beta2"}
-	heraldV1       = schema.GroupVersion{Group: "herald.lb", Version: "v1"}
-)
 
 // The resources that Herald uses.
 var (
@@ -36,16 +34,16 @@ var (
 	TokenReviews         = Resource{authenticationv1.SchemeGroupVersion, "tokenreviews"}
 	SubjectAccessReviews = Resource{authorizationv1.SchemeGroupVersion, "subjectaccessreviews"}
 
-	IPAddressPools      = Resource{metallbV1beta1, "ipaddresspools"}
-	L2Advertisements    = Resource{metallbV1beta1, "l2advertisements"}
-	BGPAdvertisements   = Resource{metallbV1beta1, "bgpadvertisements"}
-	BGPPeers            = Resource{metallbV1beta2, "bgppeers"}
-	BFDProfiles         = Resource{metallbV1beta1, "bfdprofiles"}
-	Communities         = Resource{metallbV1beta1, "communities"}
-	ServiceL2Statuses   = Resource{metallbV1beta1, "servicel2statuses"}
-	ServiceBGPStatuses  = Resource{metallbV1beta1, "servicebgpstatuses"}
-	ConfigurationStates = Resource{metallbV1beta1, "configurationstates"}
-	Speakers            = Resource{heraldV1, "speakers"}
+	IPAddressPools      = Resource{v1beta1.GroupVersion, "ipaddresspools"}
+	L2Advertisements    = Resource{v1beta1.GroupVersion, "l2advertisements"}
+	BGPAdvertisements   = Resource{v1beta1.GroupVersion, "bgpadvertisements"}
+	BGPPeers            = Resource{v1beta2.GroupVersion, "bgppeers"}
+	BFDProfiles         = Resource{v1beta1.GroupVersion, "bfdprofiles"}
+	Communities         = Resource{v1beta1.GroupVersion, "communities"}
+	ServiceL2Statuses   = Resource{v1beta1.GroupVersion, "servicel2statuses"}
+	ServiceBGPStatuses  = Resource{v1beta1.GroupVersion, "servicebgpstatuses"}
+	ConfigurationStates = Resource{v1beta1.GroupVersion, "configurationstates"}
+	Speakers            = Resource{heraldv1.GroupVersion, "speakers"}
 )
 
 // group is an API group that the client can talk to.
@@ -63,4 +61,7 @@ var groups = []group{
 	{coordinationv1.SchemeGroupVersion, coordinationv1.AddToScheme, runtime.ContentTypeProtobuf},
 	{authenticationv1.SchemeGroupVersion, authenticationv1.AddToScheme, runtime.ContentTypeProtobuf},
 	{authorizationv1.SchemeGroupVersion, authorizationv1.AddToScheme, runtime.ContentTypeProtobuf},
+	{v1beta1.GroupVersion, v1beta1.AddToScheme, runtime.ContentTypeJSON},
+	{v1beta2.GroupVersion, v1beta2.AddToScheme, runtime.ContentTypeJSON},
+	{heraldv1.GroupVersion, heraldv1.AddToScheme, runtime.ContentTypeJSON},
 }

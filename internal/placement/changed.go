@@ -1,0 +1,55 @@
+package placement
+
+import (
+	"reflect"
+	"slices"
+
+	"go4.org/netipx"
+
+	"github.com/herald-lb/herald/internal/config"
+)
+
+// Changed returns the addresses that after may place otherwise than before, for the
+// same Services and endpoints. An edit of one pool or Node thus costs nothing for
+// the Services that it does not concern.
+func Changed(before, after *Placer) *netipx.IPSet {
+	var changed netipx.IPSetBuilder
+	olds, news := before.config.Origins, after.config.Origins
+	for _, o := range slices.Concat(olds, news) {
+		changed.AddRange(o.Range)
+	}
+	var same netipx.IPSetBuilder
+	for len(olds) > 0 && len(news) > 0 {
+		o, n := olds[0], news[0]
+		from, to := o.Range.From(), o.Range.To()
+		if from.Less(n.Range.From()) {
+			from = n.Range.From()
+		}
+		if n.Range.To().Less(to) {
+			to, news = n.Range.To(), news[1:]
+		} else {
+			olds = olds[1:]
+		}
+		if overlap := netipx.IPRangeFrom(from, to); overlap.IsValid() && alike(before, after, o, n) {
+			same.AddRange(overlap)
+		}
+	}
+	// A builder fails only on an invalid range, and none was added.
+	unchanged, _ := same.IPSet()
+	changed.RemoveSet(unchanged)
+	set, _ := changed.IPSet()
+	return set
+}
+
+// alike reports whether two ranges are announced in the same way. It is enough to
+// compare the advertisements one by one: a combination follows from its parts.
+func alike(before, after *Placer, o, n config.Origin) bool {
+	addr := o.Range.From()
+	return o.Pool == n.Pool && o.Retired == n.Retired &&
+		slices.EqualFunc(o.L2, n.L2, func(a, b *config.L2Advertisement) bool {
+			return reflect.DeepEqual(a, b) && reflect.DeepEqual(before.layer2Group(a), after.layer2Group(b))
+		}) &&
+		slices.EqualFunc(o.BGP, n.BGP, func(a, b *config.BGPAdvertisement) bool {
+			return reflect.DeepEqual(before.bgpGroup(addr, a), after.bgpGroup(addr, b))
+		})
+}
