@@ -1,0 +1,344 @@
+package allocator
+
+import (
+	"net/netip"
+	"slices"
+
+	"github.com/herald-lb/herald/internal/config"
+	"github.com/herald-lb/herald/internal/model"
+)
+
+// Allocator keeps the books. Tell it of every Service before the first call to Next,
+// and of each later version in order. It is not safe for concurrent use.
+//
+// It believes only what it is told the API server shows. An address is in use from
+// the moment a Decision names it until a version of the Service arrives that does not
+// list it. Since a write applies only to the version that it was decided on, any later
+// version settles it, whether or not the writer ever got a reply.
+type Allocator struct {
+	classes model.Classes
+
+	config        *config.Config
+	pools         map[string]*pool
+	ranked        []*pool  // in the order of automatic assignment
+	setAside      []string // pools that have errors
+	namespaces    map[string]model.Pairs
+	nodeAddresses map[netip.Addr]int // how many nodes have each
+
+	services  map[string]map[string]*entry // by namespace and name
+	addresses map[netip.Addr]*address      // every address in use
+
+	// Indexes, so that no change needs a pass over all Services.
+	strays         map[netip.Addr]struct{}       // in use, but in no present pool
+	shareable      map[string]map[netip.Addr]int // by sharing key: the number of claims
+	pinned         map[netip.Addr]int            // how many Services ask for each
+	servicesByPool map[string]int
+	freed          map[netip.Addr]*freedAddress
+	lastOwned      map[ownership]netip.Addr
+
+	dirty   queue // Services to decide on again
+	waiting map[trigger]*queue
+	vacant  map[*stock]struct{} // stocks that may have both a free address and a waiter
+}
+
+// entry is the newest known version of a Service, and what is under way for it.
+type entry struct {
+	*model.Service
+	served     bool // false for another class, whose addresses are only kept clear of
+	precedence uint8
+	// recorded is set if the Assigned condition vouches for the addresses and sharing terms.
+	recorded bool
+	// writing is set from a Decision until the next version or Retry.
+	writing bool
+
+	pins     []netip.Addr
+	reserved []netip.Addr // named by a Decision on this version, but not in its status
+	decided  []netip.Addr // by the last Decision that named any, on whichever version
+	waits    []trigger
+}
+
+// address is an address in use.
+type address struct {
+	listing   []*entry // Services that have it in their status
+	reserving []*entry // Services that may be about to
+	stock     *stock   // nil if it is in no present pool
+}
+
+func (u *address) claimants() []*entry { return slices.Concat(u.listing, u.reserving) }
+
+// New makes an Allocator for Services of the given classes. It has no pools yet.
+func New(classes model.Classes) *Allocator {
+	return &Allocator{
+		classes:        classes,
+		config:         &config.Config{},
+		namespaces:     map[string]model.Pairs{},
+		nodeAddresses:  map[netip.Addr]int{},
+		services:       map[string]map[string]*entry{},
+		addresses:      map[netip.Addr]*address{},
+		strays:         map[netip.Addr]struct{}{},
+		shareable:      map[string]map[netip.Addr]int{},
+		pinned:         map[netip.Addr]int{},
+		servicesByPool: map[string]int{},
+		freed:          map[netip.Addr]*freedAddress{},
+		lastOwned:      map[ownership]netip.Addr{},
+		waiting:        map[trigger]*queue{},
+		vacant:         map[*stock]struct{}{},
+	}
+}
+
+// Next returns the next status to write, and reserves its addresses. It returns no other
+// for that Service until it is told of a newer version, or until Retry.
+func (a *Allocator) Next() (Decision, bool) {
+	for e := a.next(); e != nil; e = a.next() {
+		a.dequeue(e)
+		d, needed := a.decide(e)
+		if !needed {
+			continue
+		}
+		// A Service whose last write is still out takes its turn all the same,
+		// so that nobody overtakes it.
+		for _, addr := range without(d.Gained, e.reserved) {
+			a.reserve(e, addr)
+		}
+		if len(d.Addresses) > 0 {
+			e.decided = d.Addresses
+		}
+		if !e.writing {
+			e.writing = true
+			return d, true
+		}
+	}
+	return Decision{}, false
+}
+
+// Retry has a Service decided on again after a write failed. The addresses stay
+// reserved, since the write may yet have happened. It does nothing if s is no longer
+// the newest version.
+func (a *Allocator) Retry(s *model.Service) {
+	if e := a.services[s.Namespace][s.Name]; e != nil && e.Service == s {
+		e.writing = false
+		a.touch(e)
+	}
+}
+
+// SetService notes a new version of a Service. It is nil if the Service was deleted
+// or is no longer of type LoadBalancer.
+func (a *Allocator) SetService(key model.Key, s *model.Service) {
+	before := a.services[key.Namespace][key.Name]
+	if before != nil && s != nil && before.UID != s.UID {
+		a.SetService(key, nil)
+		before = nil
+	}
+	var after *entry
+	if s != nil {
+		after = a.newEntry(s)
+	}
+	if before != nil {
+		a.unlink(before)
+	}
+	if after != nil {
+		a.link(after)
+	}
+	if before != nil {
+		a.supersede(before, after)
+	}
+	if after != nil {
+		for _, addr := range after.Addresses {
+			a.checkHolders(addr, after)
+		}
+	}
+}
+
+func (a *Allocator) newEntry(s *model.Service) *entry {
+	e := &entry{Service: s, served: a.classes.Serves(s), precedence: 2}
+	if !e.served {
+		return e
+	}
+	r := readRecord(s)
+	e.recorded = r.terms == termsDigest(s) && len(without(s.Addresses, r.addresses())) == 0
+	request := ParseRequest(s)
+	e.pins = slices.Concat(request.IPv4.Addresses, request.IPv6.Addresses)
+	if len(e.pins) > 0 {
+		e.precedence = 0
+		if slices.ContainsFunc(s.Families, func(f model.Family) bool { return request.Family(f).Addresses == nil }) {
+			e.precedence = 1
+		}
+	}
+	return e
+}
+
+// touch queues a Service to be decided on again.
+func (a *Allocator) touch(e *entry) {
+	if e.served {
+		a.dirty.add(e)
+	}
+}
+
+func (a *Allocator) link(e *entry) {
+	if a.services[e.Namespace] == nil {
+		a.services[e.Namespace] = map[string]*entry{}
+	}
+	a.services[e.Namespace][e.Name] = e
+	for _, addr := range e.Addresses {
+		use := a.use(addr)
+		use.listing = append(use.listing, e)
+		a.countShareable(e, addr, +1)
+	}
+	a.count(e, +1)
+	a.touch(e)
+}
+
+// unlink drops a version's claims, but frees no address: the next version may keep it.
+func (a *Allocator) unlink(e *entry) {
+	a.dequeue(e)
+	if delete(a.services[e.Namespace], e.Name); len(a.services[e.Namespace]) == 0 {
+		delete(a.services, e.Namespace)
+	}
+	is := func(other *entry) bool { return other == e }
+	for _, addr := range slices.Concat(e.Addresses, e.reserved) {
+		use := a.addresses[addr]
+		use.listing, use.reserving = slices.DeleteFunc(use.listing, is), slices.DeleteFunc(use.reserving, is)
+		a.countShareable(e, addr, -1)
+	}
+	a.count(e, -1)
+}
+
+func (a *Allocator) count(e *entry, delta int) {
+	for _, addr := range e.pins {
+		add(a.pinned, addr, delta)
+	}
+	var pools []string
+	for _, g := range readRecord(e.Service).grants {
+		if !slices.Contains(pools, g.pool) {
+			pools = append(pools, g.pool)
+			add(a.servicesByPool, g.pool, delta)
+		}
+	}
+}
+
+func (a *Allocator) countShareable(e *entry, addr netip.Addr, delta int) {
+	key := SharingKey(e.Service)
+	if key == "" {
+		return
+	}
+	if a.shareable[key] == nil {
+		a.shareable[key] = map[netip.Addr]int{}
+	}
+	if add(a.shareable[key], addr, delta); len(a.shareable[key]) == 0 {
+		delete(a.shareable, key)
+	}
+}
+
+func add[K comparable](counts map[K]int, key K, delta int) {
+	if counts[key] += delta; counts[key] == 0 {
+		delete(counts, key)
+	}
+}
+
+// use returns the record of an address, and takes the address into use if it was not.
+func (a *Allocator) use(addr netip.Addr) *address {
+	use := a.addresses[addr]
+	if use == nil {
+		use = &address{}
+		a.addresses[addr] = use
+		a.forgetFreed(addr)
+		a.settle(addr, use)
+	}
+	return use
+}
+
+func (a *Allocator) reserve(e *entry, addr netip.Addr) {
+	use := a.use(addr)
+	use.reserving = append(use.reserving, e)
+	e.reserved = append(e.reserved, addr)
+	a.countShareable(e, addr, +1)
+	if len(use.listing)+len(use.reserving) == 1 {
+		a.wakeSharers(use)
+	}
+}
+
+// supersede acts on what differs between two versions. after is nil for a deletion.
+func (a *Allocator) supersede(before, after *entry) {
+	var kept []netip.Addr
+	var deleted model.Key
+	if after == nil {
+		deleted = before.Key
+	} else {
+		kept, after.decided = after.Addresses, before.decided
+	}
+	edited := after == nil || before.recorded != after.recorded || termsDigest(before.Service) != termsDigest(after.Service)
+	for _, addr := range slices.Concat(before.Addresses, before.reserved) {
+		use, listed, stays := a.addresses[addr], slices.Contains(before.Addresses, addr), slices.Contains(kept, addr)
+		if !listed || !stays || edited {
+			a.wake(trigger{addr: addr})
+		}
+		if !stays || edited && listed {
+			a.wakeSharers(use)
+		}
+		switch {
+		case stays:
+		case len(use.listing)+len(use.reserving) > 0:
+			a.checkHolders(addr, before)
+		default:
+			a.release(addr, use, listed, deleted)
+		}
+	}
+}
+
+// wakeSharers wakes the Services that could join those on an address.
+func (a *Allocator) wakeSharers(use *address) {
+	for _, claims := range [][]*entry{use.listing, use.reserving} {
+		if len(claims) > 0 {
+			if key := SharingKey(claims[0].Service); key != "" {
+				a.wake(trigger{key: key})
+			}
+		}
+	}
+}
+
+func (a *Allocator) release(addr netip.Addr, use *address, wasListed bool, owner model.Key) {
+	delete(a.addresses, addr)
+	s := use.stock
+	if s == nil {
+		delete(a.strays, addr)
+		return
+	}
+	delete(s.used, addr)
+	if s.pool.avoids(addr) {
+		s.avoidedInUse--
+	}
+	if wasListed {
+		a.noteFreed(s, addr, owner)
+	} else {
+		s.rewind(addr)
+	}
+	a.offer(s)
+}
+
+// checkHolders queues all Services on an address if, after a change to one, they may not all have it.
+func (a *Allocator) checkHolders(addr netip.Addr, changed *entry) {
+	use := a.addresses[addr]
+	if len(use.listing) < 2 {
+		return
+	}
+	// Some load balancers put the same node addresses on every Service. Those are not ours to settle.
+	if _, ours := a.config.Locate(addr); !ours && !readRecord(changed.Service).holds(addr) {
+		return
+	}
+	if !mayAllShare(servicesOf(use.listing)) {
+		for _, e := range use.listing {
+			a.touch(e)
+		}
+	}
+}
+
+// servicesOf leaves out Services of other classes.
+func servicesOf(entries []*entry) []*model.Service {
+	out := make([]*model.Service, 0, len(entries))
+	for _, e := range entries {
+		if e.served {
+			out = append(out, e.Service)
+		}
+	}
+	return out
+}

@@ -1,0 +1,229 @@
+package allocator
+
+import (
+	"cmp"
+	"math"
+	"net/netip"
+	"reflect"
+	"slices"
+
+	"go4.org/netipx"
+
+	"github.com/herald-lb/herald/internal/config"
+	"github.com/herald-lb/herald/internal/model"
+)
+
+// pool is a configured pool and the state of its addresses.
+type pool struct {
+	*config.Pool
+	unrecorded bool
+	v4, v6     stock
+}
+
+func newPool(c *config.Pool, unrecorded bool) *pool {
+	p := &pool{Pool: c, unrecorded: unrecorded}
+	for _, r := range c.Ranges {
+		s := p.stock(model.FamilyOf(r.From()))
+		s.ranges = append(s.ranges, r)
+	}
+	for _, s := range p.stocks() {
+		s.pool, s.used = p, map[netip.Addr]struct{}{}
+		s.restart()
+	}
+	return p
+}
+
+func (p *pool) stocks() []*stock { return []*stock{&p.v4, &p.v6} }
+
+func (p *pool) stock(f model.Family) *stock {
+	if f == model.IPv4 {
+		return &p.v4
+	}
+	return &p.v6
+}
+
+// rank orders pools for automatic assignment; equal ones go by name.
+func (p *pool) rank() int {
+	switch {
+	case !p.HasAllocation:
+		return math.MaxInt
+	case p.Priority == 0:
+		return math.MaxInt - 1
+	default:
+		return p.Priority
+	}
+}
+
+// SetConfig replaces the pools. Nothing is handed out from those named as unrecorded.
+// It costs work only for waiting Services and for those in pools that changed.
+func (a *Allocator) SetConfig(c *config.Config, unrecorded ...string) {
+	old := a.pools
+	a.config, a.pools, a.ranked = c, make(map[string]*pool, len(c.Pools)), nil
+	changed := false
+	for _, next := range c.Pools {
+		p, withheld := old[next.Name], slices.Contains(unrecorded, next.Name)
+		if p != nil && p.unrecorded == withheld && reflect.DeepEqual(p.Pool, next) {
+			delete(old, next.Name)
+		} else {
+			p, changed = newPool(next, withheld), true
+		}
+		a.pools[p.Name] = p
+		a.ranked = append(a.ranked, p)
+	}
+	slices.SortStableFunc(a.ranked, func(x, y *pool) int { return cmp.Compare(x.rank(), y.rank()) })
+
+	strays := a.strays
+	a.strays = map[netip.Addr]struct{}{}
+	a.rehome(strays)
+	for _, p := range old {
+		for _, s := range p.stocks() {
+			a.rehome(s.used)
+			a.moveFreed(s)
+			delete(a.vacant, s)
+		}
+	}
+	if setAside := poolsSetAside(c); changed || len(old) > 0 || !slices.Equal(setAside, a.setAside) {
+		a.setAside = setAside
+		a.wake(trigger{})
+	}
+}
+
+func poolsSetAside(c *config.Config) []string {
+	var names []string
+	for _, f := range c.Faults {
+		if f.Kind == config.KindPool && f.Severity == config.Error {
+			names = append(names, f.Name)
+		}
+	}
+	return slices.Compact(names)
+}
+
+func (a *Allocator) rehome(addrs map[netip.Addr]struct{}) {
+	for addr := range addrs {
+		a.settle(addr, a.addresses[addr])
+		for _, e := range a.addresses[addr].claimants() {
+			a.touch(e)
+		}
+	}
+}
+
+// moveFreed hands the freed addresses of a replaced stock to the stocks that have them now.
+func (a *Allocator) moveFreed(from *stock) {
+	for from.freed.Len() > 0 {
+		f := freedAt(from.freed.Front())
+		a.forgetFreed(f.addr)
+		if to := a.stockOf(f.addr); to != nil {
+			a.noteFreed(to, f.addr, f.owner)
+		}
+	}
+}
+
+// stockOf returns nil for an address that is in no present pool.
+func (a *Allocator) stockOf(addr netip.Addr) *stock {
+	origin, ok := a.config.Locate(addr)
+	if !ok || origin.Retired {
+		return nil
+	}
+	return a.pools[origin.Pool].stock(model.FamilyOf(addr))
+}
+
+// settle counts an address in use against its stock.
+func (a *Allocator) settle(addr netip.Addr, use *address) {
+	if use.stock = a.stockOf(addr); use.stock == nil {
+		a.strays[addr] = struct{}{}
+		return
+	}
+	use.stock.used[addr] = struct{}{}
+	if use.stock.pool.avoids(addr) {
+		use.stock.avoidedInUse++
+	}
+}
+
+// InUse reports whether a Service has, or may be about to have, an address in one of
+// the ranges of the configuration's Origins.
+func (a *Allocator) InUse(r netipx.IPRange) bool {
+	addrs := a.strays
+	if s := a.stockOf(r.From()); s != nil {
+		addrs = s.used
+	}
+	for addr := range addrs {
+		if r.Contains(addr) {
+			return true
+		}
+	}
+	return false
+}
+
+// Usage is how full a pool is.
+type Usage struct {
+	Pool       string
+	IPv4, IPv6 FamilyUsage
+	// Services counts the Services that have an address of the pool.
+	Services int
+}
+
+// FamilyUsage counts addresses. A shared one counts once. Available leaves out those
+// that are skipped: nodes' own, and those ruled out by avoidBuggyIPs.
+type FamilyUsage struct{ Assigned, Available int64 }
+
+// Total is the number of usable addresses, up to math.MaxInt64.
+func (u FamilyUsage) Total() int64 { return u.Assigned + u.Available }
+
+// Usage returns the usage of each pool, sorted by name.
+func (a *Allocator) Usage() []Usage {
+	skipped := map[*stock]int64{}
+	for addr := range a.nodeAddresses {
+		if s := a.stockOf(addr); s != nil && a.addresses[addr] == nil && !s.pool.avoids(addr) {
+			skipped[s]++
+		}
+	}
+	of := func(s *stock) FamilyUsage {
+		assigned := int64(len(s.used))
+		return FamilyUsage{assigned, s.size() - (assigned - s.avoidedInUse) - skipped[s]}
+	}
+	out := make([]Usage, len(a.config.Pools))
+	for i, c := range a.config.Pools {
+		p := a.pools[c.Name]
+		out[i] = Usage{p.Name, of(&p.v4), of(&p.v6), a.servicesByPool[p.Name]}
+	}
+	return out
+}
+
+// SetNode notes a change to a node; before or after is nil for a new or deleted one.
+func (a *Allocator) SetNode(before, after *model.Node) {
+	if after != nil {
+		for _, addr := range after.Addresses {
+			a.nodeAddresses[addr]++
+		}
+	}
+	if before == nil {
+		return
+	}
+	for _, addr := range before.Addresses {
+		if a.nodeAddresses[addr]--; a.nodeAddresses[addr] > 0 {
+			continue
+		}
+		delete(a.nodeAddresses, addr)
+		if s := a.stockOf(addr); s != nil {
+			s.rewind(addr)
+			a.offer(s)
+			if use := a.addresses[addr]; use != nil {
+				a.wakeSharers(use)
+			}
+		}
+	}
+}
+
+// SetNamespace notes a namespace's labels, which are nil once it is deleted.
+func (a *Allocator) SetNamespace(name string, labels model.Pairs) {
+	old := a.namespaces[name]
+	if a.namespaces[name] = labels; labels == nil {
+		delete(a.namespaces, name)
+	}
+	differs := func(p *pool) bool { return p.AdmitsNamespace(name, old) != p.AdmitsNamespace(name, labels) }
+	if slices.ContainsFunc(a.ranked, differs) {
+		for _, e := range a.services[name] {
+			a.touch(e)
+		}
+	}
+}

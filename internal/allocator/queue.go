@@ -1,0 +1,125 @@
+package allocator
+
+import (
+	"container/heap"
+	"net/netip"
+)
+
+// queue holds Services in the order in which they are served: those that pin every
+// family, those that pin one, then the rest, and the oldest first within each. The
+// order does not depend on arrival, so a new leader serves waiters as the last would have.
+type queue struct {
+	entries []*entry
+	index   map[*entry]int
+}
+
+func servedBefore(a, b *entry) bool {
+	if a.precedence != b.precedence {
+		return a.precedence < b.precedence
+	}
+	return compareAge(a.Service, b.Service) < 0
+}
+
+func (q *queue) add(e *entry) {
+	if _, ok := q.index[e]; ok {
+		return
+	}
+	if q.index == nil {
+		q.index = map[*entry]int{}
+	}
+	heap.Push(q, e)
+}
+
+func (q *queue) remove(e *entry) {
+	if i, ok := q.index[e]; ok {
+		heap.Remove(q, i)
+		if len(q.entries) == 0 && cap(q.entries) > 64 {
+			*q = queue{} // gives back the memory of a burst
+		}
+	}
+}
+
+// first returns nil if the queue is nil or empty.
+func (q *queue) first() *entry {
+	if q == nil || len(q.entries) == 0 {
+		return nil
+	}
+	return q.entries[0]
+}
+
+func (q *queue) Len() int           { return len(q.entries) }
+func (q *queue) Less(i, j int) bool { return servedBefore(q.entries[i], q.entries[j]) }
+
+func (q *queue) Swap(i, j int) {
+	q.entries[i], q.entries[j] = q.entries[j], q.entries[i]
+	q.index[q.entries[i]], q.index[q.entries[j]] = i, j
+}
+
+func (q *queue) Push(item any) {
+	e, _ := item.(*entry)
+	q.index[e] = len(q.entries)
+	q.entries = append(q.entries, e)
+}
+
+func (q *queue) Pop() any {
+	last := len(q.entries) - 1
+	e := q.entries[last]
+	q.entries[last] = nil
+	q.entries = q.entries[:last]
+	delete(q.index, e)
+	return e
+}
+
+// trigger names a change that could give a waiting Service what it lacks. At most
+// one of its fields is set; the zero trigger is any change to the pools.
+type trigger struct {
+	addr netip.Addr // the claims on this address changed
+	key  string     // there may be room on an address that is shared under this key
+	// vacancy wakes waiters one at a time, and only while the stock has a free address.
+	vacancy *stock
+	// release wakes all at once. It is for the few who would turn some addresses down.
+	release *stock
+}
+
+func (a *Allocator) wait(e *entry, t trigger) {
+	if a.waiting[t] == nil {
+		a.waiting[t] = &queue{}
+	}
+	a.waiting[t].add(e)
+	e.waits = append(e.waits, t)
+}
+
+func (a *Allocator) wake(t trigger) {
+	if q := a.waiting[t]; q != nil {
+		for _, e := range q.entries {
+			a.dirty.add(e)
+		}
+	}
+}
+
+// dequeue takes a Service out of every queue.
+func (a *Allocator) dequeue(e *entry) {
+	a.dirty.remove(e)
+	for _, t := range e.waits {
+		if q := a.waiting[t]; q != nil {
+			if q.remove(e); q.Len() == 0 {
+				delete(a.waiting, t)
+			}
+		}
+	}
+	e.waits = nil
+}
+
+// next returns the Service to decide on now, or nil.
+func (a *Allocator) next() *entry {
+	best := a.dirty.first()
+	for s := range a.vacant {
+		waiter := a.waiting[trigger{vacancy: s}].first()
+		if waiter == nil || !a.hasFree(s) {
+			delete(a.vacant, s)
+		} else if best == nil || servedBefore(waiter, best) {
+			best = waiter
+		}
+	}
+	return best
+}

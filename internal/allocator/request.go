@@ -1,0 +1,221 @@
+package allocator
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/herald-lb/herald/internal/api"
+	"github.com/herald-lb/herald/internal/config"
+	"github.com/herald-lb/herald/internal/model"
+)
+
+// Limits on what one Service may ask for.
+const (
+	MaxAddresses = 16 // of each family
+	MaxPools     = 64 // in one list
+
+	maxValueBytes = 16 << 10 // of one annotation
+	maxNotes      = 5
+	maxEcho       = 64 // bytes of a user's text that a message repeats
+)
+
+const fieldLoadBalancerIP = "spec.loadBalancerIP"
+
+// Request is what a Service asks for, in whichever forms it was written.
+type Request struct {
+	IPv4, IPv6 FamilyRequest
+	// Renumber lists addresses that the Service wants to be rid of.
+	Renumber []netip.Addr
+	// Problem is set if the request cannot be understood. The fields above are then empty.
+	Problem *Problem
+	// Notes are sentences about input that is ignored.
+	Notes []string
+	// Legacy lists the annotations that are written with MetalLB's old prefix.
+	Legacy []string
+}
+
+// FamilyRequest is the part of a Request that concerns one family. If it is
+// empty, any pool that assigns automatically will do.
+type FamilyRequest struct {
+	Addresses     []netip.Addr // all of these
+	AddressesFrom string       // the annotation or field that lists them
+	Pools         []string     // from the first of these that can serve
+	PoolsFrom     string
+}
+
+// Family returns the part of the request for one family.
+func (r *Request) Family(f model.Family) *FamilyRequest {
+	if f == model.IPv4 {
+		return &r.IPv4
+	}
+	return &r.IPv6
+}
+
+// ParseRequest reads a Service's annotations and spec.loadBalancerIP.
+func ParseRequest(s *model.Service) Request {
+	p := requestParser{service: s}
+	p.checkNames()
+	p.pin(AnnotationIPv4, s.Annotations.Get(AnnotationIPv4))
+	p.pin(AnnotationIPv6, s.Annotations.Get(AnnotationIPv6))
+	p.pin(lookup(s, AnnotationAddresses))
+	p.pin(fieldLoadBalancerIP, s.LoadBalancerIP)
+	p.pools(AnnotationIPv4Pool, s.Annotations.Get(AnnotationIPv4Pool), model.IPv4)
+	p.pools(AnnotationIPv6Pool, s.Annotations.Get(AnnotationIPv6Pool), model.IPv6)
+	name, value := lookup(s, AnnotationPool)
+	p.pools(name, value, s.Families...)
+	p.renumber()
+	if s.HasExternalIPs && len(p.IPv4.Addresses)+len(p.IPv6.Addresses) == 0 {
+		p.notef("spec.externalIPs is not announced; to ask for an address, use %s or %s.", AnnotationIPv4, AnnotationIPv6)
+	}
+	if p.Problem != nil {
+		return Request{Problem: p.Problem, Notes: p.Notes, Legacy: p.Legacy}
+	}
+	return p.Request
+}
+
+type requestParser struct {
+	Request
+	service *model.Service
+}
+
+func (p *requestParser) failf(reason Reason, format string, args ...any) {
+	if p.Problem == nil {
+		p.Problem = problemf(reason, format, args...)
+	}
+}
+
+func (p *requestParser) notef(format string, args ...any) {
+	if len(p.Notes) < maxNotes {
+		p.Notes = append(p.Notes, fmt.Sprintf(format, args...))
+	}
+}
+
+// list splits a value and drops repeats.
+func (p *requestParser) list(from, value string, limit int) []string {
+	if len(value) > maxValueBytes {
+		p.failf(InvalidRequest, "%s is longer than %d bytes; shorten it.", from, maxValueBytes)
+		return nil
+	}
+	var items []string
+	for _, item := range config.SplitList(value) {
+		if !slices.Contains(items, item) {
+			items = append(items, item)
+		}
+		if len(items) > limit {
+			p.failf(InvalidRequest, "%s has more than %d entries; shorten it.", from, limit)
+			return nil
+		}
+	}
+	return items
+}
+
+func (p *requestParser) addresses(from, value string) []netip.Addr {
+	var out []netip.Addr
+	for _, item := range p.list(from, value, 2*MaxAddresses) {
+		addr, err := config.ParseAddr(item)
+		if err != nil {
+			p.failf(InvalidRequest, "%s: %v.", from, err)
+			return nil
+		}
+		if !slices.Contains(out, addr) {
+			out = append(out, addr)
+		}
+	}
+	return out
+}
+
+func (p *requestParser) pin(from, value string) {
+	all := p.addresses(from, value)
+	if len(all) == 0 {
+		return
+	}
+	for _, f := range []model.Family{model.IPv4, model.IPv6} {
+		own, other := AnnotationIPv4, AnnotationIPv6
+		if f == model.IPv6 {
+			own, other = other, own
+		}
+		pins, want := ofFamily(all, f), p.Family(f)
+		switch {
+		case len(pins) == 0:
+		case from == other:
+			p.failf(InvalidRequest, "%s lists %s, which is an %s address; write it under %s.", from, pins[0], f, own)
+		case len(pins) > MaxAddresses:
+			p.failf(InvalidRequest, "%s lists %d %s addresses; at most %d are allowed.", from, len(pins), f, MaxAddresses)
+		case !slices.Contains(p.service.Families, f):
+			p.notef("%s in %s is ignored, because the Service has no %s cluster IP; see spec.ipFamilyPolicy.", pins[0], from, f)
+		case want.Addresses == nil:
+			want.Addresses, want.AddressesFrom = pins, from
+		case len(pins) != len(want.Addresses) || len(without(pins, want.Addresses)) > 0:
+			p.failf(ConflictingRequest, "%s asks for %s, but %s asks for %s; remove one, or make them agree.",
+				want.AddressesFrom, JoinAddresses(want.Addresses), from, JoinAddresses(pins))
+		}
+	}
+}
+
+func (p *requestParser) pools(from, value string, families ...model.Family) {
+	names := p.list(from, value, MaxPools)
+	if len(names) == 0 {
+		return
+	}
+	for _, f := range families {
+		switch want := p.Family(f); {
+		case !slices.Contains(p.service.Families, f):
+			p.notef("%s is ignored, because the Service has no %s cluster IP; see spec.ipFamilyPolicy.", from, f)
+		case want.Pools == nil:
+			want.Pools, want.PoolsFrom = names, from
+		case !slices.Equal(names, want.Pools):
+			p.failf(ConflictingRequest, "%s asks for %s, but %s asks for %s; remove one, or make them agree.",
+				want.PoolsFrom, poolList(want.Pools), from, poolList(names))
+		}
+	}
+}
+
+func (p *requestParser) renumber() {
+	value := p.service.Annotations.Get(AnnotationRenumber)
+	if value == "" {
+		return
+	}
+	if _, err := config.ParseBool(value); err == nil {
+		p.failf(InvalidRequest, "%s is not a switch; write the address to give up as its value.", AnnotationRenumber)
+	}
+	p.Renumber = p.addresses(AnnotationRenumber, value)
+	for _, addr := range p.Renumber {
+		if want := p.Family(model.FamilyOf(addr)); slices.Contains(want.Addresses, addr) {
+			p.failf(ConflictingRequest, "%s asks for %s, but %s gives it up; remove it from one of the two.",
+				want.AddressesFrom, addr, AnnotationRenumber)
+		}
+	}
+}
+
+// checkNames notes annotations under our prefixes that have no effect.
+func (p *requestParser) checkNames() {
+	for key, value := range p.service.Annotations.All() {
+		name := key
+		if rest, ok := strings.CutPrefix(key, api.MetalLBLegacyPrefix); ok {
+			name = api.MetalLBPrefix + rest
+		}
+		i := slices.IndexFunc(Annotations, func(a Annotation) bool { return a.Name == name })
+		switch {
+		case len(p.Notes) == maxNotes:
+			return
+		case i < 0:
+			p.notef("The annotation %s means nothing on a Service and is ignored%s", quote(key), sentenceEnd(config.DidYouMean(key, inputNames)))
+		case name != key && !Annotations[i].Output:
+			p.Legacy = append(p.Legacy, key)
+			if present, ok := p.service.Annotations.Lookup(name); ok && present != value {
+				p.notef("%s is ignored, because %s is there too and says otherwise; remove one.", key, name)
+			}
+		}
+	}
+}
+
+var inputNames = func() (names []string) {
+	for _, a := range Annotations {
+		if !a.Output {
+			names = append(names, a.Name)
+		}
+	}
+	return names
+}()

@@ -1,0 +1,194 @@
+package allocator
+
+import (
+	"container/list"
+	"encoding/binary"
+	"iter"
+	"math"
+	"net/netip"
+
+	"go4.org/netipx"
+
+	"github.com/herald-lb/herald/internal/config"
+	"github.com/herald-lb/herald/internal/model"
+)
+
+// maxFreed bounds how many freed addresses of one stock are remembered as such.
+const maxFreed = 10000
+
+// stock is the addresses of one family in one pool. Its memory grows with the
+// addresses in use, not with the size of its ranges.
+type stock struct {
+	pool   *pool
+	ranges []netipx.IPRange
+	used   map[netip.Addr]struct{}
+	// avoidedInUse counts used addresses that avoidBuggyIPs would not hand out today.
+	avoidedInUse int64
+
+	// The cursor: no address before ranges[at], next is fresh, unless missed is set.
+	at     int
+	next   netip.Addr
+	missed bool
+
+	freed list.List // of *freedAddress, the longest unused first
+}
+
+// freedAddress was in use and is not now. It is handed out again only when no fresh
+// one is left, since DNS records and firewall rules may still name it.
+type freedAddress struct {
+	addr    netip.Addr
+	owner   model.Key // the Service that was deleted with it, if any
+	stock   *stock
+	element *list.Element
+}
+
+// ownership finds the address that a deleted Service had in a family.
+type ownership struct {
+	owner  model.Key
+	family model.Family
+}
+
+func (s *stock) restart() {
+	s.at, s.missed = 0, false
+	if len(s.ranges) > 0 {
+		s.next = s.ranges[0].From()
+	}
+}
+
+// rewind moves the cursor back to an address that has become fresh again.
+func (s *stock) rewind(addr netip.Addr) {
+	for i, r := range s.ranges[:min(s.at+1, len(s.ranges))] {
+		if r.Contains(addr) && (i < s.at || addr.Less(s.next)) {
+			s.at, s.next = i, addr
+			return
+		}
+	}
+}
+
+// after returns the position that follows one. at is len(s.ranges) past the end.
+func (s *stock) after(at int, addr netip.Addr) (int, netip.Addr) {
+	if addr != s.ranges[at].To() {
+		return at, addr.Next()
+	}
+	if at++; at < len(s.ranges) {
+		return at, s.ranges[at].From()
+	}
+	return at, netip.Addr{}
+}
+
+// free yields the addresses that could be handed out automatically: the fresh ones
+// in the pool's order, then the freed ones.
+func (a *Allocator) free(s *stock) iter.Seq[netip.Addr] {
+	fresh := func(addr netip.Addr) bool {
+		return a.addresses[addr] == nil && a.freed[addr] == nil && a.automatic(s, addr)
+	}
+	return func(yield func(netip.Addr) bool) {
+		for {
+			for s.at < len(s.ranges) && !fresh(s.next) {
+				s.at, s.next = s.after(s.at, s.next)
+			}
+			for at, addr := s.at, s.next; at < len(s.ranges); at, addr = s.after(at, addr) {
+				if fresh(addr) && !yield(addr) {
+					return
+				}
+			}
+			if !s.missed {
+				break
+			}
+			s.restart()
+		}
+		for el := s.freed.Front(); el != nil; el = el.Next() {
+			if addr := freedAt(el).addr; a.automatic(s, addr) && !yield(addr) {
+				return
+			}
+		}
+	}
+}
+
+func (a *Allocator) hasFree(s *stock) bool {
+	for range a.free(s) {
+		return true
+	}
+	return false
+}
+
+// automatic reports whether an address may go to a Service that did not pin it.
+func (a *Allocator) automatic(s *stock, addr netip.Addr) bool {
+	return a.nodeAddresses[addr] == 0 && !s.pool.avoids(addr)
+}
+
+// offer tells those who wait for a stock that it may have a free address.
+func (a *Allocator) offer(s *stock) {
+	a.vacant[s] = struct{}{}
+	a.wake(trigger{release: s})
+}
+
+// noteFreed puts an address at the end of its stock's line.
+func (a *Allocator) noteFreed(s *stock, addr netip.Addr, owner model.Key) {
+	f := &freedAddress{addr: addr, owner: owner, stock: s}
+	f.element = s.freed.PushBack(f)
+	a.freed[addr] = f
+	if owner != (model.Key{}) {
+		a.lastOwned[ownership{owner, model.FamilyOf(addr)}] = addr
+	}
+	if s.freed.Len() > maxFreed {
+		a.forgetFreed(freedAt(s.freed.Front()).addr)
+		s.missed = true
+	}
+}
+
+func (a *Allocator) forgetFreed(addr netip.Addr) {
+	f := a.freed[addr]
+	if f == nil {
+		return
+	}
+	f.stock.freed.Remove(f.element)
+	delete(a.freed, addr)
+	if o := (ownership{f.owner, model.FamilyOf(addr)}); a.lastOwned[o] == addr {
+		delete(a.lastOwned, o)
+	}
+}
+
+func freedAt(el *list.Element) *freedAddress {
+	f, _ := el.Value.(*freedAddress)
+	return f
+}
+
+// size counts the addresses that the stock could hand out, up to math.MaxInt64.
+func (s *stock) size() int64 {
+	const huge = 1 << 62 // from here on MetalLB, too, reports the largest number
+	var total uint64
+	for _, r := range s.ranges {
+		from, to := r.From().As16(), r.To().As16()
+		low := binary.BigEndian.Uint64(to[8:]) - binary.BigEndian.Uint64(from[8:])
+		high := binary.BigEndian.Uint64(to[:8]) - binary.BigEndian.Uint64(from[:8])
+		if binary.BigEndian.Uint64(to[8:]) < binary.BigEndian.Uint64(from[8:]) {
+			high--
+		}
+		if high > 0 || low >= huge {
+			return math.MaxInt64
+		}
+		if total += low + 1; total >= huge {
+			return math.MaxInt64
+		}
+		if s.pool.AvoidBuggyIPs && r.From().Is4() {
+			total -= countBuggy(r)
+		}
+	}
+	return int64(total) //nolint:gosec // It is below huge.
+}
+
+func countBuggy(r netipx.IPRange) uint64 {
+	from, to := r.From().As4(), r.To().As4()
+	// Each step from one /24 to the next passes a .255 and a .0.
+	n := 2 * uint64(binary.BigEndian.Uint32(to[:])>>8-binary.BigEndian.Uint32(from[:])>>8)
+	if from[3] == 0 {
+		n++
+	}
+	if to[3] == 255 {
+		n++
+	}
+	return n
+}
+
+func (p *pool) avoids(addr netip.Addr) bool { return p.AvoidBuggyIPs && config.Buggy(addr) }

@@ -1,0 +1,69 @@
+package allocator
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/herald-lb/herald/internal/model"
+)
+
+// JoinAddresses writes a list of addresses for a message.
+func JoinAddresses(addrs []netip.Addr) string {
+	texts := make([]string, len(addrs))
+	for i, addr := range addrs {
+		texts[i] = addr.String()
+	}
+	return strings.Join(texts, ", ")
+}
+
+// poolList writes `pool "a"` or `pools "a", "b"`, and only counts the tail of a long list.
+func poolList(names []string) string {
+	const shown = 4
+	if len(names) == 1 {
+		return "pool " + quote(names[0])
+	}
+	var texts []string
+	for _, name := range names[:min(len(names), shown)] {
+		texts = append(texts, quote(name))
+	}
+	text := "pools " + strings.Join(texts, ", ")
+	if len(names) > shown {
+		text += fmt.Sprintf(" and %d more", len(names)-shown)
+	}
+	return text
+}
+
+// quote makes a user's text safe to print, and short.
+func quote(text string) string { return strconv.Quote(shorten(text)) }
+
+func shorten(text string) string {
+	if len(text) <= maxEcho {
+		return text
+	}
+	return strings.ToValidUTF8(text[:maxEcho], "") + "..."
+}
+
+// sentenceEnd ends a sentence with a suggestion, if there is one.
+func sentenceEnd(suggestion string) string { return cmp.Or(suggestion, ".") }
+
+func ofFamily(addrs []netip.Addr, f model.Family) []netip.Addr {
+	return filter(addrs, func(a netip.Addr) bool { return model.FamilyOf(a) == f })
+}
+
+func without(addrs, drop []netip.Addr) []netip.Addr {
+	return filter(addrs, func(a netip.Addr) bool { return !slices.Contains(drop, a) })
+}
+
+func filter[T any](list []T, keep func(T) bool) []T {
+	var out []T
+	for _, item := range list {
+		if keep(item) {
+			out = append(out, item)
+		}
+	}
+	return out
+}
