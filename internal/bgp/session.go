@@ -66,7 +66,7 @@ func (s *session) run(ctx context.Context) {
 	defer func() { s.stopBFD() }()
 	s.connecting()
 	var pace backoff
-	for {
+	for ctx.Err() == nil {
 		started := time.Now()
 		err := s.attempt(ctx)
 		lasted := s.down(err, ctx.Err() != nil)
@@ -82,7 +82,6 @@ func (s *session) run(ctx context.Context) {
 		}
 		select {
 		case <-ctx.Done():
-			return
 		case <-time.After(delay):
 		}
 	}
