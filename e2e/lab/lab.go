@@ -148,7 +148,11 @@ func (l *Lab) start() error {
 	for _, n := range l.Nodes {
 		g.Go(n.join)
 	}
-	if err := g.Wait(); err != nil || l.opts.Manual {
+	err := g.Wait()
+	if err == nil && l.opts.Other != "" {
+		err = l.prepareOther()
+	}
+	if err != nil || l.opts.Manual {
 		return err
 	}
 	l.opts.Logf("starting the controller and the speakers")

@@ -11,23 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
-// otherAccess lets another implementation do anything, since we do not know what it needs.
-const otherAccess = `
-apiVersion: v1
-kind: ServiceAccount
-metadata: {name: herald-controller, namespace: metallb-system}
----
-apiVersion: v1
-kind: ServiceAccount
-metadata: {name: herald-speaker, namespace: metallb-system}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata: {name: other}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}
-subjects: [{apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:serviceaccounts:metallb-system"}]
-`
-
 // installManifests applies the CRDs and the shipped accounts and roles, and writes a
 // kubeconfig for each account.
 func (l *Lab) installManifests() (err error) {

@@ -98,7 +98,7 @@ func (l *Lab) AddController() (*Program, error) {
 		binary: "controller", account: controllerAccount, capabilities: "-all", flags: l.opts.ControllerFlags,
 	}
 	if l.opts.Other != "" {
-		p.flags = append([]string{"--webhook-mode=disabled"}, p.flags...)
+		p.flags = slices.Concat(otherControllerFlags, p.flags)
 	}
 	l.mu.Lock()
 	l.controllers = append(l.controllers, p)
@@ -138,8 +138,7 @@ func (n *Node) newSpeaker() *Program {
 		binary: "speaker", account: speakerAccount, capabilities: "-all,+net_raw", flags: []string{"--node-name=" + n.Name},
 	}
 	if n.lab.opts.Other != "" {
-		p.flags = append(p.flags, "--ml-bindaddr="+n.Management.V4.String(), "--ml-labels=component=speaker",
-			"--ml-secret-key-path="+n.lab.Dir)
+		p.flags = append(p.flags, n.otherSpeakerFlags()...)
 	}
 	p.flags = append(p.flags, n.lab.opts.SpeakerFlags...)
 	return p
