@@ -107,8 +107,8 @@ spec:
                       description: Name is the interface's name.
                       type: string
                     subnets:
-                      description: Subnets are the networks of the interface's own
-                        addresses.
+                      description: Subnets are the interface's own addresses with
+                        their prefix lengths. Peers probe the node's kernel at them.
                       items:
                         type: string
                       type: array

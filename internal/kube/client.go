@@ -142,6 +142,12 @@ func (c *Client) Patch(ctx context.Context, r Resource, key model.Key, pt types.
 	return do(ctx, req.Body(patch), into)
 }
 
+// Apply creates an object, or sets the fields that the manager wrote before, in one request.
+func (c *Client) Apply(ctx context.Context, r Resource, key model.Key, manager string, object []byte) error {
+	req := c.Request(http.MethodPatch, r, key).SetHeader("Content-Type", string(types.ApplyYAMLPatchType))
+	return do(ctx, req.Param("fieldManager", manager).Param("force", "true").Body(object), nil)
+}
+
 // Delete removes an object.
 func (c *Client) Delete(ctx context.Context, r Resource, key model.Key) error {
 	return do(ctx, c.Request(http.MethodDelete, r, key), nil)

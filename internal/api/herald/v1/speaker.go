@@ -73,7 +73,7 @@ type Interface struct {
 	MAC string `json:"mac,omitempty"`
 	// Carrier is true while the link is up.
 	Carrier bool `json:"carrier"`
-	// Subnets are the networks of the interface's own addresses.
+	// Subnets are the interface's own addresses with their prefix lengths. Peers probe the node's kernel at them.
 	Subnets []string `json:"subnets,omitempty"`
 	// Held are the Service addresses that the node answers for here.
 	Held []Claims `json:"held,omitempty"`
@@ -126,7 +126,6 @@ const (
 	ProblemInterfaceFailed   ProblemReason = "InterfaceFailed"
 	ProblemIPVSStrictARP     ProblemReason = "IPVSWithoutStrictARP"
 	ProblemReversePathFilter ProblemReason = "StrictReversePathFilter"
-	ProblemNodeNotFound      ProblemReason = "NodeNotFound"
 )
 
 // Problem is something wrong that only the node can see.

@@ -1,0 +1,230 @@
+// Package announce is the speaker's loop. It follows the cluster, asks placement
+// where each address goes, hands the answers to layer 2 and BGP, and writes this
+// node's Speaker report.
+package announce
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
+
+	heraldv1 "github.com/herald-lb/herald/internal/api/herald/v1"
+	"github.com/herald-lb/herald/internal/bgp"
+	"github.com/herald-lb/herald/internal/config"
+	"github.com/herald-lb/herald/internal/kube"
+	"github.com/herald-lb/herald/internal/layer2"
+	"github.com/herald-lb/herald/internal/layer2/beacon"
+	"github.com/herald-lb/herald/internal/link"
+	"github.com/herald-lb/herald/internal/model"
+	"github.com/herald-lb/herald/internal/placement"
+)
+
+// Options configure a Loop.
+type Options struct {
+	Node      string
+	Namespace string
+	Pod       string // empty outside a pod
+	Classes   model.Classes
+	// IgnoreExclusion announces from nodes that are labelled to be left out.
+	IgnoreExclusion bool
+
+	// Failover, Refresh and Promiscuous are passed to layer 2.
+	Failover    time.Duration
+	Refresh     time.Duration
+	Promiscuous bool
+	// Exclude adds to the interfaces that layer 2 never uses.
+	Exclude []*regexp.Regexp
+
+	Client     *kube.Client
+	Log        *zap.Logger
+	Registerer prometheus.Registerer
+}
+
+// Loop is one node's speaker.
+type Loop struct {
+	Options
+	view     *view
+	links    *link.Monitor
+	layer2   *layer2.Engine
+	bgp      *bgp.Speaker
+	table    *table
+	reporter *reporter
+	placed   prometheus.Counter
+
+	wake    kube.Signal // some address is marked, or replan is raised
+	replan  kube.Signal // the configuration, a Node or the migration's hold has changed
+	started atomic.Bool // the first whole view has been handed on
+	atWork  atomic.Bool // Ready has seen the start-up end
+
+	// Only the goroutine that calls announce uses these.
+	placer *placement.Placer
+	hold   hold
+}
+
+// New returns a Loop that does nothing until Run.
+func New(o Options) *Loop {
+	l := &Loop{Options: o, view: newView(o), links: link.NewMonitor(o.Log), wake: kube.NewSignal(), replan: kube.NewSignal()}
+	changed := kube.NewSignal()
+	l.layer2 = layer2.New(layer2.Options{
+		Node: o.Node, Failover: o.Failover, Refresh: o.Refresh, Promiscuous: o.Promiscuous, Exclude: l.excluded(nil),
+		Links: l.links, Log: o.Log, Registerer: o.Registerer, OnChange: changed.Raise,
+	})
+	l.bgp = bgp.New(bgp.Options{Node: o.Node, Links: l.links, Log: o.Log, Registerer: o.Registerer, OnChange: changed.Raise})
+	l.table = newTable(o.Node, l.view.endpoints.Of, l.layer2, newRoutes(l.bgp, changed.Raise))
+	l.reporter = newReporter(l, changed)
+	l.placed = prometheus.NewCounter(prometheus.CounterOpts{
+		Name: "herald_speaker_placements_total",
+		Help: "Times that this speaker has worked out where an address goes.",
+	})
+	o.Registerer.MustRegister(l.placed, l.view.config, announced{l.table, l.layer2.Status})
+	l.subscribe()
+	return l
+}
+
+func (l *Loop) subscribe() {
+	v := l.view
+	v.services.Subscribe(func(_ model.Key, before, after *model.Service) {
+		l.table.replaceService(before, after)
+		l.wake.Raise()
+	})
+	v.endpoints.SubscribeServices(func(key model.Key) {
+		if s := v.services.Get(key); s != nil {
+			l.table.touch(s.Addresses)
+			l.wake.Raise()
+		}
+	})
+	v.config.Subscribe(func(*config.Config) {
+		l.replan.Raise()
+		l.wake.Raise()
+	})
+	kube.Notify(v.nodes, l.replan, l.wake)
+	kube.Notify(v.migration, l.replan, l.wake)
+	v.reports.Subscribe(func(key model.Key, _, after *heraldv1.SpeakerStatus) {
+		switch {
+		case key.Name == l.Node:
+			if after == nil {
+				l.reporter.rewrite()
+			}
+		case after == nil:
+			l.layer2.RemovePeer(key.Name)
+		default:
+			l.layer2.SetPeer(key.Name, layer2.Peer{Stopped: after.State == heraldv1.SpeakerStopped, Interfaces: readInterfaces(after.Interfaces)})
+		}
+	})
+	v.keys.Subscribe(func(_ model.Key, _, after *beacon.Keyring) {
+		if after != nil {
+			l.layer2.SetKeys(*after)
+		}
+	})
+	v.exclusions.Subscribe(func(_ model.Key, _, after *kube.ConfigMapData) { l.layer2.SetExclude(l.excluded(after)) })
+}
+
+// excluded returns the patterns for interfaces that layer 2 never uses. As in
+// MetalLB, the ConfigMap's list stands in place of the usual one.
+func (l *Loop) excluded(data *kube.ConfigMapData) []*regexp.Regexp {
+	if data == nil {
+		return slices.Concat(layer2.DefaultExclude(), l.Exclude)
+	}
+	listed, err := parseExclusions(*data)
+	if err != nil {
+		l.Log.Warn("the list of excluded interfaces has a fault, so the built-in list applies too", zap.Error(err))
+		listed = slices.Concat(listed, layer2.DefaultExclude())
+	}
+	return slices.Concat(listed, l.Exclude)
+}
+
+// Run announces until the context ends. On the way out, layer 2 says goodbye to
+// the other speakers, BGP leaves its routers, and the report says Stopped.
+func (l *Loop) Run(ctx context.Context) error {
+	g, ctx := errgroup.WithContext(ctx)
+	g.Go(func() error { kube.RunAll(ctx, l.view.sources()...); return nil })
+	g.Go(func() error { return l.links.Run(ctx) })
+	g.Go(func() error { return l.layer2.Run(ctx) }) // it listens while the view is still being read
+	g.Go(func() error { return l.bgp.Run(ctx) })
+	g.Go(func() error {
+		if kube.WaitSynced(ctx, l.view.sources()...) == nil {
+			l.start()
+			g.Go(func() error { l.reporter.run(ctx); return nil })
+			for l.wake.Wait(ctx) {
+				l.announce()
+			}
+		}
+		return nil
+	})
+	return g.Wait()
+}
+
+// start hands on the first whole view.
+func (l *Loop) start() {
+	own := l.view.reports.Get(l.view.key(l.Node))
+	if own != nil && own.BootID != "" && own.BootID == l.reporter.identity.BootID {
+		l.layer2.Restore(readInterfaces(own.Interfaces))
+	}
+	l.replan.Raise()
+	l.announce()
+	l.layer2.Synced()
+	l.bgp.Synced()
+	l.started.Store(true)
+	if err := l.nodeExists(); err != nil {
+		l.Log.Error("this speaker can announce nothing", zap.Error(err))
+	}
+	l.Log.Info("read the cluster's state", zap.String("node", l.Node))
+}
+
+// announce hands on what has changed since it last ran.
+func (l *Loop) announce() {
+	if l.replan.Lower() {
+		placer := placement.New(l.view.config.Current(), l.view.nodes.All(), func(string) bool { return l.IgnoreExclusion })
+		hold := l.view.hold(l.Node)
+		if l.placer == nil || hold.layer2 != l.hold.layer2 {
+			l.table.touchAll()
+		} else {
+			l.table.touchSet(placement.Changed(l.placer, placer))
+		}
+		l.placer, l.hold = placer, hold
+		// Peers go last, so that a new session finds its routes before its End-of-RIB.
+		defer l.setPeers()
+	}
+	l.placed.Add(float64(l.table.flush(l.placer, l.hold.layer2)))
+}
+
+func (l *Loop) setPeers() {
+	if l.hold.bgp {
+		l.bgp.SetPeers(nil)
+	} else {
+		l.bgp.SetPeers(l.placer.Peers(l.Node))
+	}
+}
+
+// Ready says why the speaker is not at work yet, or returns nil. A rolling update
+// waits for it, so it covers taking back what the node announced before a restart.
+// It stays nil while the API server or a router is away.
+func (l *Loop) Ready() error {
+	untried := func(p bgp.PeerStatus) bool { return p.State != bgp.Established && p.LastError == "" }
+	switch {
+	case l.atWork.Load():
+	case !l.started.Load():
+		return errors.New("still reading Services and configuration from the API server")
+	case !l.layer2.Status().Settled:
+		return errors.New("still listening for other speakers")
+	case slices.ContainsFunc(l.bgp.Status(), untried):
+		return errors.New("still opening BGP sessions")
+	}
+	l.atWork.Store(true)
+	return l.nodeExists()
+}
+
+func (l *Loop) nodeExists() error {
+	if !l.view.hasNode(l.Node) {
+		return fmt.Errorf("the cluster has no Node %q: set --node-name to this node's name as kubectl get nodes shows it", l.Node)
+	}
+	return nil
+}

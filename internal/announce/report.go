@@ -1,0 +1,95 @@
+package announce
+
+import (
+	"net/netip"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	heraldv1 "github.com/herald-lb/herald/internal/api/herald/v1"
+	"github.com/herald-lb/herald/internal/bgp"
+	"github.com/herald-lb/herald/internal/layer2"
+	"github.com/herald-lb/herald/internal/link"
+)
+
+// maxReportedAddresses bounds how many held addresses are read from one report, in
+// which a few bytes can name a whole network.
+const maxReportedAddresses = 1 << 17
+
+func writeInterfaces(interfaces []layer2.Interface) []heraldv1.Interface {
+	var out []heraldv1.Interface
+	for _, i := range interfaces {
+		one := heraldv1.Interface{Name: i.Name, MAC: i.MAC.String(), Carrier: i.Carrier, Lost: i.Lost}
+		for _, prefix := range i.Addrs {
+			one.Subnets = append(one.Subnets, prefix.String())
+		}
+		for _, c := range i.Held {
+			one.Held = append(one.Held, heraldv1.Claims{Term: int64(c.Term), Ranges: heraldv1.FormatRanges(slices.Clone(c.Addrs))})
+		}
+		out = append(out, one)
+	}
+	return out
+}
+
+// readInterfaces is the reverse of writeInterfaces. It leaves out what it cannot read.
+func readInterfaces(interfaces []heraldv1.Interface) []layer2.Interface {
+	var out []layer2.Interface
+	room := maxReportedAddresses
+	for _, i := range interfaces {
+		mac, err := link.ParseMAC(i.MAC)
+		if err != nil {
+			continue
+		}
+		one := layer2.Interface{Name: i.Name, MAC: mac, Carrier: i.Carrier, Lost: i.Lost}
+		for _, text := range i.Subnets {
+			if prefix, err := netip.ParsePrefix(text); err == nil {
+				one.Addrs = append(one.Addrs, prefix)
+			}
+		}
+		for _, c := range i.Held {
+			addrs, _ := expand(heraldv1.ParseRanges(c.Ranges), room)
+			room -= len(addrs)
+			one.Held = append(one.Held, layer2.Claims{Term: uint32(c.Term), Addrs: addrs})
+		}
+		out = append(out, one)
+	}
+	return out
+}
+
+func writePeers(peers []bgp.PeerStatus) []heraldv1.Peer {
+	var out []heraldv1.Peer
+	for _, p := range peers {
+		out = append(out, heraldv1.Peer{
+			Name: p.Name, Address: p.Address, State: string(p.State), Since: metav1.NewTime(p.Since), LastError: p.LastError,
+			Families: p.Families, Routes: int32(p.Routes), BFD: p.BFD, Notes: p.Notes,
+		})
+	}
+	return out
+}
+
+// problems adds to layer 2's own findings the kernel's settings that would defeat
+// it. They concern IPv4, and matter only where such an address is held.
+func problems(status layer2.Status, links []link.Link) []heraldv1.Problem {
+	var out []heraldv1.Problem
+	for _, p := range status.Problems {
+		one := heraldv1.Problem{Reason: heraldv1.ProblemReason(p.Reason), Message: p.Message, Interface: p.Interface}
+		if p.Address.IsValid() {
+			one.Address = p.Address.String()
+		}
+		out = append(out, one)
+	}
+	holdsIPv4 := func(c layer2.Claims) bool { return slices.ContainsFunc(c.Addrs, netip.Addr.Is4) }
+	for _, i := range status.Interfaces {
+		at := slices.IndexFunc(links, func(l link.Link) bool { return l.Name == i.Name })
+		if at < 0 || !slices.ContainsFunc(i.Held, holdsIPv4) {
+			continue
+		}
+		if err := link.CheckStrictARP(links, links[at]); err != nil {
+			out = append(out, heraldv1.Problem{Reason: heraldv1.ProblemIPVSStrictARP, Message: err.Error(), Interface: i.Name})
+		}
+		if err := link.CheckReversePath(links, links[at]); err != nil {
+			out = append(out, heraldv1.Problem{Reason: heraldv1.ProblemReversePathFilter, Message: err.Error(), Interface: i.Name})
+		}
+	}
+	return out
+}
