@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"slices"
 	"time"
@@ -69,14 +70,21 @@ func (rs Requests) ByResource() map[string]int {
 func (a *APIServer) auditPath() string { return a.lab.path("logs", "audit.json") }
 
 // Requests returns what service accounts, and so Herald's programs, have asked since a time.
-func (a *APIServer) Requests(since time.Time) (Requests, error) {
+func (a *APIServer) Requests(since time.Time) (Requests, error) { return a.requestsFrom(0, since) }
+
+// requestsFrom reads the log from the first line that starts at an offset or later.
+func (a *APIServer) requestsFrom(offset int64, since time.Time) (Requests, error) {
 	f, err := os.Open(a.auditPath())
 	if err != nil {
 		return nil, err
 	}
 	defer f.Close()
+	lines := bufio.NewReader(io.NewSectionReader(f, max(0, offset-1), math.MaxInt64))
+	if offset > 0 {
+		_, _ = lines.ReadBytes('\n') // An error comes again below.
+	}
 	var requests Requests
-	for lines := bufio.NewReader(f); ; {
+	for {
 		line, err := lines.ReadBytes('\n')
 		if errors.Is(err, io.EOF) {
 			return requests, nil // A line without its end is still being written.
@@ -106,17 +114,24 @@ func (a *APIServer) Requests(since time.Time) (Requests, error) {
 	}
 }
 
-// WaitQuiet waits until Herald has written nothing but its Lease for a period.
-func (a *APIServer) WaitQuiet(period time.Duration) error {
-	return a.lab.Eventually(func() error {
-		start := time.Now()
-		if err := Sleep(a.lab.ctx, period); err != nil {
-			return err
-		}
-		requests, err := a.Requests(start)
-		if writes := requests.Writes(); len(writes) > 0 {
-			return fmt.Errorf("still writing: %v", writes.ByResource())
-		}
+// Quiet fails if Herald writes anything but its Lease in the coming period.
+func (a *APIServer) Quiet(period time.Duration) error {
+	start := time.Now()
+	info, err := os.Stat(a.auditPath())
+	if err != nil {
 		return err
-	})
+	}
+	if err := Sleep(a.lab.ctx, period); err != nil {
+		return err
+	}
+	requests, err := a.requestsFrom(info.Size(), time.Time{})
+	if writes := requests.Writes(); len(writes) > 0 {
+		return fmt.Errorf("writes in %v: %v", time.Since(start).Round(time.Millisecond), writes.ByResource())
+	}
+	return err
+}
+
+// WaitQuiet waits until Quiet passes.
+func (a *APIServer) WaitQuiet(period time.Duration) error {
+	return a.lab.Eventually(func() error { return a.Quiet(period) })
 }

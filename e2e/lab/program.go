@@ -153,8 +153,21 @@ func (l *Lab) Programs() []*Program {
 	return programs
 }
 
-// StartHerald starts every controller and speaker that is not running, and waits until all are ready.
-func (l *Lab) StartHerald() error {
+// Prepare builds and copies the programs, which their first start would do otherwise.
+func (l *Lab) Prepare() error {
+	for _, p := range l.Programs() {
+		if _, err := l.installed(p.binary); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Launch starts every controller and speaker that is not running.
+func (l *Lab) Launch() error {
+	if err := l.Prepare(); err != nil {
+		return err
+	}
 	for _, p := range l.Programs() {
 		if p.Running() {
 			continue
@@ -162,6 +175,14 @@ func (l *Lab) StartHerald() error {
 		if err := p.Start(); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+// StartHerald is Launch, and then waits until all are ready.
+func (l *Lab) StartHerald() error {
+	if err := l.Launch(); err != nil {
+		return err
 	}
 	for _, p := range l.Programs() {
 		if err := p.WaitReady(); err != nil {

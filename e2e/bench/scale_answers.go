@@ -1,0 +1,127 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/herald-lb/herald/e2e/lab"
+)
+
+// timeToAnswers runs act, and returns the time from its start until n new addresses have
+// been assigned and each has been answered. It asks for an address when it is assigned or
+// announced, and again at an interval, at no more than 20 questions a millisecond.
+func timeToAnswers(r *Run, l *lab.Lab, n int, interval time.Duration, act func() error) (time.Duration, error) {
+	prober, err := l.Observer.NewProber()
+	if err != nil {
+		return 0, err
+	}
+	defer prober.Close()
+	ctx, cancel := context.WithTimeout(r, longWait)
+	defer cancel()
+	list, err := l.Core.Services("").List(ctx, metav1.ListOptions{Limit: 1})
+	if err != nil {
+		return 0, err
+	}
+	events, err := l.Core.Services("").Watch(ctx, metav1.ListOptions{ResourceVersion: list.ResourceVersion})
+	if err != nil {
+		return 0, err
+	}
+
+	g, ctx := errgroup.WithContext(ctx)
+	assigned, answers := make(chan netip.Addr, 1024), make(chan lab.Answer, 1024)
+	g.Go(func() error { return followAssignments(ctx, l, events, list.ResourceVersion, assigned) })
+	g.Go(func() error {
+		for ctx.Err() == nil {
+			if a, err := prober.Next(time.Now().Add(50 * time.Millisecond)); err == nil {
+				send(ctx, answers, a)
+			} else if !errors.Is(err, os.ErrDeadlineExceeded) {
+				return err
+			}
+		}
+		return nil
+	})
+	start := time.Now()
+	g.Go(act)
+
+	var (
+		queue          []netip.Addr
+		answered       = map[netip.Addr]bool{} // has a key for each assigned address
+		done           int
+		last           time.Time
+		tick, progress = time.NewTicker(interval), time.NewTicker(5 * time.Second)
+	)
+	defer tick.Stop()
+	defer progress.Stop()
+	for done < n && err == nil {
+		select {
+		case addr := <-assigned:
+			if _, known := answered[addr]; !known {
+				answered[addr], queue = false, append(queue, addr)
+				err = prober.Ask(addr)
+			}
+		case a := <-answers:
+			switch was, known := answered[a.Addr]; {
+			case was || !known:
+			case a.Announcement:
+				err = prober.Ask(a.Addr)
+			default:
+				answered[a.Addr], done, last = true, done+1, a.At
+			}
+		case <-tick.C:
+			for budget := min(len(queue), int(20*interval.Milliseconds())); budget > 0 && len(queue) > 0 && err == nil; {
+				addr := queue[0]
+				if queue = queue[1:]; !answered[addr] {
+					queue, budget, err = append(queue, addr), budget-1, prober.Ask(addr)
+				}
+			}
+		case <-progress.C:
+			r.Progress("%d of %d assigned, %d answered", len(answered), n, done)
+		case <-ctx.Done():
+			err = fmt.Errorf("%d of %d assigned and %d answered: %w", len(answered), n, done, ctx.Err())
+		}
+	}
+	cancel()
+	return last.Sub(start), errors.Join(err, g.Wait())
+}
+
+// followAssignments sends the addresses of each Service that changes. The API server ends
+// a watch whose reader falls behind, so it resumes.
+func followAssignments(ctx context.Context, l *lab.Lab, events watch.Interface, version string, out chan<- netip.Addr) (err error) {
+	for err == nil {
+		for e := range events.ResultChan() {
+			s, ok := e.Object.(*corev1.Service)
+			if !ok {
+				err = fmt.Errorf("watching Services: %v", e.Object)
+				break
+			}
+			version = s.ResourceVersion
+			for _, addr := range lab.Ingress(s) {
+				send(ctx, out, addr)
+			}
+		}
+		events.Stop()
+		if err == nil {
+			events, err = l.Core.Services("").Watch(ctx, metav1.ListOptions{ResourceVersion: version})
+		}
+	}
+	if ctx.Err() != nil {
+		return nil
+	}
+	return err
+}
+
+func send[T any](ctx context.Context, ch chan<- T, value T) {
+	select {
+	case ch <- value:
+	case <-ctx.Done():
+	}
+}

@@ -1,0 +1,243 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/herald-lb/herald/e2e/lab"
+)
+
+func init() {
+	register(
+		Case{Name: "scale/services-ipv4", Run: func(r *Run) error { return manyServices(r, lab.IPv4) }},
+		Case{Name: "scale/services-ipv6", Run: func(r *Run) error { return manyServices(r, lab.IPv6) }},
+		Case{Name: "scale/services-5000", Run: func(r *Run) error {
+			_, err := startCrowd(r, 5000, 70, lab.IPv4)
+			return err
+		}},
+	)
+}
+
+// crowd is a lab in which many Services were waiting when the programs started, and are now served.
+type crowd struct {
+	*lab.Lab
+	label         string // the size at full scale
+	size          int
+	cpuPerService time.Duration
+}
+
+func manyServices(r *Run, families []corev1.IPFamily) error {
+	const alone = "one more Service, create to first answer: alone"
+	empty, _, err := serveOne(r, lab.Options{})
+	if err != nil {
+		return err
+	}
+	latency, err := oneMore(r, empty, families)
+	if err = errors.Join(err, empty.Close()); err != nil {
+		return err
+	}
+	r.Report(Row{Name: alone, Value: took(latency), Target: againstOther(28*time.Millisecond, 1, alone)})
+
+	small, err := startCrowd(r, 1000, 40, families)
+	if err != nil {
+		return err
+	}
+	smallCosts, err := small.editCosts(r)
+	if err = errors.Join(err, small.Close()); err != nil {
+		return err
+	}
+
+	large, err := startCrowd(r, 10000, 110, families)
+	if err != nil {
+		return err
+	}
+	r.Report(Row{
+		Name: "CPU per Service, 10000 against 1000", Value: times(float64(large.cpuPerService) / float64(small.cpuPerService)),
+		Target: atMost(times(1.3)), Beside: map[string]Quantity{"1000:": took(small.cpuPerService), "10000:": took(large.cpuPerService)},
+	})
+	if err := large.quietWrites(r); err != nil {
+		return err
+	}
+	if latency, err = oneMore(r, large.Lab, families); err != nil {
+		return err
+	}
+	r.Report(Row{Name: "one more Service: beside 10000", Value: took(latency), Target: againstOther(28*time.Millisecond, 2, alone)})
+	if r.Other {
+		return nil // MetalLB answers an edit with a pass over all Services, which takes minutes here.
+	}
+	largeCosts, err := large.editCosts(r)
+	for i, cost := range largeCosts {
+		// A pass over all Services would cost ten times as much beside ten times as many.
+		r.Report(Row{
+			Name: "CPU to " + edits[i].name + ", 10000 against 1000", Value: times(float64(cost) / float64(smallCosts[i])),
+			Target: atMost(times(2)), Beside: map[string]Quantity{"1000:": took(smallCosts[i]), "10000:": took(cost)},
+		})
+	}
+	return err
+}
+
+// againstOther is a multiple of the other implementation's value in a row, or without one,
+// of what MetalLB took on two cores.
+func againstOther(metalLB time.Duration, factor float64, row string) Target {
+	t := atMost(took(time.Duration(factor * float64(metalLB))))
+	t.MaxTimesOther, t.OtherRow = factor, row
+	return t
+}
+
+func startCrowd(r *Run, full int, maxMiB int64, families []corev1.IPFamily) (*crowd, error) {
+	l, err := r.Lab(lab.Options{Manual: true})
+	if err != nil {
+		return nil, err
+	}
+	c := &crowd{Lab: l, label: fmt.Sprint(full), size: r.Size(full)}
+	if err := errors.Join(l.Apply(lab.Layer2Config), createServices(r, l, c.size, lab.Service{Families: families})); err != nil {
+		return nil, err
+	}
+	floor, err := measureFloor(r, l, c.size)
+	if err = errors.Join(err, l.Prepare(), lab.Sleep(r, 2*time.Second)); err != nil {
+		return nil, err
+	}
+	start := time.Now()
+	elapsed, err := timeToAnswers(r, l, c.size, 10*time.Millisecond, l.Launch)
+	if err != nil {
+		return nil, err
+	}
+	r.Report(Row{
+		Name: c.label + " waiting: start to all answered", Value: took(elapsed),
+		Target: atMost(took(3*floor + time.Second)), Beside: map[string]Quantity{"floor": took(floor)},
+	})
+
+	if err := settle(r, l); err != nil {
+		return nil, err
+	}
+	u, err := usageOf(l)
+	if err != nil {
+		return nil, err
+	}
+	c.cpuPerService = u.cpu / time.Duration(c.size)
+	writes, err := writesSince(l, start)
+	if err != nil {
+		return nil, err
+	}
+	r.Report(Row{
+		Name: c.label + ": API writes per Service", Value: count(float64(len(writes)) / float64(c.size)),
+		Target: atMost(count(6)), Beside: countsOf(writes, c.size),
+	})
+	memory := func(program string, u lab.Usage) {
+		r.Report(Row{
+			Name: c.label + ": " + program + " resident", Value: mebibytes(u.Resident),
+			Target: atMost(mebibytes(maxMiB << 20)), Beside: map[string]Quantity{"peak": mebibytes(u.PeakResident)},
+		})
+	}
+	memory("controller", u.controller)
+	memory("speaker", u.speaker)
+	return c, nil
+}
+
+// quietWrites counts the writes of an idle cluster, and those after a restart of every program.
+func (c *crowd) quietWrites(r *Run) error {
+	start := time.Now()
+	if err := lab.Sleep(r, r.Period(30*time.Second)); err != nil {
+		return err
+	}
+	writes, err := writesSince(c.Lab, start)
+	if err != nil {
+		return err
+	}
+	r.Report(Row{Name: c.label + ": writes in 30 idle seconds", Value: count(len(writes)), Target: atMost(count(0)), Beside: countsOf(writes, 1)})
+
+	start = time.Now()
+	for _, p := range c.Programs() {
+		r.Progress("restarting %s", p.Name)
+		if err := p.Restart(); err != nil {
+			return err
+		}
+	}
+	if err := errors.Join(lab.Sleep(r, r.Period(10*time.Second)), settle(r, c.Lab)); err != nil {
+		return err
+	}
+	if writes, err = writesSince(c.Lab, start); err != nil {
+		return err
+	}
+	// These describe a process, and so change with it.
+	forServices := writes.Where(func(w lab.Request) bool {
+		return !strings.HasPrefix(w.Resource, "speakers") && !strings.HasPrefix(w.Resource, "configurationstates")
+	})
+	r.Report(Row{Name: c.label + ": writes for Services after restarts", Value: count(len(forServices)), Target: atMost(count(0)), Beside: countsOf(writes, 1)})
+	return nil
+}
+
+// oneMore returns the median time from the call that creates a Service, whose endpoints are
+// there already, to the first answer for its address.
+func oneMore(r *Run, l *lab.Lab, families []corev1.IPFamily) (time.Duration, error) {
+	var samples []time.Duration
+	for i := range r.Trials + r.Trials/2 {
+		s := lab.Service{Name: fmt.Sprintf("more-%d", i), Families: families, Endpoints: lab.On()}
+		for _, slice := range lab.EndpointSlices(s.Object(), lab.On(l.Nodes...)) {
+			if _, err := l.Slices.EndpointSlices(slice.Namespace).Create(r, slice, metav1.CreateOptions{}); err != nil {
+				return 0, err
+			}
+		}
+		// Late writes about the Service before must not be taken for this one's.
+		if err := l.API.WaitQuiet(time.Second); err != nil {
+			return 0, err
+		}
+		elapsed, err := timeToAnswers(r, l, 1, time.Millisecond, func() error { return l.CreateService(s) })
+		if err != nil {
+			return 0, err
+		}
+		samples = append(samples, elapsed)
+	}
+	return median(samples), nil
+}
+
+// edits each change one object in a way that affects at most one Service.
+var edits = []struct {
+	name string
+	do   func(l *lab.Lab, i int) error
+}{
+	{"delete a Service", func(l *lab.Lab, i int) error { return l.DeleteService(serviceName(i)) }},
+	{"edit a pool", func(l *lab.Lab, i int) error {
+		return l.Patch(lab.IPAddressPool, "layer2", fmt.Sprintf(`{"spec":{"addresses":[%q,%q,"10.1.64.%d/32"]}}`, lab.Layer2V4, lab.Layer2V6, i+1))
+	}},
+	{"label a Node", func(l *lab.Lab, i int) error { return l.Nodes[0].Label("round", fmt.Sprint(i)) }},
+}
+
+// editCosts returns the CPU time that one of each edit costs all programs, less what they use when idle.
+func (c *crowd) editCosts(r *Run) ([]time.Duration, error) {
+	if r.Other {
+		return nil, nil
+	}
+	const pause = 100 * time.Millisecond // so that edits are seldom handled together
+	rounds := r.Size(100)
+	if err := errors.Join(settle(r, c.Lab), lab.Sleep(r, r.Period(10*time.Second))); err != nil {
+		return nil, err
+	}
+	idleCPU, idleWall, err := cpuDuring(c.Lab, func() error { return lab.Sleep(r, time.Duration(rounds)*pause) })
+	if err != nil {
+		return nil, err
+	}
+	var costs []time.Duration
+	for _, edit := range edits {
+		r.Progress("%s, %d times", edit.name, rounds)
+		cpu, wall, err := cpuDuring(c.Lab, func() error {
+			for i := range rounds {
+				if err := errors.Join(edit.do(c.Lab, i), lab.Sleep(r, pause)); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+		if err = errors.Join(err, settle(r, c.Lab)); err != nil {
+			return nil, err
+		}
+		idle := time.Duration(float64(idleCPU) * float64(wall) / float64(idleWall))
+		costs = append(costs, max(cpu-idle, time.Microsecond)/time.Duration(rounds))
+	}
+	return costs, nil
+}
