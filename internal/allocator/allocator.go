@@ -129,6 +129,9 @@ func (a *Allocator) SetService(key model.Key, s *model.Service) {
 		a.SetService(key, nil)
 		before = nil
 	}
+	if before != nil && s != nil && s.ResourceVersion != "" && before.ResourceVersion == s.ResourceVersion {
+		return // the same version settles no write
+	}
 	var after *entry
 	if s != nil {
 		after = a.newEntry(s)

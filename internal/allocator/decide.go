@@ -114,8 +114,7 @@ func (p *plan) postpone(addr netip.Addr) {
 // findHeld picks from the status the addresses that are Herald's and rightfully this Service's.
 func (p *plan) findHeld() {
 	for _, addr := range p.Addresses {
-		_, located := p.config.Locate(addr)
-		if !located && !p.record.holds(addr) && !p.config.PoolSetAside(p.originOf(addr)) {
+		if !p.ours(addr) {
 			continue
 		}
 		use := p.addresses[addr]
@@ -137,6 +136,16 @@ func (p *plan) findHeld() {
 			p.held = append(p.held, addr)
 		}
 	}
+}
+
+// ours tells an address to keep from one that another load balancer left behind.
+func (p *plan) ours(addr netip.Addr) bool {
+	if _, located := p.config.Locate(addr); located || p.record.holds(addr) {
+		return true
+	}
+	// The range that has it may be one that cannot be read just now.
+	origin := p.originOf(addr)
+	return origin != "" && (p.config.PoolSetAside(origin) || p.config.MemoryUnreadable())
 }
 
 // originOf names the pool that a held address was given from, as far as is known.
@@ -169,7 +178,7 @@ func (p *plan) chooseAll() []netip.Addr {
 		addrs := p.choose(f)
 		chosen, complete = append(chosen, addrs...), complete && len(addrs) > 0
 	}
-	if !complete && p.FamilyPolicy == corev1.IPFamilyPolicyRequireDualStack && len(p.held) == 0 && p.evicted == nil {
+	if !complete && p.FamilyPolicy == corev1.IPFamilyPolicyRequireDualStack && len(p.held) == 0 {
 		return nil
 	}
 	var out []netip.Addr

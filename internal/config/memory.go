@@ -172,5 +172,8 @@ func (m Memory) Data() map[string]string { return maps.Clone(m.data) }
 // Equal reports whether both would be stored alike.
 func (m Memory) Equal(o Memory) bool { return maps.Equal(m.data, o.data) }
 
+// Covers reports whether every address of the range is remembered.
+func (m Memory) Covers(r netipx.IPRange) bool { return len(gaps(m.records, r)) == 0 }
+
 // Err says why the data could not be read, or is nil.
 func (m Memory) Err() error { return m.err }

@@ -21,7 +21,7 @@ import (
 // DefaultLeaseDuration is how long a standby waits for a leader that has fallen silent.
 const DefaultLeaseDuration = 15 * time.Second
 
-// ErrUnsettled is returned by a leader's work if one of its writes may still be on
+// ErrUnsettled is returned by a Duty if one of its writes may still be on
 // its way. The Lease is then left to expire instead of being handed over.
 var ErrUnsettled = errors.New("a write may still be under way")
 
@@ -72,17 +72,19 @@ func NewElector(c *Client, o ElectorOptions) (*Elector, error) {
 // Client returns a client that sends nothing unless this replica leads at that very moment.
 func (e *Elector) Client() *Client { return e.fenced }
 
-// Run calls lead once for each term in which this replica holds the Lease, and
-// stands by in between. lead must return when its context ends; if it returns
-// earlier, Run ends with its error.
-func (e *Elector) Run(ctx context.Context, lead func(context.Context) error) error {
+// Duty is work that only the leader does. It returns when its context ends.
+type Duty func(context.Context) error
+
+// Run starts the duties for each term in which this replica holds the Lease, and
+// stands by in between. If a duty returns while the term lasts, Run ends with its error.
+func (e *Elector) Run(ctx context.Context, duties ...Duty) error {
 	for {
 		lease := e.standBy(ctx)
 		if lease == nil {
 			return nil
 		}
 		e.Log.Info("leading", zap.String("identity", e.Identity))
-		lost, err := e.serve(ctx, lease, lead)
+		lost, err := e.serve(ctx, lease, duties)
 		if !lost {
 			return err
 		}
@@ -145,8 +147,8 @@ func (e *Elector) standBy(ctx context.Context) *coordinationv1.Lease {
 	}
 }
 
-// serve runs one term. It goes on renewing while lead winds down.
-func (e *Elector) serve(ctx context.Context, lease *coordinationv1.Lease, lead func(context.Context) error) (lost bool, err error) {
+// serve runs one term. It goes on renewing while the duties wind down.
+func (e *Elector) serve(ctx context.Context, lease *coordinationv1.Lease, duties []Duty) (lost bool, err error) {
 	term, endTerm := context.WithCancel(ctx)
 	defer endTerm()
 	renewing, stopRenewing := context.WithCancel(context.WithoutCancel(ctx))
@@ -158,20 +160,26 @@ func (e *Elector) serve(ctx context.Context, lease *coordinationv1.Lease, lead f
 		endTerm()
 		renewed <- err
 	}()
-	err = lead(term)
+	results := make(chan error)
+	for _, duty := range duties {
+		go func() { results <- duty(term) }()
+	}
+	for range duties {
+		if result := <-results; term.Err() == nil || !errors.Is(result, context.Canceled) {
+			err = errors.Join(err, result)
+		}
+		endTerm()
+	}
 	stopRenewing()
 	if cause := <-renewed; cause != nil {
 		e.Log.Warn("no longer leading", zap.Error(cause))
 		return ctx.Err() == nil, nil
 	}
-	if errors.Is(err, ErrUnsettled) {
+	if errors.Is(err, ErrUnsettled) && ctx.Err() != nil {
 		e.Log.Warn("leaving the Lease to expire", zap.Error(err))
 		return false, nil
 	}
 	e.release(context.WithoutCancel(ctx))
-	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
-		return false, nil
-	}
 	return false, err
 }
 

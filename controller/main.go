@@ -1,0 +1,77 @@
+// The controller assigns addresses to LoadBalancer Services and says whether they are
+// reachable. Several replicas may run; one leads and the others stand by.
+package main
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/herald-lb/herald/internal/api"
+	"github.com/herald-lb/herald/internal/assign"
+	"github.com/herald-lb/herald/internal/cli"
+	"github.com/herald-lb/herald/internal/kube"
+	"github.com/herald-lb/herald/internal/model"
+	"github.com/herald-lb/herald/internal/telemetry"
+)
+
+func main() {
+	cmd := cli.New(cli.Controller)
+	leaseDuration := cmd.Flags.Duration("lease-duration", kube.DefaultLeaseDuration,
+		"The `time` that a standby waits for a leader that has fallen silent; at least 1s.")
+	cmd.Main(func(ctx context.Context, d *cli.Daemon) error { return run(ctx, d, *leaseDuration) })
+}
+
+func run(ctx context.Context, d *cli.Daemon, leaseDuration time.Duration) error {
+	if leaseDuration < time.Second {
+		return fmt.Errorf("--lease-duration is %s; give at least 1s", leaseDuration)
+	}
+	elector, err := kube.NewElector(d.Client, kube.ElectorOptions{
+		Lease:      model.Key{Namespace: d.Namespace, Name: api.ControllerLease},
+		Identity:   identity(d.PodName),
+		Duration:   leaseDuration,
+		Log:        d.Log,
+		Registerer: d.Registry,
+	})
+	if err != nil {
+		return err
+	}
+
+	// Every replica follows these, so that a standby is ready to take over.
+	services, nodes, namespaces := kube.NewServices(d.Client), kube.NewNodes(d.Client), kube.NewNamespaces(d.Client)
+	config := kube.NewConfigSource(d.Client, d.Namespace, d.Log)
+	sources := []kube.Source{services, nodes, namespaces, config}
+	d.Registry.MustRegister(config)
+	d.Health.Ready.Add("caches", telemetry.Until(func() bool { return kube.IsSynced(sources...) }, "still reading from the API server"))
+
+	// Only the leader does this, afresh in each term, and through a client that works only then.
+	leading := elector.Client()
+	events := kube.NewRecorder(leading, d.Log, d.Registry)
+	assigner := assign.New(assign.Options{
+		Namespace: d.Namespace, Classes: d.Classes, Client: leading,
+		Services: services, Nodes: nodes, Namespaces: namespaces, Config: config,
+		Events: events, Log: d.Log, Registerer: d.Registry,
+	})
+	duties := []kube.Duty{
+		assigner.Run,
+		func(ctx context.Context) error { return events.Run(ctx, assigner.WaitIdle) },
+	}
+
+	g, ctx := errgroup.WithContext(ctx)
+	g.Go(func() error { kube.RunAll(ctx, sources...); return nil })
+	g.Go(func() error { return elector.Run(ctx, duties...) })
+	return g.Wait()
+}
+
+// identity names this run of the program. The random part keeps a restarted container
+// from taking its predecessor's Lease for its own.
+func identity(podName string) string {
+	host, _ := os.Hostname() // the random part is enough without it
+	return cmp.Or(podName, host) + "_" + strings.ToLower(rand.Text()[:8])
+}

@@ -1,0 +1,187 @@
+// Package assign is the controller's loop that gives Services their addresses. It feeds
+// the allocator from the mirrors and writes its decisions to the API server.
+package assign
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"go.uber.org/zap"
+
+	"github.com/herald-lb/herald/internal/allocator"
+	"github.com/herald-lb/herald/internal/kube"
+	"github.com/herald-lb/herald/internal/model"
+)
+
+const (
+	// writers is how many status writes may be under way at once.
+	writers = 16
+	// maxYield is the longest that less urgent work is held up at a time.
+	maxYield = 2 * time.Second
+)
+
+// Options are what a Loop works with. The caller runs the mirrors.
+type Options struct {
+	Namespace string
+	Classes   model.Classes
+	// Client must refuse to write once this replica no longer leads.
+	Client     *kube.Client
+	Services   *kube.Mirror[model.Service]
+	Nodes      *kube.Mirror[model.Node]
+	Namespaces *kube.Mirror[model.Namespace]
+	Config     *kube.ConfigSource
+	Events     *kube.Recorder
+	Log        *zap.Logger
+	Registerer prometheus.Registerer
+}
+
+// Loop assigns addresses while this replica leads.
+type Loop struct {
+	Options
+	status  *kube.StatusWriter
+	metrics *metrics
+	current atomic.Pointer[term] // nil on a standby
+}
+
+// New makes a Loop and registers its metrics.
+func New(o Options) *Loop {
+	l := &Loop{Options: o, status: kube.NewStatusWriter(o.Client)}
+	l.metrics = newMetrics(o.Registerer, &l.current)
+	return l
+}
+
+// term is the state of one term as leader. None of it outlives the term, since
+// another replica may have written in between.
+type term struct {
+	*Loop
+	usageChanged kube.Signal
+	leavers      *leavers
+
+	mu        sync.Mutex // covers the rest
+	work      *sync.Cond // the allocator may have a decision, or the term is over
+	allocator *allocator.Allocator
+	// paused holds decisions back until the pools are known and recorded.
+	paused   bool
+	inFlight int
+	idle     chan struct{} // closed while nothing is in flight
+	// lastDoubt is when a write last ended without a verdict from the API server.
+	lastDoubt    time.Time
+	failures     map[model.Key]int
+	rivals       map[model.Key]*rival
+	waitingSince map[model.Key]time.Time
+	tally        map[outcome]int
+}
+
+// Run serves one term as leader, until the context ends. It returns kube.ErrUnsettled
+// if one of its writes may still land.
+func (l *Loop) Run(ctx context.Context) error {
+	// A standby's mirror may lag behind the last leader's writes.
+	if err := l.Services.Refresh(ctx); err != nil {
+		return err
+	}
+	if err := kube.WaitSynced(ctx, l.Nodes, l.Namespaces, l.Config); err != nil {
+		return err
+	}
+	t := &term{
+		Loop:         l,
+		usageChanged: kube.NewSignal(),
+		leavers:      newLeavers(l),
+		allocator:    allocator.New(l.Classes),
+		paused:       true,
+		idle:         make(chan struct{}),
+		failures:     map[model.Key]int{},
+		rivals:       map[model.Key]*rival{},
+		waitingSince: map[model.Key]time.Time{},
+		tally:        map[outcome]int{},
+	}
+	t.work = sync.NewCond(&t.mu)
+	defer l.Nodes.Subscribe(t.nodeChanged)()
+	defer l.Namespaces.Subscribe(t.namespaceChanged)()
+	defer l.Services.Subscribe(t.serviceChanged)()
+	l.current.Store(t)
+	defer l.current.Store(nil)
+
+	var wg sync.WaitGroup
+	wg.Go(func() { t.followPools(ctx) })
+	wg.Go(func() { t.reportFaults(ctx) })
+	wg.Go(func() { t.leavers.run(ctx) })
+	err := t.write(ctx)
+	wg.Wait()
+	return err
+}
+
+// WaitIdle returns when no assignment is being written, when the context ends, or after
+// a few seconds at most. Less urgent work calls it before each of its own writes.
+func (l *Loop) WaitIdle(ctx context.Context) {
+	t := l.current.Load()
+	if t == nil {
+		return
+	}
+	t.mu.Lock()
+	idle := t.idle
+	t.mu.Unlock()
+	select {
+	case <-idle:
+	case <-ctx.Done():
+	case <-time.After(maxYield):
+	}
+}
+
+// update changes the allocator, and has a writer look for work.
+func (t *term) update(change func()) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	change()
+	t.work.Signal()
+}
+
+func (t *term) nodeChanged(_ model.Key, before, after *model.Node) {
+	t.update(func() { t.allocator.SetNode(before, after) })
+	t.usageChanged.Raise()
+}
+
+func (t *term) namespaceChanged(key model.Key, _, after *model.Namespace) {
+	var labels model.Pairs
+	if after != nil {
+		labels = after.Labels
+	}
+	t.update(func() { t.allocator.SetNamespace(key.Name, labels) })
+}
+
+func (t *term) serviceChanged(key model.Key, before, after *model.Service) {
+	t.update(func() {
+		t.allocator.SetService(key, after)
+		t.count(before, -1)
+		t.count(after, +1)
+		delete(t.failures, key)
+		if after == nil || before != nil && before.UID != after.UID {
+			delete(t.rivals, key)
+			delete(t.waitingSince, key)
+		}
+		if after != nil && t.Classes.Serves(after) && len(after.Addresses) == 0 {
+			if _, ok := t.waitingSince[key]; !ok {
+				t.waitingSince[key] = time.Now()
+			}
+		} else if since, ok := t.waitingSince[key]; ok {
+			delete(t.waitingSince, key)
+			t.metrics.timeToAssign.Observe(time.Since(since).Seconds())
+		}
+	})
+	if after == nil && t.Classes.Serves(before) {
+		t.leavers.add(key)
+	}
+	t.usageChanged.Raise()
+}
+
+// sleep reports whether the context is still alive afterwards.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
