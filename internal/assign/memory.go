@@ -40,6 +40,7 @@ func (t *term) followPools(ctx context.Context) {
 	defer t.Config.Subscribe(func(*config.Config) { changed.Raise() })()
 	var wg sync.WaitGroup
 	defer wg.Wait()
+	t.awaitStoredMemory(ctx, changed)
 	wg.Go(func() { t.reportUsage(ctx, changed) })
 
 	var applied *config.Config
@@ -76,6 +77,22 @@ func (t *term) followPools(ctx context.Context) {
 	}
 }
 
+// awaitStoredMemory keeps a new leader whose configuration lags from using a range that
+// the last one has already forgotten.
+func (t *term) awaitStoredMemory(ctx context.Context, changed kube.Signal) {
+	for {
+		var stored corev1.ConfigMap
+		err := t.Client.Get(ctx, kube.ConfigMaps, t.memoryKey(), &stored)
+		if err != nil || config.ParseMemory(stored.Data).Equal(t.Config.Current().Memory()) || !changed.Wait(ctx) {
+			return // remember reports an error that lasts
+		}
+	}
+}
+
+func (t *term) memoryKey() model.Key {
+	return model.Key{Namespace: t.Namespace, Name: api.PoolMemoryConfigMap}
+}
+
 // apply gives the allocator a configuration, and reports whether assigning goes on.
 // If it may wait, it does so for new ranges, to spare Services a detour through PoolNotRecorded.
 func (t *term) apply(c *config.Config, mayWait bool) (running bool) {
@@ -104,7 +121,7 @@ func (t *term) remember(ctx context.Context, c *config.Config) error {
 	if want.Equal(c.Memory()) {
 		return nil
 	}
-	key := model.Key{Namespace: t.Namespace, Name: api.PoolMemoryConfigMap}
+	key := t.memoryKey()
 	stored := &corev1.ConfigMap{}
 	err := t.Client.Get(ctx, kube.ConfigMaps, key, stored)
 	switch {
