@@ -3,6 +3,7 @@
 package layer2
 
 import (
+	"cmp"
 	"context"
 	"net/netip"
 	"regexp"
@@ -50,11 +51,21 @@ func DefaultExclude() []*regexp.Regexp {
 // Engine is a node's layer 2 speaker. Its methods may be called from any goroutine,
 // before Run too, and none but Run waits for the network.
 type Engine struct {
-	opts Options
-	wake chan struct{}
+	links linkSource
+	wake  chan struct{}
 
 	mu    sync.Mutex // covers inbox
 	inbox inbox
+
+	stateMu sync.Mutex // covers state; Run holds it except while it waits
+	state   *state
+}
+
+// linkSource is what the engine needs of a link.Monitor.
+type linkSource interface {
+	Synced() <-chan struct{}
+	Links() []link.Link
+	Subscribe(interested func(link.Link) bool) (changed <-chan struct{}, cancel func())
 }
 
 // inbox is what callers have asked for since the loop last looked.
@@ -69,7 +80,11 @@ type inbox struct {
 
 // New returns an Engine that does nothing until Run.
 func New(opts Options) *Engine {
-	return &Engine{opts: opts, wake: make(chan struct{}, 1)}
+	opts.Failover = cmp.Or(opts.Failover, DefaultFailover)
+	if opts.OnChange == nil {
+		opts.OnChange = func() {}
+	}
+	return &Engine{links: opts.Links, wake: make(chan struct{}, 1), state: newState(opts)}
 }
 
 // Set says who may hold addr. It is called for every layer 2 address in the cluster,
@@ -129,10 +144,79 @@ func put[K comparable, V any](m *map[K]*V, key K, value *V) {
 }
 
 // Status returns the engine's part of this node's report. After Run it is the last state.
-func (e *Engine) Status() Status { return Status{} }
+func (e *Engine) Status() Status {
+	e.stateMu.Lock()
+	defer e.stateMu.Unlock()
+	return e.state.status()
+}
 
-// Run answers until ctx ends, then says goodbye to the other speakers.
+// Run answers until ctx ends, then says goodbye to the other speakers. It may be called once.
+// An interface that fails is reported in Status and tried again, so there is no error to return.
 func (e *Engine) Run(ctx context.Context) error {
-	<-ctx.Done()
-	return nil
+	s := e.state
+	linksChanged, unsubscribe := e.links.Subscribe(s.usable)
+	defer unsubscribe()
+	select {
+	case <-e.links.Synced():
+	case <-ctx.Done():
+		return nil
+	}
+	defer s.workers.Wait()
+	timer := time.NewTimer(time.Hour)
+	defer timer.Stop()
+
+	var first event
+	for relink := true; ; {
+		if due, ok := e.step(ctx, first, relink); ok {
+			timer.Reset(time.Until(due))
+		}
+		first, relink = event{}, false
+		select {
+		case first = <-s.events:
+		case <-linksChanged:
+			relink = true
+		case <-e.wake:
+		case <-timer.C:
+		case <-ctx.Done():
+			e.stateMu.Lock()
+			defer e.stateMu.Unlock()
+			s.leave(time.Now())
+			return nil
+		}
+	}
+}
+
+// step does all that has come up. Frames go first, so that no decision rests on less than has arrived.
+func (e *Engine) step(ctx context.Context, first event, relink bool) (due time.Time, ok bool) {
+	e.mu.Lock()
+	in := e.inbox
+	e.inbox = inbox{}
+	e.mu.Unlock()
+
+	e.stateMu.Lock()
+	s, now := e.state, time.Now()
+	s.handle(now, first)
+	for range len(s.events) {
+		s.handle(now, <-s.events)
+	}
+	if in.exclude != nil {
+		s.exclude.Store(in.exclude)
+	}
+	if relink || in.exclude != nil {
+		s.setLinks(now, e.links.Links())
+	}
+	s.apply(now, in)
+	s.openPorts(ctx, now)
+	if in.synced {
+		s.sync(now)
+	}
+	due, ok = s.tick(now)
+	changed := s.changed
+	s.changed = false
+	e.stateMu.Unlock()
+
+	if changed {
+		s.opts.OnChange()
+	}
+	return due, ok
 }

@@ -3,6 +3,8 @@
 // docs/layer2.md describes the format.
 package beacon
 
+import "github.com/herald-lb/herald/internal/link"
+
 // Refusal says why a frame was dropped. Its text serves as a metric label.
 type Refusal string
 
@@ -21,3 +23,14 @@ const (
 	// first frame of every speaker meets it.
 	ErrUnproven Refusal = "unproven"
 )
+
+// Refusals lists every Refusal.
+func Refusals() []Refusal {
+	return []Refusal{ErrMalformed, ErrVersion, ErrOtherCluster, ErrUnknownKey, ErrSignature, ErrReplayed, ErrUnproven}
+}
+
+// EtherType is the first of the two that IEEE 802 sets aside for local experiments.
+const EtherType = 0x88b5
+
+// Group is the locally administered multicast address that beacons go to.
+func Group() link.MAC { return link.MAC{0x03, 'H', 'R', 'L', 'D', 0x01} }

@@ -1,0 +1,126 @@
+package election
+
+import (
+	"net/netip"
+	"slices"
+	"time"
+)
+
+// Receive handles a message that is known to be authentic, and newer than the sender's last.
+func (e *Election) Receive(now time.Time, m Message) {
+	defer e.at(now).decide()
+	if m.From.MAC == e.self.MAC {
+		return
+	}
+	e.hear()
+	p := e.greet(m)
+	if e.listening && m.Digest != 0 {
+		e.listenUntil = max(e.listenUntil, e.listenSince+listenFor(m.Interval))
+	}
+	if slices.Contains(m.Asks, e.self.MAC) {
+		e.out.asked = true
+	}
+	if m.Flags&Doubting != 0 && e.census.senior && e.now-e.out.beaconed >= probeGap(e.timers.beacon) {
+		e.out.urgent = true
+	}
+	if m.Kind == Reminder && m.Subject == e.self.MAC {
+		e.restore(m.Claims)
+	}
+	if m.Flags&Starting == 0 {
+		e.learnClaims(p, m)
+	} else if p.state == starting && m.Digest != p.digest && e.standsIn() && e.now >= p.askAt {
+		p.askAt = e.now + e.timers.beacon
+		e.remind(p)
+	}
+}
+
+// greet records what m says about its sender.
+func (e *Election) greet(m Message) *peer {
+	p := e.byMAC[m.From.MAC]
+	if p != nil && p.Node != m.From.Node {
+		e.dropPeer(p, CauseNodeLost)
+		p = nil
+	}
+	if p == nil {
+		p = e.addPeer(m.From, starting)
+	}
+	p.Member, p.beaconed, p.interval = m.From, e.now, max(m.Interval, time.Millisecond)
+	e.confirm(p)
+	e.scanBy(e.now + overdue(p.interval))
+	if m.Flags&Starting == 0 {
+		p.spoke, p.grace = e.now, e.timers.grace
+	}
+	switch {
+	case m.Flags&Leaving != 0:
+		p.grace, p.interval = e.timers.goodbye, min(p.interval, e.census.interval)
+		e.setState(p, away, 0)
+	case m.Flags&Starting != 0:
+		e.setState(p, starting, m.Flags)
+	default:
+		e.setState(p, live, m.Flags)
+	}
+	return p
+}
+
+func (e *Election) learnClaims(p *peer, m Message) {
+	wasInStep := p.told == p.digest
+	p.told = m.Digest
+	if m.Kind == Page && p.told != p.digest {
+		listed := make(map[netip.Addr]bool, len(m.Claims))
+		for _, c := range m.Claims {
+			listed[c.Addr] = true
+		}
+		for i := len(p.claims) - 1; i >= 0; i-- {
+			if c := p.claims[i]; m.covers(c.entry.addr) && !listed[c.entry.addr] {
+				e.withdraw(c)
+			}
+		}
+	}
+	if m.Kind != Reminder {
+		for _, c := range m.Claims {
+			e.learnClaim(p, c)
+		}
+	}
+	if p.told != p.digest && (wasInStep || len(m.Claims) > 0) {
+		// The rest may be on its way.
+		p.askAt = e.now + 2*probeGap(e.timers.beacon)
+		e.scanBy(p.askAt)
+	}
+}
+
+func (e *Election) learnClaim(p *peer, c Claim) {
+	x := e.entry(c.Addr)
+	old := x.claimOf(p)
+	switch {
+	case c.State != Released:
+		e.putClaim(p, x, c.Term, c.State == Offered)
+		if old == nil && x.mine != nil && !e.starting {
+			e.contest(x, p, c)
+		}
+	case old != nil:
+		e.withdraw(old)
+	default:
+		e.touch(x) // so that it is deleted if it was only just made
+	}
+}
+
+// contest notes a claim to an address that this member holds. Review settles who keeps it.
+func (e *Election) contest(x *entry, p *peer, c Claim) {
+	if c.Term <= x.mine.term && !x.mine.offered {
+		e.net.Record(Event{Kind: Conflict, Addr: x.addr, Node: p.Node})
+	}
+	if c.Term != x.mine.term {
+		e.defend(x, probeGap(e.timers.beacon))
+	}
+}
+
+// withdraw drops a claim that its member has given up. If the address is this member's,
+// it has the last word, for the other may have answered until now.
+func (e *Election) withdraw(c *claim) {
+	x := c.entry
+	e.dropClaim(c)
+	if x.vacated = CauseHandover; x.want == nil {
+		x.vacated = CauseNew
+	}
+	e.defend(x, probeGap(e.timers.beacon))
+}

@@ -1,0 +1,91 @@
+package election
+
+import "time"
+
+const (
+	// probeLimit probes must go unanswered before a host counts as gone. With 5% of
+	// frames lost each way, a live one fails that many once in ten billion tries.
+	probeLimit = 10
+	// maxPosition bounds the wait for better-ranked speakers that do not claim.
+	maxPosition = 8
+	// maxFlaps bounds the doubling of the wait before a preferred node takes over.
+	maxFlaps = 6
+
+	// The beacon intervals stretch so that a segment of any size carries at most 400
+	// frames a second from holders and 100 from the others.
+	perHolder = time.Second / 400
+	perIdler  = time.Second / 100
+
+	// At most burstSize frames go out every burstGap, so that they fit receivers' queues.
+	burstSize = 16
+	burstGap  = 2 * time.Millisecond
+)
+
+// instant is a time on the election's own clock, which stops while the process is stalled.
+type instant = time.Duration
+
+const never instant = 1<<63 - 1
+
+// timers all follow from the failover time. The comments give them for 300 ms.
+type timers struct {
+	failover time.Duration
+	beacon   time.Duration // 100 ms between a holder's beacons
+	idle     time.Duration // 1 s between those of a speaker that holds nothing
+	step     time.Duration // 50 ms for each speaker ahead in a takeover
+	linger   time.Duration // 1 s of answers from a holder that is no longer eligible
+	warmup   time.Duration // 2 s for a better-ranked speaker to start
+	grace    time.Duration // 10 s for a speaker to return to a node that still forwards
+	goodbye  time.Duration // 30 s for one that said it was leaving
+	settle   time.Duration // 10 s of stability before a preferred node takes over
+	survey   time.Duration // 30 s between checks of the witnesses
+}
+
+func newTimers(failover time.Duration) timers {
+	second := failover * 10 / 3
+	return timers{
+		failover: failover,
+		beacon:   failover / 3,
+		idle:     second,
+		step:     failover / 6,
+		linger:   second,
+		warmup:   2 * second,
+		grace:    10 * second,
+		goodbye:  30 * second,
+		settle:   10 * second,
+		survey:   30 * second,
+	}
+}
+
+// overdue is the silence after which a host that promised a frame every interval is probed.
+func overdue(interval time.Duration) time.Duration { return interval + interval/4 }
+
+// probeGap is the time between two probes of such a host.
+func probeGap(interval time.Duration) time.Duration { return interval / 8 }
+
+// listenFor is long enough to hear three of its beacons.
+func listenFor(interval time.Duration) time.Duration { return 3*interval + interval/2 }
+
+// agenda is a heap of the entries that wait for a time.
+type agenda []*entry
+
+func (a agenda) Len() int           { return len(a) }
+func (a agenda) Less(i, j int) bool { return a[i].due < a[j].due }
+
+func (a agenda) Swap(i, j int) {
+	a[i], a[j] = a[j], a[i]
+	a[i].slot, a[j].slot = i, j
+}
+
+func (a *agenda) Push(v any) {
+	x, _ := v.(*entry)
+	x.slot = len(*a)
+	*a = append(*a, x)
+}
+
+func (a *agenda) Pop() any {
+	last := len(*a) - 1
+	x := (*a)[last]
+	(*a)[last] = nil
+	*a = (*a)[:last]
+	return x
+}

@@ -1,0 +1,89 @@
+package beacon
+
+import (
+	"crypto/rand"
+	"time"
+
+	"github.com/herald-lb/herald/internal/election"
+	"github.com/herald-lb/herald/internal/link"
+)
+
+// challengeGap bounds how often replayed frames can make us send.
+const challengeGap = 20 * time.Millisecond
+
+// Session is one member's end of the exchange, from its start until it stops. It is not
+// safe for concurrent use.
+//
+// Rising sequence numbers stop replays within a sender's session. A session itself is
+// believed only once it has echoed one of our frames, which no recording can do. So
+// nothing has to outlive a restart, and no clocks have to agree.
+type Session struct {
+	self    link.MAC
+	last    stamp
+	senders map[link.MAC]*sender // only those that have signed a frame
+}
+
+type sender struct {
+	last stamp // of its proven session
+	// provenAt is our sequence number when that session was proven. Another must echo a
+	// later frame, or an old proof could bring an old session back.
+	provenAt   uint64
+	challenged time.Time
+}
+
+// Greeting is a frame that must be sent to one member, for one to believe the other.
+type Greeting struct {
+	To   link.MAC
+	echo echo
+}
+
+// NewSession starts a session for the member with the given MAC.
+func NewSession(self link.MAC) *Session {
+	var id [8]byte
+	_, _ = rand.Read(id[:]) // it never fails
+	return &Session{self: self, last: stamp{session: be.Uint64(id[:])}, senders: map[link.MAC]*sender{}}
+}
+
+// Seal returns the frame for a message. keys must not be zero.
+func (s *Session) Seal(keys Keyring, m election.Message) []byte { return s.Greet(keys, m, Greeting{}) }
+
+// Greet is like Seal, for a frame that also carries a greeting.
+func (s *Session) Greet(keys Keyring, m election.Message, g Greeting) []byte {
+	s.last.sequence++
+	return seal(frame{stamp: s.last, echo: g.echo, Message: m}, keys.keys[0])
+}
+
+// Open returns the message in a frame, or a Refusal. With either, it may return a greeting to send.
+func (s *Session) Open(now time.Time, keys Keyring, b []byte) (election.Message, *Greeting, error) {
+	f, err := unseal(b, keys)
+	if err != nil {
+		return election.Message{}, nil, err
+	}
+	mac := f.From.MAC
+	if mac == s.self {
+		return election.Message{}, nil, ErrReplayed
+	}
+	from := s.senders[mac]
+	if from == nil {
+		from = &sender{}
+		s.senders[mac] = from
+	}
+	switch {
+	case from.last.sequence > 0 && f.session == from.last.session:
+		if f.sequence <= from.last.sequence {
+			return election.Message{}, nil, ErrReplayed
+		}
+	case f.echo.session == s.last.session && f.echo.sequence > from.provenAt:
+		from.provenAt = s.last.sequence
+	case now.Sub(from.challenged) < challengeGap:
+		return election.Message{}, nil, ErrUnproven
+	default:
+		from.challenged = now
+		return election.Message{}, &Greeting{To: mac, echo: echo{stamp: f.stamp, answer: true}}, ErrUnproven
+	}
+	from.last = f.stamp
+	if f.echo.answer {
+		return f.Message, &Greeting{To: mac, echo: echo{stamp: f.stamp}}, nil
+	}
+	return f.Message, nil, nil
+}

@@ -1,0 +1,222 @@
+package layer2
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/netip"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/herald-lb/herald/internal/election"
+	"github.com/herald-lb/herald/internal/layer2/beacon"
+	"github.com/herald-lb/herald/internal/layer2/neighbor"
+	"github.com/herald-lb/herald/internal/link"
+)
+
+// port is an interface in use: an election, and the sockets that it speaks through.
+// It lasts until the link loses carrier or changes its MAC.
+type port struct {
+	state    *state
+	nic      *nic
+	log      *zap.Logger
+	self     election.Member
+	election *election.Election
+	session  *beacon.Session
+	wire     wire
+	stop     func()
+	meet     func() // looks for witnesses among the hosts that the kernel knows
+
+	started  bool
+	revision uint64
+	moves    map[election.Cause]moves // since the last log line
+}
+
+type moves struct {
+	count int
+	first netip.Addr
+}
+
+func openPort(ctx context.Context, now time.Time, s *state, n *nic) (*port, error) {
+	p := &port{
+		state:   s,
+		nic:     n,
+		log:     s.opts.Log.With(zap.String("interface", n.link.Name)),
+		session: beacon.NewSession(n.link.MAC),
+		moves:   map[election.Cause]moves{},
+	}
+	if err := p.connect(ctx); err != nil {
+		return nil, err
+	}
+	p.self = p.describe()
+	p.election = election.New(now, election.Config{Self: p.self, Failover: s.opts.Failover, Flaps: n.flaps, Speaker: p.speaker}, p)
+	p.election.SetGateways(now, n.link.Gateways)
+	return p, nil
+}
+
+func (p *port) describe() election.Member {
+	l := p.nic.link
+	return member(p.state.opts.Node, Interface{Name: l.Name, MAC: l.MAC, Addrs: l.Addrs}, p.state.interfaces())
+}
+
+// follow passes on changes of the link that leave the port open.
+func (p *port) follow(now time.Time) {
+	p.wire.SetLink(p.nic.link)
+	p.election.SetGateways(now, p.nic.link.Gateways)
+	if self := p.describe(); self.Interface != p.self.Interface || !slices.Equal(self.Addrs, p.self.Addrs) {
+		p.state.metrics.held.DeleteLabelValues(p.self.Interface)
+		p.self, p.revision = self, 0
+		p.election.SetSelf(now, self.Interface, self.Addrs)
+	}
+}
+
+// start gives the election what the reports say, and lets it claim.
+func (p *port) start(now time.Time) {
+	s := p.state
+	for _, i := range s.restored {
+		if i.Name == p.self.Interface && i.MAC == p.self.MAC {
+			p.election.Restore(now, p.claims(i))
+		}
+	}
+	for node, peer := range s.peers {
+		for _, i := range peer.Interfaces {
+			p.election.Expect(now, member(node, i, peer.Interfaces), p.claims(i), peer.Stopped)
+		}
+	}
+	p.election.Synced(now)
+}
+
+// claims returns those of a report's claims that concern this segment.
+func (p *port) claims(i Interface) []election.Claim {
+	var out []election.Claim
+	for _, held := range i.Held {
+		for _, addr := range held.Addrs {
+			if p.state.placement(addr, p.state.wants[addr]).includes(p.nic) {
+				out = append(out, election.Claim{Addr: addr, Term: held.Term})
+			}
+		}
+	}
+	return out
+}
+
+// speaker finds a MAC in the reports, or among this node's other interfaces.
+func (p *port) speaker(mac link.MAC) (election.Member, bool) {
+	s := p.state
+	var all []Interface
+	node, ok := s.speakers[mac]
+	if ok {
+		all = s.peers[node].Interfaces
+	} else if slices.ContainsFunc(s.nics, func(n *nic) bool { return n.link.MAC == mac }) {
+		node, all = s.opts.Node, s.interfaces()
+	}
+	// VLANs share their parent's MAC. The one that is on this segment most likely has this name.
+	i := slices.IndexFunc(all, func(i Interface) bool { return i.MAC == mac && i.Name == p.self.Interface })
+	if i < 0 {
+		i = slices.IndexFunc(all, func(i Interface) bool { return i.MAC == mac })
+	}
+	if i < 0 {
+		return election.Member{}, false
+	}
+	return member(node, all[i], all), true
+}
+
+func (p *port) receive(now time.Time, frame []byte) {
+	s := p.state
+	m, greeting, err := p.session.Open(now, s.acceptedKeys(now), frame)
+	if greeting != nil {
+		p.send(greeting.To, p.session.Greet(s.keys, p.election.Beacon(), *greeting))
+	}
+	if refusal, ok := errors.AsType[beacon.Refusal](err); ok {
+		s.metrics.dropped.WithLabelValues(string(refusal)).Inc()
+		return
+	}
+	s.metrics.received.Inc()
+	p.election.Receive(now, m)
+}
+
+func (p *port) overhear(now time.Time, ev neighbor.Event) {
+	if ev.MAC != ev.Source {
+		if _, standIn := p.speaker(ev.Source); standIn || ev.MAC == p.self.MAC {
+			p.election.Heard(now, ev.Source, netip.Addr{})
+			return
+		}
+	}
+	switch ev.Kind {
+	case neighbor.Replied:
+		p.election.Answered(now, ev.MAC, ev.Addr)
+	case neighbor.Announced:
+		p.election.Announced(now, ev.MAC, ev.Addr)
+	case neighbor.Asked:
+		p.election.Heard(now, ev.MAC, ev.Addr)
+	}
+}
+
+func (p *port) introduce(hosts []link.Neighbor) {
+	hosts = slices.DeleteFunc(hosts, func(h link.Neighbor) bool { return p.state.speakers[h.MAC] != "" })
+	for _, h := range hosts[:min(len(hosts), maxIntroductions)] {
+		p.election.Meet(h.MAC, h.Addr)
+	}
+}
+
+func (p *port) tick(now time.Time) (due time.Time) {
+	if !p.election.Deadline().After(now) {
+		p.election.Tick(now)
+	}
+	if revision := p.election.Revision(); revision != p.revision {
+		p.revision, p.state.changed = revision, true
+		p.state.metrics.held.WithLabelValues(p.self.Interface).Set(float64(p.election.Holding()))
+	}
+	if !p.started && !p.election.Starting() {
+		p.started, p.nic.failure = true, nil
+		p.log.Info("using interface", zap.Stringer("mac", p.self.MAC), zap.Int("addresses", p.election.Holding()))
+		p.meet()
+	}
+	for cause, m := range p.moves {
+		p.log.Info("took over addresses", zap.Stringer("cause", cause), zap.Int("addresses", m.count), zap.Stringer("first", m.first))
+	}
+	clear(p.moves)
+	return p.election.Deadline()
+}
+
+func (p *port) send(to link.MAC, frame []byte) {
+	if err := p.wire.Send(to, frame); err != nil {
+		p.state.metrics.sendErrors.Inc()
+	} else {
+		p.state.metrics.sent.Inc()
+	}
+}
+
+// The methods below make a port an election.Network.
+
+func (p *port) Send(m election.Message) {
+	if keys := p.state.keys; !keys.IsZero() {
+		p.send(beacon.Group(), p.session.Seal(keys, m))
+	}
+}
+
+func (p *port) Serve(addr netip.Addr, mac link.MAC)     { p.wire.AnswerFor(addr, mac) }
+func (p *port) Forget(addr netip.Addr)                  { p.wire.Forget(addr) }
+func (p *port) Announce(addr netip.Addr)                { p.wire.Announce(addr) }
+func (p *port) Quiet(quiet bool)                        { p.wire.SetQuiet(quiet) }
+func (p *port) ProbeNode(mac link.MAC, addr netip.Addr) { p.wire.ProbeKernel(mac, addr) }
+func (p *port) ProbeHost(mac link.MAC, addr netip.Addr) { p.wire.ProbeHost(mac, addr) }
+
+func (p *port) Record(ev election.Event) {
+	switch ev.Kind {
+	case election.Claimed:
+		p.log.Debug("claimed address", zap.Stringer("address", ev.Addr), zap.Stringer("cause", ev.Cause))
+		if ev.Cause != election.CauseNew {
+			p.state.metrics.moves.WithLabelValues(ev.Cause.String()).Inc()
+			p.moves[ev.Cause] = moves{count: p.moves[ev.Cause].count + 1, first: cmp.Or(p.moves[ev.Cause].first, ev.Addr)}
+		}
+	case election.Yielded:
+		p.log.Debug("released address", zap.Stringer("address", ev.Addr), zap.String("to", ev.Node))
+	case election.Conflict:
+		p.state.metrics.conflicts.Inc()
+		p.log.Debug("address is claimed twice", zap.Stringer("address", ev.Addr), zap.String("peer", ev.Node))
+	case election.PeerLost:
+		p.log.Info("peer is gone", zap.String("peer", ev.Node), zap.Stringer("cause", ev.Cause))
+	}
+}

@@ -1,0 +1,195 @@
+package layer2
+
+import (
+	"net/netip"
+	"regexp"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/herald-lb/herald/internal/layer2/beacon"
+	"github.com/herald-lb/herald/internal/link"
+)
+
+const (
+	// queueLength holds what a large segment sends in answer to one frame.
+	queueLength = 1024
+	// keyOverlap is how long a key that was replaced without notice is still accepted.
+	keyOverlap = time.Minute
+)
+
+// state belongs to the engine's loop.
+type state struct {
+	opts    Options
+	metrics *metrics
+	dial    dialer
+	exclude atomic.Pointer[[]*regexp.Regexp] // the link monitor reads it too
+	events  chan event
+	workers sync.WaitGroup
+
+	nics     []*nic // by name
+	wants    map[netip.Addr]*Want
+	peers    map[string]*Peer
+	speakers map[link.MAC]string // the node of each MAC in peers
+	restored []Interface
+	synced   bool
+	settled  bool
+
+	keys       beacon.Keyring
+	accepted   beacon.Keyring // keys, and the key before them until overlapEnd
+	overlapEnd time.Time
+
+	changed bool // Status may differ from when OnChange was last called
+}
+
+func newState(opts Options) *state {
+	s := &state{
+		opts:     opts,
+		metrics:  newMetrics(opts.Registerer),
+		dial:     dialKernel,
+		events:   make(chan event, queueLength),
+		wants:    map[netip.Addr]*Want{},
+		peers:    map[string]*Peer{},
+		speakers: map[link.MAC]string{},
+	}
+	s.exclude.Store(&opts.Exclude)
+	return s
+}
+
+func (s *state) apply(now time.Time, in inbox) {
+	if in.keys != nil {
+		s.setKeys(now, *in.keys)
+	}
+	if in.restored != nil && !s.synced {
+		s.restored = in.restored
+	}
+	for node, peer := range in.peers {
+		s.setPeer(node, peer)
+	}
+	hadWants := len(s.wants) > 0
+	for addr, want := range in.wants {
+		if want == nil {
+			delete(s.wants, addr)
+		} else {
+			s.wants[addr] = want
+		}
+		s.place(now, addr, want)
+	}
+	s.changed = s.changed || hadWants != (len(s.wants) > 0)
+}
+
+func (s *state) setKeys(now time.Time, keys beacon.Keyring) {
+	if keys.Equal(s.keys) {
+		return
+	}
+	if s.keys.IsZero() {
+		for p := range s.ports {
+			p.election.Listen(now)
+		}
+		s.changed = true
+	} else {
+		s.opts.Log.Info("beacon keys changed")
+	}
+	s.keys, s.accepted, s.overlapEnd = keys, keys.Accepting(s.keys), now.Add(keyOverlap)
+}
+
+func (s *state) acceptedKeys(now time.Time) beacon.Keyring {
+	if now.Before(s.overlapEnd) {
+		return s.accepted
+	}
+	return s.keys
+}
+
+func (s *state) setPeer(node string, peer *Peer) {
+	if node == s.opts.Node {
+		return
+	}
+	if old := s.peers[node]; old != nil {
+		for _, i := range old.Interfaces {
+			if s.speakers[i.MAC] == node {
+				delete(s.speakers, i.MAC)
+			}
+		}
+	}
+	if peer == nil {
+		delete(s.peers, node)
+		for p := range s.ports {
+			p.election.ForgetLost(node)
+		}
+		return
+	}
+	s.peers[node] = peer
+	for _, i := range peer.Interfaces {
+		s.speakers[i.MAC] = node
+	}
+}
+
+// sync lets the elections start, once they have had all that was known before.
+func (s *state) sync(now time.Time) {
+	if s.synced {
+		return
+	}
+	s.synced, s.changed = true, true
+	for p := range s.ports {
+		p.start(now)
+	}
+	s.restored = nil
+}
+
+// tick runs the elections that are due, and returns when it is next needed.
+func (s *state) tick(now time.Time) (due time.Time, ok bool) {
+	by := func(t time.Time) {
+		if !ok || t.Before(due) {
+			due, ok = t, true
+		}
+	}
+	settled := s.synced
+	for _, n := range s.nics {
+		if p := n.port; p != nil {
+			by(p.tick(now))
+			settled = settled && !p.election.Starting()
+		} else if n.failure != nil && n.needsPort() {
+			by(n.retryAt)
+		}
+	}
+	if settled && !s.settled {
+		s.settled, s.changed = true, true
+	}
+	return due, ok
+}
+
+func (s *state) handle(now time.Time, ev event) {
+	p := ev.port
+	switch {
+	case p == nil || p.nic.port != p: // it has been closed since
+	case ev.err != nil:
+		s.closePort(now, p.nic)
+		s.fail(now, p.nic, ev.err)
+	case ev.frame != nil:
+		p.receive(now, ev.frame)
+	case ev.hosts != nil:
+		p.introduce(ev.hosts)
+	default:
+		p.overhear(now, ev.neighbor)
+	}
+}
+
+// leave keeps the elections, so that the last report still lists what this node holds.
+func (s *state) leave(now time.Time) {
+	for p := range s.ports {
+		p.election.Leave(now)
+		p.stop()
+		p.log.Debug("said goodbye", zap.Int("addresses", p.election.Holding()))
+	}
+}
+
+// ports yields the interfaces that are in use.
+func (s *state) ports(yield func(*port) bool) {
+	for _, n := range s.nics {
+		if n.port != nil && !yield(n.port) {
+			return
+		}
+	}
+}

@@ -1,0 +1,148 @@
+package layer2
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/herald-lb/herald/internal/layer2/beacon"
+	"github.com/herald-lb/herald/internal/layer2/neighbor"
+	"github.com/herald-lb/herald/internal/link"
+)
+
+const (
+	// askGap thins out requests, which show no more than that a host is there.
+	askGap = 10 * time.Millisecond
+	// maxIntroductions bounds how many of the kernel's neighbors are tried as witnesses.
+	maxIntroductions = 8
+)
+
+// wire is the network as seen from one link: a beacon.Socket and a neighbor.Responder.
+type wire interface {
+	Read(frame []byte) (int, error)
+	Send(to link.MAC, frame []byte) error
+	Close() error
+
+	Run(ctx context.Context) error
+	SetLink(link.Link)
+	AnswerFor(addr netip.Addr, mac link.MAC)
+	Forget(addr netip.Addr)
+	Announce(addr netip.Addr)
+	SetQuiet(quiet bool)
+	ProbeKernel(mac link.MAC, addr netip.Addr) bool
+	ProbeHost(mac link.MAC, addr netip.Addr) bool
+
+	Neighbors() ([]link.Neighbor, error)
+}
+
+type dialer func(neighbor.Options) (wire, error)
+
+type kernelWire struct {
+	*beacon.Socket
+	*neighbor.Responder
+	index int
+}
+
+func dialKernel(opts neighbor.Options) (wire, error) {
+	socket, err := beacon.Listen(opts.Link.Index)
+	if err != nil {
+		return nil, fmt.Errorf("listen for beacons: %w", err)
+	}
+	return kernelWire{socket, neighbor.New(opts), opts.Link.Index}, nil
+}
+
+func (w kernelWire) Neighbors() ([]link.Neighbor, error) { return link.Neighbors(w.index) }
+
+// event is what a port's goroutines pass to the loop. One of its other fields is set.
+type event struct {
+	port     *port
+	frame    []byte
+	neighbor neighbor.Event
+	hosts    []link.Neighbor
+	err      error
+}
+
+// connect opens the port's sockets and starts the goroutines that serve them, until p.stop.
+func (p *port) connect(ctx context.Context) error {
+	s := p.state
+	w, err := s.dial(neighbor.Options{
+		Link:        p.nic.link,
+		Refresh:     s.opts.Refresh,
+		Promiscuous: s.opts.Promiscuous,
+		Metrics:     s.metrics.neighbor,
+		Log:         s.opts.Log,
+		OnEvent:     p.forwardEvents(),
+	})
+	if err != nil {
+		return err
+	}
+	// The sockets outlast the engine's context, for the goodbye.
+	ctx, p.stop = context.WithCancel(context.WithoutCancel(ctx))
+	p.wire = w
+	post := func(ev event) {
+		ev.port = p
+		select {
+		case s.events <- ev:
+		case <-ctx.Done():
+		}
+	}
+	s.workers.Go(func() {
+		if err := w.Run(ctx); err != nil {
+			post(event{err: err})
+		}
+	})
+	s.workers.Go(func() {
+		<-ctx.Done()
+		if err := w.Close(); err != nil {
+			p.log.Debug("cannot close the beacon socket", zap.Error(err))
+		}
+	})
+	s.workers.Go(func() {
+		buffer := make([]byte, beacon.MaxFrame)
+		for ctx.Err() == nil {
+			n, err := w.Read(buffer)
+			if err != nil {
+				post(event{err: fmt.Errorf("receive beacons: %w", err)})
+				return
+			}
+			post(event{frame: slices.Clone(buffer[:n])})
+		}
+	})
+	p.meet = func() {
+		s.workers.Go(func() {
+			if hosts, err := w.Neighbors(); err != nil {
+				p.log.Debug("cannot read the kernel's neighbors", zap.Error(err))
+			} else if len(hosts) > 0 {
+				post(event{hosts: hosts})
+			}
+		})
+	}
+	return nil
+}
+
+// forwardEvents returns the responder's callback, which must not delay its answers. It
+// leaves half of the queue to beacons, so that a storm of ARP cannot keep them out.
+func (p *port) forwardEvents() func(neighbor.Event) {
+	s, start := p.state, time.Now()
+	var nextAsk atomic.Int64
+	return func(ev neighbor.Event) {
+		if ev.Kind == neighbor.Asked || (ev.Kind == neighbor.Announced && !ev.Service) {
+			now := time.Since(start)
+			if now < time.Duration(nextAsk.Load()) {
+				return
+			}
+			nextAsk.Store(int64(now + askGap))
+		}
+		if len(s.events) < cap(s.events)/2 {
+			select {
+			case s.events <- event{port: p, neighbor: ev}:
+			default:
+			}
+		}
+	}
+}
