@@ -26,6 +26,17 @@ const (
 	etcdURL = "http://127.0.0.1:2379"
 )
 
+// podSecurity refuses host networking in a namespace without the label, as some distributions do.
+const podSecurity = `apiVersion: apiserver.config.k8s.io/v1
+kind: AdmissionConfiguration
+plugins:
+  - name: PodSecurity
+    configuration:
+      apiVersion: pod-security.admission.config.k8s.io/v1
+      kind: PodSecurityConfiguration
+      defaults: {enforce: baseline}
+`
+
 // APIServer is the lab's kube-apiserver. Kill it to take it down; etcd keeps running.
 type APIServer struct {
 	*Process
@@ -73,16 +84,24 @@ func (l *Lab) startAPIServer() error {
 	if err != nil {
 		return fmt.Errorf("etcd: %w", err)
 	}
-	a.Process, err = l.Control.StartCommand("kube-apiserver", Command{Env: []string{"GOGC=200"}, Args: []string{
+	// No controller runs that would make default accounts or lift the taint of a new Node.
+	flags := []string{"--disable-admission-plugins=ServiceAccount,TaintNodesByCondition", "--endpoint-reconciler-type=none"}
+	if l.opts.ForKubelets {
+		admission, err := l.WriteFile("admission.yaml", podSecurity)
+		if err != nil {
+			return err
+		}
+		// No kube-proxy runs beside the API server, so it must dial a webhook's pod itself.
+		flags = []string{"--admission-control-config-file=" + admission, "--enable-aggregator-routing"}
+	}
+	a.Process, err = l.Control.StartCommand("kube-apiserver", Command{Env: []string{"GOGC=200"}, Args: append([]string{
 		"kube-apiserver", "--etcd-servers=" + etcdURL, "--advertise-address=10.0.0.1", "--bind-address=10.0.0.1",
 		"--tls-cert-file=" + a.CAFile, "--tls-private-key-file=" + a.keyFile,
 		"--service-account-key-file=" + a.keyFile, "--service-account-signing-key-file=" + a.keyFile,
 		"--service-account-issuer=https://kubernetes.default.svc", "--service-cluster-ip-range=" + serviceRanges,
-		"--authorization-mode=RBAC", "--token-auth-file=tokens.csv", "--allow-privileged", "--endpoint-reconciler-type=none",
-		// No controller runs that would make default accounts or lift the taint of a new Node.
-		"--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+		"--authorization-mode=RBAC", "--token-auth-file=tokens.csv", "--allow-privileged",
 		"--audit-policy-file=audit-policy.yaml", "--audit-log-path=" + a.auditPath(), "--audit-log-maxsize=100000",
-	}})
+	}, flags...)})
 	if err != nil {
 		return err
 	}
@@ -119,7 +138,7 @@ func selfSigned() (cert, key string, err error) {
 		return "", "", err
 	}
 	template := &x509.Certificate{
-		Subject: pkix.Name{CommonName: "herald-lab"}, IPAddresses: []net.IP{net.IPv4(10, 0, 0, 1)},
+		Subject: pkix.Name{CommonName: "herald-lab"}, IPAddresses: []net.IP{net.IPv4(10, 0, 0, 1), net.IPv4(10, 96, 0, 1)},
 		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().AddDate(1, 0, 0),
 		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
 	}

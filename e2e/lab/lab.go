@@ -51,6 +51,9 @@ type Options struct {
 	// Other names a folder with another implementation to run in Herald's place: the
 	// programs controller and speaker, which take MetalLB's flags, and crds/*.yaml.
 	Other string
+	// ForKubelets leaves the cluster empty and starts none of Herald, and sets the API server
+	// up for real pods. Package cluster adds the kubelets.
+	ForKubelets bool
 	// Logf, if set, is told of each step of the start.
 	Logf func(format string, args ...any)
 }
@@ -144,7 +147,9 @@ func (l *Lab) start() error {
 		return err
 	}
 	l.opts.Logf("applying the CRDs and roles, and registering %d nodes", len(l.Nodes))
-	g.Go(l.installManifests)
+	if !l.opts.ForKubelets {
+		g.Go(l.installManifests)
+	}
 	for _, n := range l.Nodes {
 		g.Go(n.join)
 	}
@@ -152,7 +157,7 @@ func (l *Lab) start() error {
 	if err == nil && l.opts.Other != "" {
 		err = l.prepareOther()
 	}
-	if err != nil || l.opts.Manual {
+	if err != nil || l.opts.Manual || l.opts.ForKubelets {
 		return err
 	}
 	l.opts.Logf("starting the controller and the speakers")
