@@ -21,7 +21,7 @@ var (
 	problemsDesc = prometheus.NewDesc("herald_speaker_problems",
 		"Problems that a running speaker reports.", []string{"node", "reason"}, nil)
 	faultsDesc = prometheus.NewDesc("herald_config_faults",
-		"Errors and warnings in one configuration object.", []string{"kind", "name", "severity"}, nil)
+		"Errors and warnings in one configuration object.", []string{"kind", "name", "level"}, nil)
 	misplacedDesc = prometheus.NewDesc("herald_config_misplaced_objects",
 		"Configuration objects that are ignored because they are outside Herald's namespace.", []string{"kind"}, nil)
 	omittedDesc = prometheus.NewDesc("herald_bgp_status_omitted_services",
