@@ -1,0 +1,115 @@
+package main
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/herald-lb/herald/e2e/lab"
+)
+
+func init() {
+	register(Case{Name: "layer2/answer-time", Run: answerTime, HeraldOnly: true}, Case{Name: "layer2/idle", Run: idleSpeaker})
+}
+
+// burstTail outlasts the announcements that follow a claim.
+const burstTail = 8 * time.Second
+
+// answerTime asks, in turn, a node with one address of each family, a node with 10,000
+// of each, and the first node's kernel, so that all three meet the same noise.
+func answerTime(r *Run) error {
+	few, one, err := serveMany(r, 1, 1)
+	if err != nil {
+		return err
+	}
+	crowded, many, err := serveMany(r, 1, r.Size(10_000))
+	if err != nil {
+		return err
+	}
+	if err := lab.Sleep(r, r.Period(burstTail)); err != nil {
+		return err
+	}
+	var probers []*lab.Prober
+	for _, l := range []*lab.Lab{few, crowded} {
+		p, err := l.Observer.NewProber()
+		if err != nil {
+			return err
+		}
+		defer p.Close()
+		probers = append(probers, p)
+	}
+	for family, protocol := range []string{"ARP", "NDP"} {
+		subjects := []struct {
+			prober  *lab.Prober
+			addrs   []netip.Addr
+			samples []time.Duration
+		}{
+			{prober: probers[0], addrs: one[family]},
+			{prober: probers[1], addrs: many[family]},
+			{prober: probers[0], addrs: few.Nodes[0].Both()[family:][:1]},
+		}
+		for range 100 * r.Trials {
+			for _, i := range rand.Perm(len(subjects)) {
+				s := &subjects[i]
+				d, err := roundTrip(s.prober, s.addrs[rand.N(len(s.addrs))])
+				if err != nil {
+					return err
+				}
+				s.samples = append(s.samples, d)
+				time.Sleep(time.Millisecond) // so that every question finds the speaker asleep
+			}
+		}
+		withOne, withMany, kernel := median(subjects[0].samples), median(subjects[1].samples), median(subjects[2].samples)
+		r.Report(Row{
+			Name: protocol + " answer with 10,000 addresses, median", Value: took(withMany), Target: atMost(took(withOne * 12 / 10)),
+			Beside: map[string]Quantity{"with one": took(withOne), "kernel": took(kernel)},
+		})
+	}
+	return nil
+}
+
+func roundTrip(p *lab.Prober, addr netip.Addr) (time.Duration, error) {
+	// Announcements that have queued up must not be read on the clock.
+	for err := error(nil); err == nil; {
+		_, err = p.Next(time.Now().Add(100 * time.Microsecond))
+	}
+	start := time.Now()
+	if err := p.Ask(addr); err != nil {
+		return 0, err
+	}
+	for {
+		a, err := p.Next(start.Add(giveUp))
+		if err != nil {
+			return 0, fmt.Errorf("asking for %s: %w", addr, err)
+		}
+		if a.Addr == addr && !a.Announcement {
+			return a.At.Sub(start), nil
+		}
+	}
+}
+
+func idleSpeaker(r *Run) error {
+	s, err := newSite(r, lab.Options{})
+	if err != nil {
+		return err
+	}
+	period := r.Period(15 * time.Second)
+	used := make([]time.Duration, len(s.Nodes))
+	for _, wait := range []time.Duration{r.Period(burstTail), period} {
+		if err := lab.Sleep(r, wait); err != nil {
+			return err
+		}
+		for i, n := range s.Nodes {
+			usage, err := n.Speaker.Usage()
+			if err != nil {
+				return err
+			}
+			used[i] = usage.CPU - used[i]
+		}
+	}
+	percent := func(v float64) Quantity { return Quantity{Value: v, Unit: "% of a core"} }
+	r.Report(Row{Name: "CPU of the busiest of 3 speakers", Value: percent(100 * slices.Max(used).Seconds() / period.Seconds()), Target: atMost(percent(1))})
+	return nil
+}
