@@ -90,7 +90,7 @@ func (l *l2Lab) testForgedBeacons(t *testing.T) {
 	t.Log("old and altered beacons move nothing")
 	tap := l.tap(t, l.Observer.Port)
 	refused := func(reason beacon.Refusal) float64 {
-		return labtest.Get(other.Speaker.Metrics())(t).Sum("herald_layer2_beacons_refused_total", "reason", string(reason))
+		return labtest.Get(other.Speaker.Metrics())(t).Sum("herald_layer2_beacons_dropped_total", "reason", string(reason))
 	}
 	replayed, forged := refused(beacon.ErrReplayed), refused(beacon.ErrSignature)
 	labtest.Must(t, tape.play(tape.frames...), tape.play(altered(tape.frames[len(tape.frames)-1])...))
