@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"os"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -18,11 +17,7 @@ func init() { register(Case{Name: "scale/unrelated-objects", Run: unrelatedObjec
 // unrelatedObjects fills the cluster around one Service with ClusterIP Services and with
 // Nodes that send status updates as kubelets do.
 func unrelatedObjects(r *Run) error {
-	var opts lab.Options
-	if !r.Other {
-		opts.SpeakerFlags = []string{"--refresh-interval=1h"} // so that any announcement is news
-	}
-	l, _, err := serveOne(r, opts)
+	l, _, err := serveOne(r, lab.Options{})
 	if err != nil {
 		return err
 	}
@@ -33,11 +28,10 @@ func unrelatedObjects(r *Run) error {
 	if err != nil {
 		return err
 	}
-	prober, err := l.Observer.NewProber()
+	placedBefore, err := placements(r, l)
 	if err != nil {
 		return err
 	}
-	defer prober.Close()
 
 	start, nodes := time.Now(), r.Size(1000)
 	if err := createServices(r, l, r.Size(10000), lab.Service{Edit: func(s *corev1.Service) {
@@ -45,11 +39,23 @@ func unrelatedObjects(r *Run) error {
 	}}); err != nil {
 		return err
 	}
+	placedAfterServices, err := placements(r, l)
+	if err != nil {
+		return err
+	}
 	r.Progress("creating %d Nodes", nodes)
 	if err := inParallel(r, nodes, func(i int) error {
 		_, err := l.Core.Nodes().Create(r, farNode(i), metav1.CreateOptions{})
 		return err
 	}); err != nil {
+		return err
+	}
+	// A new Node is one more candidate for the address, and so is rightly work.
+	if err := settle(r, l); err != nil {
+		return err
+	}
+	placedFull, err := placements(r, l)
+	if err != nil {
 		return err
 	}
 	const rounds = 5
@@ -73,32 +79,40 @@ func unrelatedObjects(r *Run) error {
 	if err != nil {
 		return err
 	}
-	announcements, err := countAnnouncements(prober)
+	placedAtEnd, err := placements(r, l)
 	if err != nil {
 		return err
 	}
 	limit := atMost(mebibytes(20 << 20))
 	r.Report(Row{Name: "10000 Services and 1000 Nodes: controller grows", Value: mebibytes(after.controller.Resident - before.controller.Resident), Target: limit})
 	r.Report(Row{Name: "speaker grows", Value: mebibytes(after.speaker.Resident - before.speaker.Resident), Target: limit})
-	r.Report(Row{Name: "announcements", Value: count(announcements), Target: atMost(count(0))})
+	if !r.Other {
+		r.Report(Row{
+			Name:  "addresses placed again for the Services and updates",
+			Value: count(placedAfterServices - placedBefore + placedAtEnd - placedFull), Target: atMost(count(0)),
+		})
+	}
 	r.Report(Row{Name: "API writes", Value: count(len(writes)), Target: atMost(count(0)), Beside: countsOf(writes, 1)})
 	r.Report(Row{Name: "CPU of all programs per Node update", Value: took(cpu / time.Duration(rounds*nodes))})
 	return nil
 }
 
-// countAnnouncements reads what has queued on the prober's socket.
-func countAnnouncements(prober *lab.Prober) (n int, err error) {
-	for deadline := time.Now().Add(time.Second); ; {
-		a, err := prober.Next(deadline)
-		if errors.Is(err, os.ErrDeadlineExceeded) {
-			return n, nil
-		} else if err != nil {
+// placements returns how often Herald's speakers have worked out where an address belongs.
+func placements(r *Run, l *lab.Lab) (sum float64, err error) {
+	if r.Other {
+		return 0, nil
+	}
+	for _, n := range l.Nodes {
+		metrics, err := n.Speaker.Metrics()
+		if err != nil {
 			return 0, err
 		}
-		if a.Announcement {
-			n++
-		}
+		sum += metrics.Sum("herald_speaker_placements_total")
 	}
+	if sum == 0 {
+		return 0, errors.New("the speakers serve an address and count no placement")
+	}
+	return sum, nil
 }
 
 // farNode is a Node of a real one's size, with no machine behind it.

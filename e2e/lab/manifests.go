@@ -35,12 +35,17 @@ func (l *Lab) installManifests() (err error) {
 	); err != nil {
 		return err
 	}
+	return l.writeAccounts(l.API.URL)
+}
+
+// writeAccounts writes the kubeconfigs of Herald's programs.
+func (l *Lab) writeAccounts(url string) error {
 	for _, account := range []string{controllerAccount, speakerAccount} {
 		token, err := l.Token(Namespace, account)
 		if err != nil {
 			return err
 		}
-		if _, err := l.API.writeKubeconfig(account, l.API.URL, token); err != nil {
+		if _, err := l.API.writeKubeconfig(account, url, token); err != nil {
 			return err
 		}
 	}

@@ -124,3 +124,10 @@ func (m *Meter) Stop() Reading {
 	m.done.Wait()
 	return reading
 }
+
+// Silence is the time since the last answer.
+func (m *Meter) Silence() time.Duration {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return time.Since(m.last)
+}

@@ -1,0 +1,141 @@
+package lab
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"strings"
+	"sync"
+	"time"
+
+	"k8s.io/client-go/rest"
+)
+
+// Mishap is what a Proxy does to a request.
+type Mishap int
+
+// The mishaps.
+const (
+	// Pass forwards the request and its reply.
+	Pass Mishap = iota
+	// Fail answers 500, and Throttle 429, without asking the API server.
+	Fail
+	Throttle
+	// Stall holds the request for three seconds, and then forwards it.
+	Stall
+	// LoseReply lets the API server do the work, and then resets the stream.
+	LoseReply
+)
+
+// Proxy stands between Herald's programs and the API server. The lab's own clients go around it.
+type Proxy struct {
+	forward *httputil.ReverseProxy
+
+	mu     sync.Mutex // covers what follows
+	choose func(*http.Request) Mishap
+	open   context.Context // ends the requests that began before the next Sever
+	sever  context.CancelFunc
+}
+
+// StartProxy starts a proxy, through which the programs that start afterwards will go.
+func (a *APIServer) StartProxy() (*Proxy, error) {
+	const address = "10.0.0.1:6444"
+	l := a.lab
+	transport, err := rest.TransportFor(rest.AnonymousClientConfig(l.Config))
+	if err != nil {
+		return nil, err
+	}
+	target, err := url.Parse(a.URL)
+	if err != nil {
+		return nil, err
+	}
+	listener, err := l.Control.Listen("tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	quiet := log.New(io.Discard, "", 0)
+	p := &Proxy{forward: &httputil.ReverseProxy{
+		Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(target) }, Transport: transport, FlushInterval: -1, ErrorLog: quiet,
+	}}
+	p.open, p.sever = context.WithCancel(l.ctx)
+	server := &http.Server{Handler: p, ErrorLog: quiet}
+	l.own(server)
+	go func() { _ = server.ServeTLS(listener, a.CAFile, a.keyFile) }() // It ends with the lab.
+	return p, l.writeAccounts("https://" + address)
+}
+
+// Set makes choose decide about each request from now on, one call at a time. Nil passes all.
+func (p *Proxy) Set(choose func(*http.Request) Mishap) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.choose = choose
+}
+
+// Sever breaks off the requests under way, among them every watch.
+func (p *Proxy) Sever() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.sever()
+	p.open, p.sever = context.WithCancel(context.Background())
+}
+
+// ServeHTTP serves one request.
+func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	mishap := Pass
+	p.mu.Lock()
+	if p.choose != nil {
+		mishap = p.choose(r)
+	}
+	open := p.open
+	p.mu.Unlock()
+	ctx, cancel := context.WithCancel(r.Context())
+	defer cancel()
+	defer context.AfterFunc(open, cancel)()
+	r = r.WithContext(ctx)
+
+	switch mishap {
+	case Fail:
+		http.Error(w, "the lab's proxy failed this request", http.StatusInternalServerError)
+	case Throttle:
+		w.Header().Set("Retry-After", "1")
+		http.Error(w, "the lab's proxy throttled this request", http.StatusTooManyRequests)
+	case LoseReply:
+		lossy := *p.forward
+		lossy.ModifyResponse = func(*http.Response) error { return errors.New("lost") }
+		lossy.ErrorHandler = func(http.ResponseWriter, *http.Request, error) { panic(http.ErrAbortHandler) }
+		lossy.ServeHTTP(w, r)
+	case Stall:
+		_ = Sleep(ctx, 3*time.Second) // If the client has gone, forwarding fails.
+		fallthrough
+	case Pass:
+		p.forward.ServeHTTP(w, r)
+	}
+}
+
+// Compact makes etcd forget all history before its present revision.
+func (a *APIServer) Compact() error {
+	post := func(path, body string) (string, error) {
+		request, err := http.NewRequestWithContext(a.lab.ctx, http.MethodPost, etcdURL+path, strings.NewReader(body))
+		if err != nil {
+			return "", err
+		}
+		return read(a.lab.Control.HTTPClient(time.Minute), request)
+	}
+	// A write of our own makes sure that the revision is not compacted already. The key is "lab".
+	body, err := post("/v3/kv/put", `{"key":"bGFi"}`)
+	if err != nil {
+		return err
+	}
+	var reply struct{ Header struct{ Revision string } }
+	if err := json.Unmarshal([]byte(body), &reply); err != nil {
+		return err
+	}
+	_, err = post("/v3/kv/compaction", fmt.Sprintf(`{"revision":%q,"physical":true}`, reply.Header.Revision))
+	return err
+}

@@ -1,0 +1,94 @@
+package main
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/herald-lb/herald/e2e/lab"
+)
+
+// anchor is an address of a Service that the churn leaves alone, with traffic flowing to it.
+type anchor struct {
+	addr   netip.Addr
+	routed bool
+	meter  *lab.Meter
+	conn   *lab.Connection // by layer 2 only, since a router rehashes connections when a path goes
+}
+
+func (s *soak) startAnchors() error {
+	for i := range 4 {
+		name, w := fmt.Sprintf("anchor-%d", i), wish{families: lab.DualStack, routed: i == 0, ready: s.Nodes}
+		if err := s.churn.create(name, w); err != nil {
+			return err
+		}
+		addrs, err := s.WaitAddresses(name)
+		if err != nil {
+			return err
+		}
+		for _, addr := range addrs {
+			s.anchors = append(s.anchors, &anchor{addr: addr, routed: w.routed})
+		}
+	}
+	err := s.converge()
+	for _, a := range s.anchors {
+		switch {
+		case err != nil:
+		case a.routed:
+			a.meter, err = s.Remote.StartMeter(a.addr)
+		default:
+			if a.meter, err = s.Client.StartMeter(a.addr); err == nil {
+				a.conn, err = s.Client.Connect(a.addr)
+			}
+		}
+	}
+	return err
+}
+
+// anchorsFlow checks, while the faults last, that layer 2 traffic has found its way around them.
+func (s *soak) anchorsFlow() error {
+	return lab.Within(s.Context(), 3*time.Second, func() error {
+		for _, a := range s.anchors {
+			if silence := a.meter.Silence(); !a.routed && silence > 100*time.Millisecond {
+				return fmt.Errorf("%s, on %s before the faults, has not answered for %v", a.addr, a.conn.Node, silence)
+			}
+		}
+		return nil
+	})
+}
+
+// mayMove is true if the round stopped the node's forwarding, or kept its speaker away for
+// longer than its peers wait for it.
+func mayMove(node string, blows []blow) bool {
+	prolonged := slices.ContainsFunc(blows, func(b blow) bool { return b.part == apiServer || b.atLeast > 0 })
+	return slices.ContainsFunc(blows, func(b blow) bool {
+		return b.node != nil && b.node.Name == node && (b.part == nodeData || (prolonged && b.name != "management-cut"))
+	})
+}
+
+// checkAnchors checks that traffic flows, and that no address moved or connection broke
+// without need. It returns the longest outages, and starts the meters anew.
+func (s *soak) checkAnchors(blows []blow) (string, error) {
+	longest := map[bool]time.Duration{}
+	for _, a := range s.anchors {
+		err := a.meter.WaitAnswer()
+		reading := a.meter.Read()
+		a.meter.Reset()
+		longest[a.routed] = max(longest[a.routed], reading.Outage)
+		switch {
+		case err != nil || a.routed:
+		case mayMove(a.conn.Node, blows):
+			_ = a.conn.Close() // It may be broken.
+			a.conn, err = s.Client.Connect(a.addr)
+		case !slices.Equal(reading.Nodes, []string{a.conn.Node}):
+			err = fmt.Errorf("%s moved without need: %v", a.addr, reading.Nodes)
+		default:
+			err = a.conn.Check()
+		}
+		if err != nil {
+			return "", err
+		}
+	}
+	return fmt.Sprintf("%v by layer 2, %v by BGP", longest[false].Round(time.Millisecond), longest[true].Round(time.Millisecond)), nil
+}

@@ -1,0 +1,40 @@
+package main
+
+import (
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+func TestLedger(t *testing.T) {
+	service := func(uid types.UID, addrs ...string) corev1.Service {
+		s := corev1.Service{ObjectMeta: metav1.ObjectMeta{UID: uid, Name: "web"}}
+		for _, a := range addrs {
+			s.Status.LoadBalancer.Ingress = append(s.Status.LoadBalancer.Ingress, corev1.LoadBalancerIngress{IP: a})
+		}
+		return s
+	}
+	for _, tt := range []struct {
+		name   string
+		then   []corev1.Service
+		broken bool
+	}{
+		{"unchanged", []corev1.Service{service("a", "192.0.2.1")}, false},
+		{"second family added", []corev1.Service{service("a", "192.0.2.1", "2001:db8::1")}, false},
+		{"used again after a deletion", []corev1.Service{service("b", "192.0.2.1")}, false},
+		{"changed", []corev1.Service{service("a", "192.0.2.2")}, true},
+		{"taken away", []corev1.Service{service("a")}, true},
+		{"duplicated", []corev1.Service{service("b", "192.0.2.1"), service("a", "192.0.2.1")}, true},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			d := newLedger(nil)
+			d.replace([]corev1.Service{service("a", "192.0.2.1")})
+			d.replace(tt.then)
+			if _, err := d.audit(); (err != nil) != tt.broken {
+				t.Errorf("the audit says %v, want broken: %t", err, tt.broken)
+			}
+		})
+	}
+}
