@@ -16,6 +16,7 @@ import (
 	"github.com/herald-lb/herald/internal/api"
 	"github.com/herald-lb/herald/internal/assign"
 	"github.com/herald-lb/herald/internal/cli"
+	"github.com/herald-lb/herald/internal/explain"
 	"github.com/herald-lb/herald/internal/kube"
 	"github.com/herald-lb/herald/internal/model"
 	"github.com/herald-lb/herald/internal/telemetry"
@@ -58,8 +59,14 @@ func run(ctx context.Context, d *cli.Daemon, leaseDuration time.Duration) error 
 		Services: services, Nodes: nodes, Namespaces: namespaces, Config: config,
 		Events: events, Log: d.Log, Registerer: d.Registry,
 	})
+	explainer := explain.New(explain.Options{
+		Namespace: d.Namespace, Classes: d.Classes, Client: leading,
+		Services: services, Nodes: nodes, Config: config,
+		Events: events, Yield: assigner.WaitIdle, Log: d.Log, Registerer: d.Registry,
+	})
 	duties := []kube.Duty{
 		assigner.Run,
+		explainer.Run,
 		func(ctx context.Context) error { return events.Run(ctx, assigner.WaitIdle) },
 	}
 

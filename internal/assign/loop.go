@@ -21,6 +21,8 @@ const (
 	writers = 16
 	// maxYield is the longest that less urgent work is held up at a time.
 	maxYield = 2 * time.Second
+	// maxBurst is how long assigning may be busy without a break before nothing yields to it any more.
+	maxBurst = 30 * time.Second
 )
 
 // Options are what a Loop works with. The caller runs the mirrors.
@@ -64,9 +66,10 @@ type term struct {
 	work      *sync.Cond // the allocator may have a decision, or the term is over
 	allocator *allocator.Allocator
 	// paused holds decisions back until the pools are known and recorded.
-	paused   bool
-	inFlight int
-	idle     chan struct{} // closed while nothing is in flight
+	paused    bool
+	inFlight  int
+	idle      chan struct{} // closed while nothing is in flight
+	busySince time.Time
 	// lastDoubt is when a write last ended without a verdict from the API server.
 	lastDoubt    time.Time
 	failures     map[model.Key]int
@@ -91,6 +94,7 @@ func (l *Loop) Run(ctx context.Context) error {
 		leavers:      newLeavers(l),
 		allocator:    allocator.New(l.Classes),
 		paused:       true,
+		busySince:    time.Now(),
 		idle:         make(chan struct{}),
 		failures:     map[model.Key]int{},
 		rivals:       map[model.Key]*rival{},
@@ -121,12 +125,12 @@ func (l *Loop) WaitIdle(ctx context.Context) {
 		return
 	}
 	t.mu.Lock()
-	idle := t.idle
+	idle, patience := t.idle, min(maxYield, maxBurst-time.Since(t.busySince))
 	t.mu.Unlock()
 	select {
 	case <-idle:
 	case <-ctx.Done():
-	case <-time.After(maxYield):
+	case <-time.After(patience):
 	}
 }
 

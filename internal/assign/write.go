@@ -78,7 +78,7 @@ func (t *term) markIdle(idle bool) {
 	select {
 	case <-t.idle:
 		if !idle {
-			t.idle = make(chan struct{})
+			t.idle, t.busySince = make(chan struct{}), time.Now()
 		}
 	default:
 		if idle {
