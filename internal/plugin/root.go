@@ -83,7 +83,9 @@ The exit code is 0 if all is well, 1 if the command found a problem, and 2 if it
 	e.flags.AddFlags(root.PersistentFlags())
 	root.PersistentFlags().StringVar(&e.heraldNamespace, "herald-namespace", "",
 		"The namespace that Herald runs in; by default, wherever its controller is found, else "+api.DefaultNamespace)
-	root.AddCommand()
+	root.AddCommand(
+		newMigrate(e),
+	)
 	return root
 }
 

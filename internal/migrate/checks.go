@@ -1,0 +1,236 @@
+package migrate
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/herald-lb/herald/internal/api"
+	heraldv1 "github.com/herald-lb/herald/internal/api/herald/v1"
+	"github.com/herald-lb/herald/internal/cli"
+	"github.com/herald-lb/herald/internal/kube"
+	"github.com/herald-lb/herald/internal/model"
+	"github.com/herald-lb/herald/internal/placement"
+)
+
+// The checks in this file name what the hand-over is still waiting for.
+
+func isReady(p *corev1.Pod) bool {
+	return p.DeletionTimestamp == nil && slices.ContainsFunc(p.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+	})
+}
+
+// liveNodes leaves out those whose kubelet is away: no pod starts or ends there.
+func (m *migration) liveNodes(ctx context.Context) (map[string]*corev1.Node, error) {
+	all, err := listAs[corev1.Node](ctx, m.cluster, nodes, "")
+	live := map[string]*corev1.Node{}
+	for _, n := range all {
+		if !slices.ContainsFunc(n.Status.Conditions, func(c corev1.NodeCondition) bool {
+			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionUnknown
+		}) {
+			live[n.Name] = n
+		}
+	}
+	return live, err
+}
+
+// reports returns those of Herald's speakers that are running, by node.
+func (m *migration) reports(ctx context.Context) (map[string]heraldv1.SpeakerStatus, error) {
+	all, err := listAs[heraldv1.Speaker](ctx, m.cluster, from(kube.Speakers), m.Namespace)
+	running := map[string]heraldv1.SpeakerStatus{}
+	for _, s := range all {
+		if s.Status.State == heraldv1.SpeakerRunning {
+			running[s.Name] = s.Status
+		}
+	}
+	return running, err
+}
+
+func (m *migration) heraldUnready(ctx context.Context) (missing []string, err error) {
+	all, err := listAs[corev1.Pod](ctx, m.cluster, pods, m.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	reports, err := m.reports(ctx)
+	if err != nil {
+		return nil, err
+	}
+	live, err := m.liveNodes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	ready := filter(all, func(p *corev1.Pod) bool { return isHerald(p) && isReady(p) })
+	if !slices.ContainsFunc(ready, func(p *corev1.Pod) bool { return is(p, "controller") }) {
+		missing = append(missing, "no controller of Herald's is ready")
+	}
+	// Once the hand-over has begun, MetalLB's Deployment may be gone, and its class with it.
+	if len(m.controllers) > 0 && slices.ContainsFunc(ready, func(p *corev1.Pod) bool { return !serves(p, m.class()) }) {
+		missing = append(missing, fmt.Sprintf("Herald does not serve MetalLB's class; set its loadBalancerClass to %q", m.class()))
+	}
+	for _, node := range m.speakerNodes() {
+		report := reports[node]
+		switch {
+		case live[node] == nil:
+		case !slices.ContainsFunc(ready, func(p *corev1.Pod) bool { return p.Name == report.Pod }):
+			missing = append(missing, "no speaker of Herald's is ready on "+node)
+		case flagValue(m.speaker, "ignore-exclude-lb") == "true" && !report.IgnoresExcludeLabel:
+			missing = append(missing, "the speaker on "+node+" needs speaker.ignoreExcludeLB, as MetalLB's has")
+		case m.has(api.HoldLayer2) && len(m.config.L2) > 0 && slices.ContainsFunc(report.Problems, func(p heraldv1.Problem) bool {
+			return p.Reason == heraldv1.ProblemBeaconKeyMissing
+		}):
+			missing = append(missing, "the speaker on "+node+" has no beacon key yet")
+		}
+	}
+	return missing, nil
+}
+
+// checkPeersInReach fails on a session that would not come up, while MetalLB's still stands.
+func (m *migration) checkPeersInReach(ctx context.Context) error {
+	live, err := m.liveNodes(ctx)
+	if err != nil {
+		return err
+	}
+	reports, err := m.reports(ctx)
+	if err != nil {
+		return err
+	}
+	for _, name := range m.singleHopPeers() {
+		peer := m.config.Peer(name)
+		onLink := func(i heraldv1.Interface) bool {
+			return slices.ContainsFunc(i.Subnets, func(subnet string) bool {
+				prefix, err := netip.ParsePrefix(subnet)
+				return err == nil && prefix.Contains(peer.Address)
+			})
+		}
+		for _, node := range m.speakerNodes() {
+			if live[node] != nil && peer.NodeSelectors.Matches(labels.Set(live[node].Labels)) && !slices.ContainsFunc(reports[node].Interfaces, onLink) {
+				return fmt.Errorf("BGPPeer %s: %s is on no network that the speaker on %s reports; set spec.ebgpMultiHop to true, "+
+					"or use --force if the router is one hop away all the same", name, peer.Address, node)
+			}
+		}
+	}
+	return nil
+}
+
+func serves(herald *corev1.Pod, class string) bool {
+	classes := model.DefaultClasses()
+	if list := flagValue(&herald.Spec, "lb-class"); list != "" {
+		classes, _ = cli.ParseClasses(list) // A pod with a bad list would not be ready.
+	}
+	return slices.Contains(classes, class)
+}
+
+// layer2Addresses returns those that Herald should hold, and those that MetalLB says it holds.
+func (m *migration) layer2Addresses(ctx context.Context) ([]netip.Addr, error) {
+	live, err := m.liveNodes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	reports, err := m.reports(ctx)
+	if err != nil {
+		return nil, err
+	}
+	allSlices, err := listAs[discoveryv1.EndpointSlice](ctx, m.cluster, from(kube.EndpointSlices), metav1.NamespaceAll)
+	if err != nil {
+		return nil, err
+	}
+	statuses, err := m.cluster.list(ctx, from(kube.ServiceL2Statuses), m.Namespace)
+	if err != nil {
+		return nil, err
+	}
+
+	var speakers []*model.Node
+	for name, n := range live {
+		if _, ok := reports[name]; ok {
+			speakers = append(speakers, model.NewNode(n))
+		}
+	}
+	slicesOf := map[model.Key][]*model.Slice{}
+	for _, s := range allSlices {
+		cut := model.NewSlice(s)
+		slicesOf[cut.Service] = append(slicesOf[cut.Service], cut)
+	}
+	announced := map[model.Key]bool{}
+	for _, o := range filter(statuses, writtenByMetalLB) {
+		announced[model.Key{Namespace: o.text("status", "serviceNamespace"), Name: o.text("status", "serviceName")}] = true
+	}
+
+	placer := placement.New(m.config, speakers, func(node string) bool { return reports[node].IgnoresExcludeLabel })
+	var out []netip.Addr
+	for _, svc := range m.services {
+		users := []placement.User{{Service: svc, Endpoints: model.Merge(slicesOf[svc.Key])}}
+		for _, addr := range svc.Addresses {
+			if announced[svc.Key] || len(placer.Layer2(addr, users).Candidates) > 0 {
+				out = append(out, addr)
+			}
+		}
+	}
+	return out, nil
+}
+
+func (m *migration) unheld(ctx context.Context, expected []netip.Addr) (missing []string, err error) {
+	reports, err := m.reports(ctx)
+	var ranges []string
+	for _, r := range reports {
+		for _, link := range r.Interfaces {
+			for _, claims := range link.Held {
+				ranges = append(ranges, claims.Ranges...)
+			}
+		}
+	}
+	held := heraldv1.ParseRanges(ranges)
+	for _, addr := range expected {
+		if !held.Contains(addr) {
+			missing = append(missing, fmt.Sprintf("no speaker of Herald's holds %s", addr))
+		}
+	}
+	return missing, err
+}
+
+func (m *migration) sessionsDown(ctx context.Context, on func(node string) bool) (down []string, err error) {
+	live, err := m.liveNodes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	reports, err := m.reports(ctx)
+	for node, report := range reports {
+		if !on(node) || live[node] == nil {
+			continue
+		}
+		for _, peer := range m.config.Peers {
+			var session heraldv1.Peer
+			if i := slices.IndexFunc(report.Peers, func(p heraldv1.Peer) bool { return p.Name == peer.Name }); i >= 0 {
+				session = report.Peers[i]
+			}
+			if peer.NodeSelectors.Matches(labels.Set(live[node].Labels)) && session.State != heraldv1.PeerEstablished {
+				down = append(down, fmt.Sprintf("the session of %s with BGPPeer %s is not up (last error: %q)", node, peer.Name, session.LastError))
+			}
+		}
+	}
+	slices.Sort(down)
+	return down, err
+}
+
+// stillRunning names MetalLB's pods on the given nodes.
+func (m *migration) stillRunning(ctx context.Context, on []string) (running []string, err error) {
+	var now install
+	if err := now.findNodePods(ctx, m.cluster, m.Namespace); err != nil {
+		return nil, err
+	}
+	live, err := m.liveNodes(ctx)
+	for _, node := range on {
+		for _, pod := range now.nodePods[node] {
+			if live[node] != nil {
+				running = append(running, pod.String()+" is still there")
+			}
+		}
+	}
+	return running, err
+}

@@ -1,0 +1,189 @@
+package migrate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/herald-lb/herald/internal/api"
+	"github.com/herald-lb/herald/internal/api/metallb/v1beta1"
+	"github.com/herald-lb/herald/internal/api/metallb/v1beta2"
+	"github.com/herald-lb/herald/internal/config"
+	"github.com/herald-lb/herald/internal/kube"
+	"github.com/herald-lb/herald/internal/migrate/legacy"
+	"github.com/herald-lb/herald/internal/model"
+)
+
+// The keys of api.MigrationConfigMap that only this package reads. All other progress
+// is read off the cluster itself.
+const (
+	savedKey    = "saved-to"         // the folder with the saved copy
+	legacyKey   = "legacy-configmap" // the ConfigMap to convert, if there is one
+	preparedKey = "prepared"         // present once the CRDs are Herald's and the ConfigMap is converted
+)
+
+// survey is the cluster as it was when a run began.
+type survey struct {
+	*install
+	namespace string
+	// progress is the data of api.MigrationConfigMap, or nil before the first step.
+	progress   map[string]string
+	configMaps map[string]*corev1.ConfigMap
+
+	configObjects []object
+	// peersUnread is set if a dead conversion webhook stands between us and the BGPPeers.
+	peersUnread bool
+	legacyName  string
+	converted   []object // from that ConfigMap, and not in the cluster yet
+	legacyNotes []string
+	config      *config.Config
+
+	services        []*model.Service // MetalLB's, with or without an address
+	heraldInstalled bool
+}
+
+func takeSurvey(ctx context.Context, c cluster, namespace string) (*survey, error) {
+	in, err := findInstall(ctx, c, namespace)
+	if err != nil {
+		return nil, err
+	}
+	s := &survey{install: in, namespace: namespace, configMaps: map[string]*corev1.ConfigMap{}}
+	all, err := listAs[corev1.ConfigMap](ctx, c, configMaps, namespace)
+	if err != nil {
+		return nil, err
+	}
+	for _, m := range all {
+		s.configMaps[m.Name] = m
+	}
+	s.progress = s.data(api.MigrationConfigMap)
+
+	workloads, err := c.list(ctx, deployments, namespace)
+	if err != nil {
+		return nil, err
+	}
+	s.heraldInstalled = slices.ContainsFunc(workloads, func(o object) bool { return isHerald(o) })
+
+	for _, read := range []func(context.Context, cluster) error{s.readServices, s.readConfig, s.convertLegacy, s.buildConfig} {
+		if err := read(ctx, c); err != nil {
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+func (s *survey) data(configMap string) map[string]string {
+	if m := s.configMaps[configMap]; m != nil {
+		return m.Data
+	}
+	return nil
+}
+
+func (s *survey) has(key string) bool {
+	_, ok := s.progress[key]
+	return ok
+}
+
+// class is the load balancer class that MetalLB serves.
+func (s *survey) class() string {
+	return cmp.Or(flagValue(s.controller, "lb-class"), flagValue(s.speaker, "lb-class"))
+}
+
+func (s *survey) readServices(ctx context.Context, c cluster) error {
+	all, err := listAs[corev1.Service](ctx, c, services, metav1.NamespaceAll)
+	for _, svc := range all {
+		if cut := model.NewService(svc); svc.Spec.Type == corev1.ServiceTypeLoadBalancer && cut.Class == s.class() {
+			s.services = append(s.services, cut)
+		}
+	}
+	return err
+}
+
+// conversionPatience bounds the wait for a conversion webhook, which the API server keeps retrying.
+const conversionPatience = 15 * time.Second
+
+func (s *survey) readConfig(ctx context.Context, c cluster) error {
+	for _, kind := range slices.Sorted(maps.Keys(configKinds)) {
+		objects, err := s.listConfig(ctx, c, configKinds[kind])
+		if err != nil {
+			return err
+		}
+		s.configObjects = append(s.configObjects, objects...)
+	}
+	return nil
+}
+
+func (s *survey) listConfig(ctx context.Context, c cluster, r resource) ([]object, error) {
+	if r != from(kube.BGPPeers) || !slices.ContainsFunc(s.crds, convertsByWebhook) {
+		return c.list(ctx, r, s.namespace)
+	}
+	limited, cancel := context.WithTimeout(ctx, conversionPatience)
+	defer cancel()
+	peers, err := c.list(limited, r, s.namespace)
+	s.peersUnread = err != nil
+	return peers, ctx.Err()
+}
+
+func convertsByWebhook(crd object) bool {
+	return crd.text("spec", "conversion", "strategy") == "Webhook"
+}
+
+// convertLegacy finds the old ConfigMap. One that lingers beside pools is out of use.
+func (s *survey) convertLegacy(context.Context, cluster) error {
+	name := s.progress[legacyKey]
+	if s.progress == nil && len(s.ofKind("IPAddressPool")) == 0 {
+		name = cmp.Or(flagValue(s.controller, "config"), "config")
+	}
+	text, ok := s.data(name)[legacy.DataKey]
+	if !ok || s.has(preparedKey) {
+		return nil
+	}
+	result, err := legacy.Convert([]byte(text), s.namespace)
+	if err != nil {
+		return fmt.Errorf("converting ConfigMap %s/%s: %w", s.namespace, name, err)
+	}
+	s.legacyName, s.legacyNotes = name, result.Notes
+	for _, typed := range result.List() {
+		content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(typed)
+		if err != nil {
+			return err
+		}
+		o := object{Unstructured: &unstructured.Unstructured{Object: content}}
+		o.resource = configKinds[o.GetKind()]
+		if !slices.ContainsFunc(s.ofKind(o.GetKind()), func(live object) bool { return live.GetName() == o.GetName() }) {
+			s.converted = append(s.converted, o)
+		}
+	}
+	return nil
+}
+
+func (s *survey) ofKind(kind string) []object {
+	return filter(slices.Concat(s.configObjects, s.converted), func(o object) bool { return o.GetKind() == kind })
+}
+
+// buildConfig reads the configuration as Herald will.
+func (s *survey) buildConfig(ctx context.Context, c cluster) error {
+	var o config.Objects
+	var errs [7]error
+	o.Pools, errs[0] = asAll[v1beta1.IPAddressPool](s.ofKind("IPAddressPool"))
+	o.L2Advertisements, errs[1] = asAll[v1beta1.L2Advertisement](s.ofKind("L2Advertisement"))
+	o.BGPAdvertisements, errs[2] = asAll[v1beta1.BGPAdvertisement](s.ofKind("BGPAdvertisement"))
+	o.Peers, errs[3] = asAll[v1beta2.BGPPeer](s.ofKind("BGPPeer"))
+	o.BFDProfiles, errs[4] = asAll[v1beta1.BFDProfile](s.ofKind("BFDProfile"))
+	o.Communities, errs[5] = asAll[v1beta1.Community](s.ofKind("Community"))
+	o.Secrets, errs[6] = listAs[corev1.Secret](ctx, c, secrets, s.namespace)
+	s.config = config.Build(o, config.ParseMemory(s.data(api.PoolMemoryConfigMap)), nil)
+	return errors.Join(errs[:]...)
+}
+
+func (s *survey) usesBGP() bool { return len(s.config.Peers) > 0 || s.peersUnread }
+
+func (s *survey) speakerNodes() []string { return slices.Sorted(maps.Keys(s.nodePods)) }

@@ -1,0 +1,188 @@
+package plugin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+
+	"github.com/herald-lb/herald/internal/api"
+	"github.com/herald-lb/herald/internal/config"
+	"github.com/herald-lb/herald/internal/kube"
+	"github.com/herald-lb/herald/internal/migrate"
+	"github.com/herald-lb/herald/internal/migrate/legacy"
+	"github.com/herald-lb/herald/internal/model"
+)
+
+func newMigrate(e *env) *cobra.Command {
+	var o migrate.Options
+	cmd := &cobra.Command{
+		Use:   "migrate",
+		Short: "Take a running cluster over from MetalLB",
+		Long: `Take a running cluster over from MetalLB, without changing an address.
+
+By itself, the command prints its plan and what will behave differently. With --apply it saves a
+copy of MetalLB, makes room, and tells you to install Herald. Run it again to hand the traffic
+over. After an interruption, run it again too.
+
+MetalLB is looked for in --namespace, or else in ` + api.DefaultNamespace + `.`,
+		Example: `  kubectl herald migrate
+  kubectl herald migrate --apply`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			if o.Namespace, err = e.metalLBNamespace(); err != nil {
+				return err
+			}
+			if len(validation.IsDNS1123Subdomain(o.Release)) > 0 {
+				return fmt.Errorf("--release %q: want a name that Helm takes, such as herald", o.Release)
+			}
+			if o.Timeout <= 0 {
+				return fmt.Errorf("--timeout %v: want a time such as 5m", o.Timeout)
+			}
+			o.SaveTo = cmp.Or(o.SaveTo, time.Now().Format("metallb-20060102-150405"))
+			return e.migrate(cmd.Context(), o)
+		},
+	}
+	f := cmd.Flags()
+	f.BoolVar(&o.Apply, "apply", false, "Carry the plan out")
+	f.BoolVar(&o.Force, "force", false, "Go past what stands in the way, and past addresses and sessions that do not come up in time")
+	f.StringVar(&o.SaveTo, "save-to", "", "A new folder for the copy of MetalLB's objects; by default, metallb-DATE-TIME")
+	f.StringVar(&o.Release, "release", "herald", "The name that Herald's Helm release will have")
+	f.DurationVar(&o.Timeout, "timeout", 5*time.Minute, "The longest that each wait may take")
+	cmd.AddCommand(newConvert(e))
+	return cmd
+}
+
+// metalLBNamespace ignores the kubeconfig's namespace, which is where the user's own work is.
+func (e *env) metalLBNamespace() (string, error) {
+	namespace := cmp.Or(e.heraldNamespace, *e.flags.Namespace, api.DefaultNamespace)
+	if len(validation.IsDNS1123Label(namespace)) > 0 {
+		return "", fmt.Errorf("%q is no namespace's name", namespace)
+	}
+	return namespace, nil
+}
+
+func (e *env) migrate(ctx context.Context, o migrate.Options) error {
+	config, err := e.restConfig()
+	if err != nil {
+		return err
+	}
+	config = rest.CopyConfig(config)
+	config.QPS = -1 // all speakers must be stopped at once
+	config.Timeout = cmp.Or(config.Timeout, time.Minute)
+	config.WarningHandler = rest.NoWarnings{}
+	client, err := dynamic.NewForConfig(config)
+	if err != nil {
+		return err
+	}
+	err = migrate.Run(ctx, client, o, safeWriter{e.Out})
+	if errors.Is(err, migrate.ErrObstacles) {
+		fmt.Fprintf(e.ErrOut, "\n%v\n", err)
+		return errProblems
+	}
+	return err
+}
+
+// safeWriter passes each line through safe. A write must not end inside a character.
+type safeWriter struct{ io.Writer }
+
+func (w safeWriter) Write(p []byte) (int, error) {
+	lines := strings.Split(string(p), "\n")
+	for i := range lines {
+		lines[i] = safe(lines[i])
+	}
+	_, err := io.WriteString(w.Writer, strings.Join(lines, "\n"))
+	return len(p), err
+}
+
+func newConvert(e *env) *cobra.Command {
+	var file string
+	cmd := &cobra.Command{
+		Use:   "convert [CONFIGMAP]",
+		Short: "Print the objects that replace MetalLB's ConfigMap from before 0.13",
+		Long: `Print the objects that replace MetalLB's ConfigMap from before 0.13. Nothing is changed.
+
+The ConfigMap is read from the cluster, where it is named "config" unless you name another, or from
+a file that holds the ConfigMap or just the text under its key.`,
+		Example: `  kubectl herald migrate convert -f config.yaml > pools.yaml`,
+		Args:    cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			namespace, err := e.metalLBNamespace()
+			if err != nil {
+				return err
+			}
+			var input []byte
+			switch {
+			case file == "":
+				input, err = e.readLegacyConfigMap(cmd.Context(), model.Key{Namespace: namespace, Name: append(args, "config")[0]})
+			case len(args) > 0:
+				err = errors.New("give a ConfigMap's name or --filename, not both")
+			default:
+				input, err = e.readLegacyFile(file)
+			}
+			if err != nil {
+				return err
+			}
+			return e.convert(input, namespace)
+		},
+	}
+	cmd.Flags().StringVarP(&file, "filename", "f", "", "The file to convert, or - for standard input")
+	return cmd
+}
+
+func (e *env) readLegacyConfigMap(ctx context.Context, key model.Key) ([]byte, error) {
+	client, err := e.client()
+	if err != nil {
+		return nil, err
+	}
+	var m corev1.ConfigMap
+	if err := client.Get(ctx, kube.ConfigMaps, key, &m); err != nil {
+		return nil, fmt.Errorf("reading ConfigMap %s: %w", key, err)
+	}
+	return []byte(m.Data[legacy.DataKey]), nil
+}
+
+func (e *env) readLegacyFile(name string) ([]byte, error) {
+	in := e.In
+	if name != "-" {
+		f, err := os.Open(name)
+		if err != nil {
+			return nil, err
+		}
+		defer f.Close()
+		in = f
+	}
+	return io.ReadAll(io.LimitReader(in, legacy.MaxSize+1))
+}
+
+// convert prints the objects even if some are faulty, since that is where the user will mend them.
+func (e *env) convert(input []byte, namespace string) error {
+	result, err := legacy.Convert(input, namespace)
+	if err != nil {
+		return err
+	}
+	if err := migrate.WriteYAML(e.Out, result.List()); err != nil {
+		return err
+	}
+	for _, note := range result.Notes {
+		fmt.Fprintln(e.ErrOut, "Note:", safe(note))
+	}
+	built := config.Build(result.Objects, config.Memory{}, nil)
+	for _, f := range built.Faults {
+		fmt.Fprintf(e.ErrOut, "%s: %s\n", f.Severity, safe(f.String()))
+	}
+	if !built.Valid() {
+		return errProblems
+	}
+	return nil
+}
