@@ -29,3 +29,11 @@ push: ## Push the images to REGISTRY, and write dist/herald.yaml, which names th
 dist: ## Write archives of the programs, the packaged chart and checksums to dist/
 	@hack/setup helm
 	@HELM=$(HELM) VERSION='$(VERSION)' LDFLAGS='$(LDFLAGS)' hack/dist
+
+# The images are built with no network, from the caches that `build` has filled.
+CLUSTER_ENV = "PATH=$(dir $(HELM)):$(PATH)" GOCACHE=$(shell go env GOCACHE) GOMODCACHE=$(shell go env GOMODCACHE)
+
+.PHONY: test-cluster
+test-cluster: build ## Run the images, the chart, the manifests and a migration on real kubelets (RUN=regexp)
+	@hack/setup cluster
+	cd e2e && CGO_ENABLED=0 go test -trimpath -exec '$(AS_ROOT) $(CLUSTER_ENV)' -count=1 -timeout 25m -v -run '$(RUN)' ./cluster

@@ -1,0 +1,79 @@
+package cluster
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"path/filepath"
+
+	"github.com/herald-lb/herald/e2e/lab"
+)
+
+const containerdConfig = `version = 2
+disabled_plugins = ["io.containerd.internal.v1.opt"]
+[plugins."io.containerd.grpc.v1.cri"]
+  sandbox_image = "localhost/pause:1"
+  disable_apparmor = true
+  # Lowering the score takes CAP_SYS_RESOURCE, which a container that runs the tests may lack.
+  restrict_oom_score_adj = true
+  [plugins."io.containerd.grpc.v1.cri".cni]
+    bin_dir = "/usr/lib/cni"
+    conf_dir = %q
+`
+
+// kubeletConfig collects no image, since none could be pulled again.
+const kubeletConfig = `apiVersion: kubelet.config.k8s.io/v1beta1
+kind: KubeletConfiguration
+containerRuntimeEndpoint: unix:///run/containerd/containerd.sock
+cgroupDriver: cgroupfs
+failCgroupV1: false
+failSwapOn: false
+protectKernelDefaults: true
+oomScoreAdj: 0
+enableServer: false
+resolvConf: ""
+makeIPTablesUtilChains: false
+volumePluginDir: /var/lib/kubelet/volume-plugins
+localStorageCapacityIsolation: false
+imageGCHighThresholdPercent: 100
+evictionHard: {memory.available: 50Mi}
+`
+
+// cniConfig puts pods in the networks that the lab routes to the node, after the lab's own Pod.
+const cniConfig = `{"cniVersion": "1.0.0", "name": "pods", "plugins": [{"type": "ptp", "ipam": {
+	"type": "host-local",
+	"ranges": [[{"subnet": %q, "rangeStart": %q}], [{"subnet": %q, "rangeStart": %q}]],
+	"routes": [{"dst": "0.0.0.0/0"}, {"dst": "::/0"}]
+}}]}`
+
+func (c *Cluster) startNode(n *lab.Node, images []string) error {
+	kubelet, err := lab.Tool("kubelet")
+	if err != nil {
+		return err
+	}
+	dir := filepath.Join(c.Dir, n.Name)
+	cgroup := filepath.Base(c.Dir) + "-" + n.Name
+	v4, v6 := netip.PrefixFrom(n.Pod.V4, 24).Masked(), netip.PrefixFrom(n.Pod.V6, 64).Masked()
+	write := func(name, content string) error {
+		return os.WriteFile(filepath.Join(dir, name), []byte(content), 0o644)
+	}
+	_, err = fmt.Fprintln(c.lifeline, cgroup)
+	if err := errors.Join(
+		err,
+		os.MkdirAll(filepath.Join(dir, "cni"), 0o755),
+		write("containerd.toml", fmt.Sprintf(containerdConfig, filepath.Join(dir, "cni"))),
+		write("kubelet.yaml", kubeletConfig),
+		write("cni/pods.conflist", fmt.Sprintf(cniConfig, v4, n.Pod.V4.Next(), v6, n.Pod.V6.Next())),
+		c.Control.IP(fmt.Sprintf("route add %s via %s", v4, n.Management.V4)),
+	); err != nil {
+		return err
+	}
+	p, err := n.StartCommand("kube-node-"+n.Name, lab.Command{
+		Args:      append([]string{c.script("node.sh"), "start", n.Name, dir, cgroup, kubelet}, images...),
+		Env:       []string{fmt.Sprintf("NODE_IPS=%s,%s", n.Management.V4, n.Management.V6)},
+		Contained: true,
+	})
+	c.kubelets = append(c.kubelets, p)
+	return err
+}
