@@ -50,7 +50,7 @@ func main() {
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := run(ctx, *stay)
-	if ctx.Err() != nil && !stay {
+	if ctx.Err() != nil && !*stay {
 		err = errors.New("interrupted")
 	}
 	stop()
