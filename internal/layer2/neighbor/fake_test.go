@@ -58,6 +58,9 @@ func onWire(t *testing.T, test func(*testing.T, *wire)) {
 	})
 }
 
+func (w *wire) hold(addr netip.Addr)  { w.AnswerFor(addr, ourMAC) }
+func (w *wire) watch(addr netip.Addr) { w.AnswerFor(addr, link.MAC{}) }
+
 func (w *wire) locked(f func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()

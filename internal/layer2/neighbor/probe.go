@@ -17,15 +17,10 @@ func (r *Responder) ProbeKernel(mac link.MAC, addr netip.Addr) bool {
 	return r.probe(mac, addr, false)
 }
 
-// ProbeHost asks a gateway or other host for its own address, from ours in its subnet
-// if the link has one. A zero mac asks the whole segment.
+// ProbeHost asks any host, from our address in the subnet if the link has one, since not
+// all answer 0.0.0.0. A zero mac, here and above, asks the whole segment.
 func (r *Responder) ProbeHost(mac link.MAC, addr netip.Addr) bool {
 	return r.probe(mac, addr, true)
-}
-
-// ProbeAddress asks the whole segment who has a Service address.
-func (r *Responder) ProbeAddress(addr netip.Addr) bool {
-	return r.probe(link.MAC{}, addr, false)
 }
 
 func (r *Responder) probe(dest link.MAC, addr netip.Addr, ownSource bool) bool {

@@ -2,8 +2,6 @@ package neighbor
 
 import (
 	"net/netip"
-	"slices"
-	"time"
 
 	"github.com/herald-lb/herald/internal/link"
 )
@@ -30,37 +28,6 @@ type Event struct {
 	Source link.MAC
 	// Service is true if Addr is watched or answered for.
 	Service bool
-}
-
-// Host is one that asked for a Service address.
-type Host struct {
-	Addr netip.Addr
-	MAC  link.MAC
-	At   time.Time
-}
-
-// LastHeard returns when a sound ARP or NDP frame last came from another MAC.
-func (r *Responder) LastHeard() time.Time {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.lastHeard
-}
-
-// Askers returns the last few hosts that asked for a Service address, latest first.
-func (r *Responder) Askers() []Host {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return slices.Clone(r.askers)
-}
-
-const maxAskers = 8
-
-// askers has one entry for each MAC, latest first.
-type askers []Host
-
-func (a askers) with(h Host) askers {
-	a = slices.DeleteFunc(a, func(old Host) bool { return old.MAC == h.MAC })
-	return slices.Insert(a[:min(len(a), maxAskers-1)], 0, h)
 }
 
 // receive handles frames until the socket fails or is closed.
@@ -90,7 +57,6 @@ func (r *Responder) receive(p protocol, s socket) error {
 func (r *Responder) handle(m message) Event {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.lastHeard = time.Now()
 	event := Event{Kind: Announced, Addr: m.target, MAC: m.mac, Source: m.source}
 	switch m.kind {
 	case request:
@@ -105,17 +71,10 @@ func (r *Responder) handle(m message) Event {
 }
 
 func (r *Responder) answerLocked(req message) {
-	e := r.entries[req.target]
-	if e == nil {
-		return
-	}
-	if !e.mac.IsZero() {
+	if e := r.entries[req.target]; e != nil && !e.mac.IsZero() {
 		e.counts[requests]++
 		if r.sendLocked(req.answer(e.mac)) {
 			e.counts[responses]++
 		}
-	}
-	if !req.asker.IsUnspecified() {
-		r.askers = r.askers.with(Host{Addr: req.asker, MAC: req.mac, At: r.lastHeard})
 	}
 }

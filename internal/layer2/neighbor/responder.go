@@ -40,14 +40,12 @@ type Responder struct {
 
 	// mu covers what follows. It is held while a frame is sent, which never blocks, so
 	// no frame speaks for an address once the call that dropped it has returned.
-	mu        sync.Mutex
-	link      link.Link
-	entries   map[netip.Addr]*entry
-	ipv6      int // how many entries are IPv6
-	sockets   [protocols]socket
-	schedule  schedule
-	lastHeard time.Time
-	askers    askers
+	mu       sync.Mutex
+	link     link.Link
+	entries  map[netip.Addr]*entry
+	ipv6     int // how many entries are IPv6
+	sockets  [protocols]socket
+	schedule schedule
 }
 
 // entry is one Service address.
@@ -82,16 +80,12 @@ func (r *Responder) SetLink(l link.Link) {
 	r.link = l
 }
 
-// Watch reports what other hosts say about addr, and says nothing for it. It ends
-// an earlier Answer or AnswerFor at once.
-func (r *Responder) Watch(addr netip.Addr) { r.AnswerFor(addr, link.MAC{}) }
-
-// Answer answers for addr with the link's own MAC, and includes it in the slow refresh.
-func (r *Responder) Answer(addr netip.Addr) { r.AnswerFor(addr, r.opts.Link.MAC) }
-
-// AnswerFor answers for addr with the MAC of a holder whose speaker is away. The
-// frames keep our Ethernet source, or switches would learn the holder on our port.
-func (r *Responder) AnswerFor(addr netip.Addr, holder link.MAC) {
+// AnswerFor says which MAC to give for addr from now on:
+//   - The link's own. The address is then also part of the slow refresh.
+//   - That of a holder whose speaker is away. The frames keep our Ethernet source, or
+//     switches would learn the holder on our port.
+//   - Zero, to say nothing and only watch what other hosts say about addr.
+func (r *Responder) AnswerFor(addr netip.Addr, mac link.MAC) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	e := r.entries[addr]
@@ -100,7 +94,7 @@ func (r *Responder) AnswerFor(addr netip.Addr, holder link.MAC) {
 		r.entries[addr] = e
 		r.countIPv6Locked(addr, +1)
 	}
-	r.setMACLocked(e, holder)
+	r.setMACLocked(e, mac)
 }
 
 // Forget stops answering for addr and watching it.
@@ -115,7 +109,7 @@ func (r *Responder) Forget(addr netip.Addr) {
 }
 
 // Announce tells the segment that addr is here: now, as far as pacing allows, and a
-// few more times over the next seconds. It does nothing unless Answer was called for addr.
+// few more times over the next seconds. It does nothing unless addr has our own MAC.
 func (r *Responder) Announce(addr netip.Addr) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

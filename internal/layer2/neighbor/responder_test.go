@@ -33,7 +33,7 @@ func (w *wire) wantSent(when string, want ...message) {
 func TestAnswers(t *testing.T) {
 	bothFamilies(t, func(_ *testing.T, w *wire, service, client netip.Addr) {
 		answer := message{kind: reply, source: ourMAC, dest: clientMAC, mac: ourMAC, target: service, asker: client}
-		w.Answer(service)
+		w.hold(service)
 		w.say(asks(client, service))
 		w.wantSent("as the holder", answer)
 
@@ -54,7 +54,7 @@ func TestAnswers(t *testing.T) {
 		answer.mac = peerMAC
 		w.wantSent("for an absent speaker", answer)
 
-		w.Watch(service)
+		w.watch(service)
 		w.say(asks(client, service))
 		w.wantSent("as a watcher")
 	})
@@ -62,12 +62,12 @@ func TestAnswers(t *testing.T) {
 
 func TestDroppedAddressFallsSilentAtOnce(t *testing.T) {
 	bothFamilies(t, func(t *testing.T, w *wire, service, _ netip.Addr) {
-		w.Answer(service)
+		w.hold(service)
 		w.Announce(service)
 		if sent := w.takeSent(); len(sent) == 0 || sent[0].kind != announcement || sent[0].mac != ourMAC {
 			t.Fatalf("first round = %+v, want an announcement with no delay", sent)
 		}
-		w.Watch(service)
+		w.watch(service)
 		time.Sleep(time.Hour)
 		w.wantSent("after the drop")
 	})
@@ -75,7 +75,7 @@ func TestDroppedAddressFallsSilentAtOnce(t *testing.T) {
 
 func TestQuietStopsTailAndRefresh(t *testing.T) {
 	bothFamilies(t, func(_ *testing.T, w *wire, service, _ netip.Addr) {
-		w.Answer(service)
+		w.hold(service)
 		w.Announce(service)
 		w.takeSent()
 		w.SetQuiet(true)
@@ -88,7 +88,7 @@ func TestQuietStopsTailAndRefresh(t *testing.T) {
 
 func TestEvents(t *testing.T) {
 	bothFamilies(t, func(t *testing.T, w *wire, service, client netip.Addr) {
-		w.Watch(service)
+		w.watch(service)
 		w.say(asks(client, service.Next()))
 		w.say(message{kind: announcement, source: peerMAC, dest: everyone(service), mac: peerMAC, target: service})
 		w.say(message{kind: reply, source: clientMAC, dest: ourMAC, mac: peerMAC, target: service, asker: client})
@@ -113,7 +113,7 @@ func TestProbes(t *testing.T) {
 		if w.ProbeKernel(clientMAC, client6) {
 			t.Error("an IPv6 probe went out with no socket for its answer")
 		}
-		w.Watch(service6)
+		w.watch(service6)
 		w.takeSent()
 		w.ProbeKernel(clientMAC, client6)
 		w.ProbeHost(clientMAC, client4)
@@ -124,7 +124,7 @@ func TestProbes(t *testing.T) {
 		w.SetLink(link.Link{MAC: ourMAC, Addrs: []netip.Prefix{own4, own6}})
 		w.ProbeKernel(clientMAC, client4)
 		w.ProbeHost(link.MAC{}, client4)
-		w.ProbeAddress(service6)
+		w.ProbeKernel(link.MAC{}, service6)
 		w.wantSent("from a link with addresses",
 			probe(clientMAC, client4, netip.IPv4Unspecified()), probe(broadcast, client4, own4.Addr()),
 			probe(link.MAC{0x33, 0x33, 0xff, 0, 1, 0}, service6, own6.Addr()))
@@ -137,7 +137,7 @@ func TestNDPSocketExistsOnlyWhileNeeded(t *testing.T) {
 			do   func(netip.Addr)
 			addr netip.Addr
 			want bool
-		}{{w.Answer, service4, false}, {w.Watch, service6, true}, {w.Forget, service6, false}, {w.Answer, service6, true}} {
+		}{{w.hold, service4, false}, {w.watch, service6, true}, {w.Forget, service6, false}, {w.hold, service6, true}} {
 			step.do(step.addr)
 			w.settled(func() {
 				if open := w.open[protocolNDP] != nil; open != step.want {
@@ -154,7 +154,7 @@ func TestJoinsAreSpreadAndDelayNothing(t *testing.T) {
 		gate := make(chan struct{})
 		w.locked(func() { w.joinGate = gate })
 		for addr, i := service6, 0; i < n; addr, i = addr.Next(), i+1 {
-			w.Answer(addr)
+			w.hold(addr)
 			w.Announce(addr)
 		}
 		time.Sleep(500 * time.Millisecond)
@@ -166,7 +166,7 @@ func TestJoinsAreSpreadAndDelayNothing(t *testing.T) {
 			t.Errorf("joined %d groups, %d on one socket; want %d, at most %d", total, most, n, groupsPerSocket)
 		}
 
-		w.Answer(netip.MustParseAddr("2001:db8:1::100")) // in the group of service6
+		w.hold(netip.MustParseAddr("2001:db8:1::100")) // in the group of service6
 		for addr, i := service6, 0; i < n; addr, i = addr.Next(), i+1 {
 			w.Forget(addr)
 		}
@@ -179,7 +179,7 @@ func TestJoinsAreSpreadAndDelayNothing(t *testing.T) {
 func TestFailedJoinOpensTheFilterAndIsTriedAgain(t *testing.T) {
 	onWire(t, func(t *testing.T, w *wire) {
 		w.locked(func() { w.joinErr = errors.New("no IPv6 here") })
-		w.Answer(service6)
+		w.hold(service6)
 		time.Sleep(3 * joinRetry / 2)
 		w.settled(func() {
 			if w.unfilters != 1 {
@@ -196,7 +196,7 @@ func TestFailedJoinOpensTheFilterAndIsTriedAgain(t *testing.T) {
 
 func TestMetrics(t *testing.T) {
 	onWire(t, func(t *testing.T, w *wire) {
-		w.Answer(service4)
+		w.hold(service4)
 		w.Announce(service4)
 		w.deliver(protocolARP, unhex(linuxARPRequest)[:20])
 		w.say(asks(client4, service4))
@@ -220,7 +220,7 @@ func TestMetrics(t *testing.T) {
 		if n := testutil.ToFloat64(w.opts.Metrics.malformed.WithLabelValues("ARP")); n != 1 {
 			t.Errorf("malformed ARP frames = %v, want 1", n)
 		}
-		w.Watch(service4)
+		w.watch(service4)
 		if n, err := testutil.GatherAndCount(w.registry, names...); n != 0 || err != nil {
 			t.Errorf("%d series outlive their address (%v)", n, err)
 		}
