@@ -38,7 +38,7 @@ func (d *demo) apply() error {
 		}
 	}
 	heading("The controller has given each Service an address of each family")
-	return show(d.Control, "kubectl", "get", "services", "--selector=!component")
+	return show(d.Control, "kubectl", "get", "services", "web", "web-pinned", "web-routed")
 }
 
 func (d *demo) fetch() error {
@@ -54,7 +54,7 @@ func (d *demo) fetch() error {
 	for _, addr := range near {
 		say("%s is at %s (%s)", addr, owners[addr].MAC, owners[addr])
 	}
-	if err := curl(d.Client, near); err != nil {
+	if err := d.curl(d.Client, near); err != nil {
 		return err
 	}
 	heading("By BGP, a client behind the router reaches the routed Service")
@@ -65,14 +65,16 @@ func (d *demo) fetch() error {
 	if err := d.Eventually(func() error { return d.RoutedVia(d.Nodes, far...) }); err != nil {
 		return err
 	}
-	return curl(d.Remote, far)
+	return d.curl(d.Remote, far)
 }
 
-func curl(h *lab.Host, addrs []netip.Addr) error {
+func (d *demo) curl(h *lab.Host, addrs []netip.Addr) error {
+	if err := d.waitForwarding(addrs, "tcp . 80"); err != nil {
+		return err
+	}
 	for _, addr := range addrs {
 		url := "http://" + strings.TrimSuffix(netip.AddrPortFrom(addr, lab.HTTPPort).String(), ":80")
-		// Each node's kube-proxy learns of a Service in its own time.
-		if err := errors.Join(h.WaitServed(addr), show(h, "curl", "-sS", "--retry", "5", "--retry-all-errors", "-m", "3", url)); err != nil {
+		if err := errors.Join(h.WaitServed(addr), show(h, "curl", "-sS", url)); err != nil {
 			return err
 		}
 	}
@@ -127,7 +129,7 @@ func (d *demo) killNode() error {
 	say("Its pod leaves first: Kubernetes takes far longer to give up on a dead pod, and that is not what we measure.")
 	say("The client sends a datagram every %v to each address, and times the silence.", lab.MeterInterval)
 	survivors := d.Except(victim)
-	if err := errors.Join(d.pods.runOn(survivors), d.PatchService("web", addEchoPort), d.waitForwarding(near)); err != nil {
+	if err := errors.Join(d.pods.runOn(survivors), d.PatchService("web", addEchoPort), d.waitForwarding(near, "udp . 7")); err != nil {
 		return err
 	}
 	var meters []*lab.Meter
@@ -155,26 +157,26 @@ func (d *demo) killNode() error {
 	for i, addr := range near {
 		say("%s is now at %s (%s), after an outage of %d ms", addr, owners[addr].MAC, owners[addr], outages[i].Milliseconds())
 	}
-	if err := curl(d.Client, near); err != nil {
+	if err := d.curl(d.Client, near); err != nil {
 		return err
 	}
 	heading("The router has dropped the dead node's path")
 	if err := d.Eventually(func() error { return d.RoutedVia(survivors, far...) }); err != nil {
 		return err
 	}
-	return errors.Join(show(d.Router, "ip", "route", "show", "proto", "bird"), curl(d.Remote, far))
+	return errors.Join(show(d.Router, "ip", "route", "show", "proto", "bird"), d.curl(d.Remote, far))
 }
 
-// waitForwarding waits until every kube-proxy has rules for the echo port of the addresses.
-func (d *demo) waitForwarding(addrs []netip.Addr) error {
+// waitForwarding waits until every kube-proxy has rules for a port of the addresses.
+func (d *demo) waitForwarding(addrs []netip.Addr, port string) error {
 	return d.Eventually(func() error {
 		for _, n := range d.Nodes {
 			rules, err := n.Run("nft", "list", "ruleset")
 			if err != nil {
 				return err
 			}
-			if slices.ContainsFunc(addrs, func(a netip.Addr) bool { return !strings.Contains(rules, a.String()+" . udp . 7 : goto") }) {
-				return fmt.Errorf("kube-proxy on %s does not forward the echo port yet", n)
+			if slices.ContainsFunc(addrs, func(a netip.Addr) bool { return !strings.Contains(rules, a.String()+" . "+port+" : goto") }) {
+				return fmt.Errorf("kube-proxy on %s does not forward %s of %v yet", n, port, addrs)
 			}
 		}
 		return nil
