@@ -106,7 +106,7 @@ func (all aliases) lookUp(r *report, field, text string) (bgp.Community, bool) {
 		r.errorf(field, "%v", err)
 	default:
 		known := append(slices.Sorted(maps.Keys(all)), bgp.WellKnownCommunities()...)
-		r.errorf(field, "%s is not a community such as 64512:100, a well-known name, or an alias that a Community defines%s", quote(text), DidYouMean(text, known))
+		r.danglingf(field, "%s is not a community such as 64512:100, a well-known name, or an alias that a Community defines%s", quote(text), DidYouMean(text, known))
 	}
 	return c, err == nil
 }

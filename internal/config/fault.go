@@ -76,6 +76,8 @@ type Fault struct {
 	Message string `json:"message"`
 	// Effect is empty for a warning.
 	Effect Effect `json:"effect,omitempty"`
+	// Dangling is true if the field names something that does not exist, so that creating it would mend the Fault.
+	Dangling bool `json:"-"`
 }
 
 // Detail is the Fault without the object's kind and name.
@@ -141,6 +143,14 @@ func (r *report) errorf(field, format string, args ...any) {
 	r.failed = true
 	if len(r.errors) < maxFaults {
 		r.errors = append(r.errors, r.fault(Error, field, fmt.Sprintf(format, args...)))
+	}
+}
+
+// danglingf reports an error that creating another object would mend.
+func (r *report) danglingf(field, format string, args ...any) {
+	if before := len(r.errors); before < maxFaults {
+		r.errorf(field, format, args...)
+		r.errors[before].Dangling = true
 	}
 }
 

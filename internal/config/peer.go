@@ -165,7 +165,7 @@ func readPassword(r *report, obj *v1beta2.BGPPeer, secrets []*corev1.Secret) bgp
 			r.errorf(field, "excludes password; remove one of the two")
 			return ""
 		case i < 0:
-			r.errorf(field, "there is no Secret %s in Herald's own namespace; create it there, with type %s and the key %q",
+			r.danglingf(field, "there is no Secret %s in Herald's own namespace; create it there, with type %s and the key %q",
 				quote(name), corev1.SecretTypeBasicAuth, corev1.BasicAuthPasswordKey)
 			return ""
 		}
@@ -204,7 +204,7 @@ func (b *builder) addBFD(r *report, peer *Peer, name string, old *Peer) {
 		for _, p := range b.profiles {
 			names = append(names, p.object)
 		}
-		r.errorf("spec.bfdProfile", "there is no BFDProfile %s%s", quote(name), cmp.Or(DidYouMean(name, names), "; create it, or remove this field"))
+		r.danglingf("spec.bfdProfile", "there is no BFDProfile %s%s", quote(name), cmp.Or(DidYouMean(name, names), "; create it, or remove this field"))
 	}
 	r.effect = WithoutBFD
 	if old != nil && old.BFD != nil {

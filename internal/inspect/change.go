@@ -1,0 +1,87 @@
+package inspect
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+
+	"github.com/herald-lb/herald/internal/allocator"
+	"github.com/herald-lb/herald/internal/config"
+	"github.com/herald-lb/herald/internal/model"
+	"github.com/herald-lb/herald/internal/verdict"
+)
+
+// Outcome is what a proposal would do to a Service.
+type Outcome string
+
+// The outcomes. The first four are harmful.
+const (
+	Renumbered  Outcome = "Renumbered"  // it would lose an address
+	Unannounced Outcome = "Unannounced" // no node would announce an address
+	Stranded    Outcome = "Stranded"    // it would keep an address that it could not get again, or not get all that it asks for
+	Waiting     Outcome = "Waiting"     // it would get no address
+	Assigned    Outcome = "Assigned"    // it would get an address
+	Announced   Outcome = "Announced"   // it would be announced, as it is not now
+)
+
+// Change is one Outcome for one Service.
+type Change struct {
+	Service string  `json:"service"`
+	Outcome Outcome `json:"outcome"`
+	Harmful bool    `json:"harmful"`
+	Reason  string  `json:"reason"`
+	Message string  `json:"message"`
+}
+
+// compare lets the controller settle on both sides, so that work which it merely has yet to do is no change.
+func compare(before, after *Snapshot, oldConfig, newConfig *config.Config) []Change {
+	oldServices, _ := before.settle(oldConfig)
+	newServices, _ := after.settle(newConfig)
+	was, is := before.view(oldConfig, oldServices), after.view(newConfig, newServices)
+	olds := make(map[model.Key]*model.Service, len(was.served))
+	for _, s := range was.served {
+		olds[s.Key] = s
+	}
+
+	changes := []Change{}
+	for _, s := range is.served {
+		add := func(outcome Outcome, reason, message string) {
+			changes = append(changes, Change{s.String(), outcome, outcome != Assigned && outcome != Announced, reason, message})
+		}
+		old := cmp.Or(olds[s.Key], &model.Service{})
+		lost := slices.DeleteFunc(slices.Clone(old.Addresses), func(a netip.Addr) bool { return slices.Contains(s.Addresses, a) })
+		troubled := s.Assigned.Reason != string(allocator.Assigned) && s.Assigned.Reason != old.Assigned.Reason
+		switch {
+		case len(lost) > 0:
+			add(Renumbered, s.Assigned.Reason, "Loses "+allocator.JoinAddresses(lost)+". "+s.Assigned.Message)
+		case troubled && len(s.Addresses) > 0:
+			add(Stranded, s.Assigned.Reason, s.Assigned.Message)
+		case troubled && olds[s.Key] == nil:
+			add(Waiting, s.Assigned.Reason, s.Assigned.Message)
+		case len(s.Addresses) > len(old.Addresses):
+			add(Assigned, s.Assigned.Reason, s.Assigned.Message)
+		}
+
+		oldObstacles, obstacles := was.obstacles(old), is.obstacles(s)
+		fresh := slices.IndexFunc(obstacles, func(a verdict.Address) bool {
+			return !slices.ContainsFunc(oldObstacles, func(o verdict.Address) bool { return o.Addr == a.Addr })
+		})
+		if fresh >= 0 {
+			a := obstacles[fresh]
+			add(Unannounced, string(a.Reason), a.Addr.String()+": "+a.Text+".")
+			// A Service that had no address loses nothing, and some pools are only for allocating.
+			changes[len(changes)-1].Harmful = len(old.Addresses) > 0 || a.Reason != verdict.NoAdvertisement
+		} else if len(oldObstacles) > 0 && len(obstacles) == 0 && len(s.Addresses) > 0 {
+			add(Announced, string(verdict.Announced), "Nothing in the configuration keeps it from being announced any more.")
+		}
+	}
+	return changes
+}
+
+// obstacles returns the addresses that speakers would not announce even after catching up.
+func (v *view) obstacles(s *model.Service) []verdict.Address {
+	return slices.DeleteFunc(v.Service(s).Addresses, func(a verdict.Address) bool {
+		lacksLink := a.Reason == verdict.NoInterface || a.Reason == verdict.NoCarrier
+		return a.Announced || !lacksLink && verdict.Verdict{Addresses: []verdict.Address{a}}.NeedsSpeakers()
+	})
+}

@@ -1,0 +1,197 @@
+package plugin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/herald-lb/herald/internal/api"
+	"github.com/herald-lb/herald/internal/config"
+	"github.com/herald-lb/herald/internal/inspect"
+	"github.com/herald-lb/herald/internal/manifest"
+)
+
+type check struct {
+	reporter
+	paths                                     []string
+	recursive, offline, strict, prune, remove bool
+}
+
+var extensions = []string{"yaml", "yml", "json"}
+
+func newCheck(e *env) *cobra.Command {
+	c := &check{reporter: reporter{env: e}}
+	cmd := &cobra.Command{
+		Use:   "check [-f FILE]...",
+		Short: "Validate files, and preview what they would do to live Services",
+		Long: `Validate configuration objects and Services in files. If a cluster is configured, also show which of its
+Services would lose an address, be stranded or go unannounced. With no file, check the cluster's own configuration.
+Nothing is ever written.
+
+The exit code is 1 if there is an error or a Service would be harmed.`,
+		Example: `  kubectl herald check -f pools.yaml
+  helm template ./chart | kubectl herald check --offline -f -
+  kubectl herald check --delete -f old-pool.yaml`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			c.paths = append(c.paths, args...) // so that -f *.yaml works
+			return c.run(cmd.Context())
+		},
+	}
+	c.addFlags(cmd)
+	flags := cmd.Flags()
+	flags.StringArrayVarP(&c.paths, "filename", "f", nil, "A file, a folder, or - for standard input")
+	flags.BoolVarP(&c.recursive, "recursive", "R", false, "Read the folders inside a folder too")
+	flags.BoolVar(&c.offline, "offline", false, "Check the files alone, even if a cluster is configured")
+	flags.BoolVar(&c.strict, "strict", false, "Exit with 1 for warnings too")
+	flags.BoolVar(&c.prune, "prune", false, "Preview also deleting the configuration objects that are not in the files")
+	flags.BoolVar(&c.remove, "delete", false, "Preview deleting the objects in the files instead of applying them")
+	cmd.MarkFlagsMutuallyExclusive("prune", "delete")
+	cmd.MarkFlagsMutuallyExclusive("offline", "delete")
+	cobra.CheckErr(cmd.MarkFlagFilename("filename", extensions...))
+	return cmd
+}
+
+func (c *check) run(ctx context.Context) error {
+	if len(c.paths) == 0 && (c.offline || c.prune || c.remove) {
+		return errors.New("name the files with -f")
+	}
+	p := inspect.Proposal{Namespace: cmp.Or(c.heraldNamespace, api.DefaultNamespace), DefaultNamespace: *c.flags.Namespace}
+	if c.prune {
+		p.Mode = inspect.Prune
+	} else if c.remove {
+		p.Mode = inspect.Delete
+	}
+	for _, path := range c.paths {
+		files, err := c.read(path)
+		if err != nil {
+			return err
+		}
+		p.Files = append(p.Files, files...)
+	}
+
+	live, clusterErr := c.cluster(ctx, p.Files)
+	if live != nil {
+		p.Namespace = live.Namespace
+	} else if len(p.Files) == 0 || c.remove {
+		return clusterErr
+	}
+	review := inspect.Check(p, live)
+	harmful := slices.ContainsFunc(review.Changes, func(c inspect.Change) bool { return c.Harmful })
+	err := finish(&c.reporter, review, drawReview, review.Count(config.Error) == 0 && !harmful && (!c.strict || len(review.Findings) == 0))
+	switch {
+	case clusterErr == nil || errors.Is(clusterErr, errNoCluster):
+	case apierrors.IsNotFound(clusterErr):
+		fmt.Fprintln(c.ErrOut, "warning: Herald is not installed in the cluster, so the files were checked alone")
+	default:
+		return fmt.Errorf("the files were checked alone; pass --offline if that is all you want\n%w", clusterErr)
+	}
+	return err
+}
+
+// cluster returns nil, and no error, if the files are to be checked alone.
+func (c *check) cluster(ctx context.Context, files []*manifest.File) (*inspect.Snapshot, error) {
+	if c.offline {
+		return nil, nil
+	}
+	client, err := c.client()
+	if err != nil {
+		return nil, err
+	}
+	namespace := c.heraldNamespace
+	if len(files) == 0 {
+		namespace = cmp.Or(namespace, *c.flags.Namespace)
+	}
+	live, err := c.load(ctx, client, namespace, files)
+	if err != nil {
+		return nil, err
+	}
+	return live, nil
+}
+
+// read takes a file by any name, and from a folder those that kubectl would.
+func (c *check) read(root string) ([]*manifest.File, error) {
+	if root == "-" {
+		f, err := manifest.Read("stdin", c.In)
+		return []*manifest.File{f}, err
+	}
+	if info, err := os.Stat(root); err != nil || !info.IsDir() {
+		f, err := readFile(root)
+		return []*manifest.File{f}, err
+	}
+	var files []*manifest.File
+	err := fs.WalkDir(os.DirFS(root), ".", func(path string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			return err
+		case entry.IsDir() && path != "." && !c.recursive:
+			return fs.SkipDir
+		case entry.IsDir() || !slices.Contains(extensions, strings.TrimPrefix(filepath.Ext(path), ".")):
+			return nil
+		case strings.EqualFold(strings.TrimSuffix(entry.Name(), filepath.Ext(path)), "kustomization"): // it need not have a kind
+			return nil
+		}
+		f, err := readFile(filepath.Join(root, path))
+		files = append(files, f)
+		return err
+	})
+	if err == nil && len(files) == 0 {
+		err = fmt.Errorf("%s holds no .yaml, .yml or .json file; -R reads the folders inside it", root)
+	}
+	return files, err
+}
+
+func readFile(path string) (*manifest.File, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	return manifest.Read(path, f)
+}
+
+func drawReview(s screen, r *inspect.Review) {
+	for _, f := range r.Findings {
+		where, what := "cluster", f.Message
+		if f.File != "" {
+			where = fmt.Sprintf("%s:%d", f.File, f.Line)
+		}
+		if f.Field != "" {
+			what = f.Field + ": " + what
+		}
+		if f.Kind != "" {
+			what = fmt.Sprintf("%s %q: %s", f.Kind, f.Name, what)
+		}
+		s.line(cell{where, bold}, text(": "), severityCell(f.Severity), text(": %s", what))
+	}
+	summary := fmt.Sprintf("Checked %s: %s, %s.", count(r.Objects, "object"), count(r.Count(config.Error), "error"), count(r.Count(config.Warning), "warning"))
+	if r.Ignored > 0 {
+		summary += fmt.Sprintf(" Skipped %s of no concern to Herald.", count(r.Ignored, "object"))
+	}
+	s.line(cell{text: summary})
+	if !r.Previewed {
+		return
+	}
+	if len(r.Changes) == 0 {
+		s.line(cell{"No live Service would lose or gain an address or its announcement.", green})
+		return
+	}
+	var harmful, harmless [][]cell
+	for _, c := range r.Changes {
+		if c.Harmful {
+			harmful = append(harmful, []cell{{text: c.Service}, {string(c.Outcome), red}, {text: c.Message}})
+		} else {
+			harmless = append(harmless, []cell{{text: c.Service}, {text: string(c.Outcome)}, {text: c.Message}})
+		}
+	}
+	s.line()
+	s.table("", append([][]cell{header("SERVICE", "WOULD BE", "DETAIL")}, s.shorten(append(harmful, harmless...))...))
+}

@@ -1,0 +1,85 @@
+package plugin
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+	"sigs.k8s.io/yaml"
+
+	"github.com/herald-lb/herald/internal/cli"
+	"github.com/herald-lb/herald/internal/inspect"
+	"github.com/herald-lb/herald/internal/kube"
+	"github.com/herald-lb/herald/internal/manifest"
+)
+
+// format is the value of --output.
+type format string
+
+func (f *format) String() string { return string(*f) }
+func (*format) Type() string     { return "format" }
+
+func (f *format) Set(value string) error {
+	if value != "json" && value != "yaml" {
+		return errors.New("want json or yaml")
+	}
+	*f = format(value)
+	return nil
+}
+
+// reporter is what the commands that read a cluster and print a result share.
+type reporter struct {
+	*env
+	format  format
+	all     bool
+	classes string
+}
+
+func (r *reporter) addFlags(cmd *cobra.Command) {
+	cmd.Flags().VarP(&r.format, "output", "o", "Print everything as json or yaml")
+	cmd.Flags().BoolVar(&r.all, "all", false, "Do not shorten long lists")
+	cmd.Flags().StringVar(&r.classes, "lb-class", "", "The controller's --lb-class; by default, inferred from the Services that it has served")
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{"json", "yaml"}, cobra.ShellCompDirectiveNoFileComp)))
+}
+
+// load reads the cluster. files may name Secrets that no peer of the cluster does.
+func (r *reporter) load(ctx context.Context, c *kube.Client, namespace string, files []*manifest.File) (*inspect.Snapshot, error) {
+	classes, err := cli.ParseClasses(r.classes)
+	if err != nil {
+		return nil, fmt.Errorf("--lb-class: %w", err)
+	}
+	if namespace == "" {
+		if namespace, err = inspect.FindNamespace(ctx, c); err != nil {
+			return nil, err
+		}
+	}
+	snapshot, err := inspect.Load(ctx, c, namespace, classes)
+	if err != nil {
+		return nil, err
+	}
+	return snapshot, snapshot.LoadSecrets(ctx, c, inspect.SecretNames(snapshot.Objects.Peers, files))
+}
+
+// finish prints a result in the chosen format, and returns errProblems unless ok.
+func finish[T any](r *reporter, result T, draw func(screen, T), ok bool) error {
+	var data []byte
+	var err error
+	switch r.format {
+	case "json":
+		data, err = json.MarshalIndent(result, "", "  ")
+		data = append(data, '\n')
+	case "yaml":
+		data, err = yaml.Marshal(result)
+	default:
+		draw(newScreen(r.Out, r.all), result)
+	}
+	if err == nil && data != nil {
+		_, err = r.Out.Write(data)
+	}
+	if err == nil && !ok {
+		return errProblems
+	}
+	return err
+}
