@@ -15,6 +15,7 @@ import (
 
 	"github.com/herald-lb/herald/internal/api"
 	"github.com/herald-lb/herald/internal/assign"
+	"github.com/herald-lb/herald/internal/beaconkey"
 	"github.com/herald-lb/herald/internal/cli"
 	"github.com/herald-lb/herald/internal/explain"
 	"github.com/herald-lb/herald/internal/kube"
@@ -66,6 +67,7 @@ func run(ctx context.Context, d *cli.Daemon, leaseDuration time.Duration) error 
 	})
 	duties := []kube.Duty{
 		assigner.Run,
+		beaconkey.New(leading, d.Namespace, d.Log).Run,
 		explainer.Run,
 		func(ctx context.Context) error { return events.Run(ctx, assigner.WaitIdle) },
 	}
