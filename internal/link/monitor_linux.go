@@ -117,6 +117,7 @@ func (m *Monitor) apply(msg netlink.Message) (routesChanged bool) {
 		m.setAddr(a.index, a.prefix, added && a.usable)
 	case unix.RTM_NEWROUTE, unix.RTM_DELROUTE:
 		routesChanged = isDefaultRoute(msg.Data)
+	default: // We subscribe to nothing else.
 	}
 	return routesChanged
 }
