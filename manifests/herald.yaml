@@ -1385,6 +1385,9 @@ spec:
                       *$'') ? ''give both ends in full: write '' + self.substring(0,
                       self.indexOf(''-'')).trim() + ''-'' + self.substring(0, self.lastIndexOf(''.'')
                       + 1).trim() + self.substring(self.indexOf(''-'') + 1).trim()
+                      : self.matches(''^[^-]*[.:][^-]*-[^-]*[.:][^-]*$'') && self.contains(''/'')
+                      ? ''a range takes no prefix length: write '' + self.find(''[0-9a-fA-F.:]+'')
+                      + ''-'' + self.substring(self.indexOf(''-'')).find(''[0-9a-fA-F.:]+'')
                       : ''write a network (192.0.2.0/24), a range within one family
                       (192.0.2.5-192.0.2.9) or one address; kubectl herald check -f
                       FILE names the mistake'''

@@ -16,7 +16,7 @@ import (
 // overlay returns the cluster as it would be once the proposal was carried out.
 func (c *checker) overlay(before *Snapshot, cfg *config.Config) *Snapshot {
 	after := *before
-	after.Memory = cfg.Remember(func(netipx.IPRange) bool { return true })
+	after.Memory = cfg.Remember(before.uses)
 	after.Services, after.Endpoints = slices.Clone(before.Services), map[model.Key]model.Endpoints{}
 	maps.Copy(after.Endpoints, before.Endpoints)
 
@@ -46,7 +46,13 @@ func (c *checker) overlay(before *Snapshot, cfg *config.Config) *Snapshot {
 			}
 		}
 	}
+	after.Memory = after.config().Remember(after.uses)
 	return &after
+}
+
+// uses reports whether some Service has an address in r.
+func (s *Snapshot) uses(r netipx.IPRange) bool {
+	return slices.ContainsFunc(s.Services, func(s *model.Service) bool { return slices.ContainsFunc(s.Addresses, r.Contains) })
 }
 
 func overlayKind[O metav1.Object](c *checker, live []O, mode Mode) []O {

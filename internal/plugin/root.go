@@ -84,6 +84,9 @@ The exit code is 0 if all is well, 1 if the command found a problem, and 2 if it
 	root.PersistentFlags().StringVar(&e.heraldNamespace, "herald-namespace", "",
 		"The namespace that Herald runs in; by default, wherever its controller is found, else "+api.DefaultNamespace)
 	root.AddCommand(
+		newStatus(e),
+		newExplain(e),
+		newCheck(e),
 		newMigrate(e),
 	)
 	return root
