@@ -36,9 +36,10 @@ type Decision struct {
 	Problem *Problem
 }
 
-// Apply returns the Service as it is once the Decision is written.
+// Apply returns the Service as it is once the Decision is written, but for its resource version.
 func (d Decision) Apply(now time.Time) *model.Service {
 	s := *d.Service
+	s.ResourceVersion = ""
 	if s.Assigned = d.Condition; s.Assigned.Since.IsZero() {
 		s.Assigned.Since = now
 	}
