@@ -101,8 +101,9 @@ func (t *term) refresh(now time.Time) {
 	for _, s := range affected {
 		t.queue.Add(s.Key)
 	}
-	// Any message that says what to change may quote the configuration.
-	if rewording := next.Config != old.Config || misplacedChanged; rewording || change.Obstacles {
+	// A message that says what to change may point at a bad or misplaced object.
+	rewording := misplacedChanged || !slices.Equal(next.Config.Faults, old.Config.Faults)
+	if rewording || change.Obstacles || next.Config != old.Config {
 		for key, needsSpeakers := range t.view.troubled {
 			if rewording || needsSpeakers {
 				t.queue.Add(key)

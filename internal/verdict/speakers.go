@@ -44,7 +44,7 @@ type Speaker struct {
 type Speakers struct {
 	all    []*Speaker // by node
 	byNode map[string]*Speaker
-	// strangers are the AddressConflict problems of running speakers.
+	// strangers are the AddressConflict problems of present speakers.
 	strangers map[netip.Addr]witnessed
 	// contagious has, by kind, a problem that harms the addresses of other nodes too.
 	contagious map[heraldv1.ProblemReason]witnessed
@@ -143,7 +143,7 @@ func (s *Speaker) reachable(p *port) bool { return s.hears(p) && !slices.Contain
 func (s *Speaker) Present() bool { return s.State == StateRunning || s.State == StateRestarting }
 
 func (s *Speakers) indexProblems(speaker *Speaker) {
-	if speaker.State != StateRunning {
+	if !speaker.Present() {
 		return
 	}
 	for _, p := range speaker.Status.Problems {

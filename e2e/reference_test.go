@@ -1,0 +1,66 @@
+package e2e
+
+import (
+	"os/exec"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/herald-lb/herald/e2e/lab"
+	"github.com/herald-lb/herald/e2e/lab/labtest"
+)
+
+// referenceRows returns the cells of each table row of a page that starts with a name in backquotes.
+func referenceRows(t *testing.T, page string) map[string][]string {
+	t.Helper()
+	rows := map[string][]string{}
+	for line := range strings.Lines(labtest.Get(lab.ReadFiles(page))(t)) {
+		if strings.HasPrefix(line, "| `") {
+			cells := strings.Split(strings.Trim(line, "| \n"), "|")
+			for i := range cells {
+				cells[i] = strings.TrimSpace(cells[i])
+			}
+			rows[strings.Trim(cells[0], "`")] = cells
+		}
+	}
+	return rows
+}
+
+// TestReferenceOfFlags holds docs/reference/flags.md against each program's --help.
+func TestReferenceOfFlags(t *testing.T) {
+	t.Parallel()
+	rows := referenceRows(t, "docs/reference/flags.md")
+	heading := regexp.MustCompile(`(?m)^  (--[a-z0-9-]+)(?: [A-Z]+)?(?: \(default (.*)\)| \(required\))?(?: \[\$(\w+)\])?$`)
+	programs := map[string]string{} // by flag
+	for _, program := range []string{"controller", "speaker"} {
+		help := labtest.Get(exec.CommandContext(t.Context(), labtest.Get(lab.Binary(program))(t), "--help").Output())(t)
+		live, retired, _ := strings.Cut(string(help), "have no effect:")
+		flags := strings.Fields(retired)
+		for _, m := range heading.FindAllStringSubmatch(live, -1) {
+			flags = append(flags, m[1])
+			row := strings.Join(rows[m[1]], " ")
+			for _, fact := range m[2:] {
+				if fact != "" && !strings.Contains(row, "`"+fact+"`") {
+					t.Errorf("the row of %s lacks `%s`", m[1], fact)
+				}
+			}
+		}
+		for _, flag := range flags {
+			if programs[flag] == "" {
+				programs[flag] = program
+			} else {
+				programs[flag] = "both"
+			}
+		}
+	}
+	for flag, program := range programs {
+		if row := rows[flag]; len(row) < 2 || row[1] != program {
+			t.Errorf("%s needs a row that says %q; it has %q", flag, program, row)
+		}
+	}
+	for name := range rows {
+		if strings.HasPrefix(name, "--") && programs[name] == "" {
+			t.Errorf("no program has %s", name)
+		}
+	}
+}
