@@ -83,7 +83,7 @@ func (e *Election) reviewHeld(x *entry) instant {
 		e.release(x, "")
 	case x.mine.offered:
 		return x.since + e.timers.linger
-	case contested && e.breaksTies(x), !contested && x.mine.term == 0 && !e.listening && e.hearing.state == inTouch:
+	case contested && e.breaksTies(x), !contested && x.mine.term == 0 && !e.listening && e.hearing.sure():
 		e.putClaim(e.self, x, x.term+1, false)
 		x.announceAt = e.now
 	}
@@ -96,7 +96,7 @@ func (e *Election) losesTo(r *claim) bool {
 	switch {
 	case p.state == muffled:
 		// Its term is unknown. The wait gives a beacon that is merely late the time to arrive.
-		return r.answered && e.now-p.since >= e.timers.failover && e.outranked(x, p)
+		return r.answered && e.now-p.muffled >= e.timers.failover && e.outranked(x, p)
 	case p.state == live && (p.flags&Blocked != 0 || e.census.blocked):
 		return e.outranked(x, p)
 	case r.term != x.mine.term:
@@ -138,7 +138,7 @@ func (e *Election) reviewUnheld(x *entry) instant {
 		return turn
 	}
 	term := x.term + 1
-	if e.hearing.state == alone {
+	if !e.hearing.sure() {
 		term = 0
 	}
 	e.watchNew(e.putClaim(e.self, x, term, false))

@@ -133,7 +133,7 @@ func (e *Election) Synced(now time.Time) {
 
 // Restore passes on what this member held before it restarted.
 func (e *Election) Restore(now time.Time, claims []Claim) {
-	e.at(now).restore(claims)
+	e.at(now).restore(claims, false)
 }
 
 // Expect passes on what another member last reported to hold. If its node answers on this
@@ -268,13 +268,16 @@ func (e *Election) finishStarting() {
 	e.revision++
 }
 
-func (e *Election) restore(claims []Claim) {
+func (e *Election) restore(claims []Claim, reminder bool) {
 	if !e.starting {
 		return
 	}
 	for _, c := range claims {
 		if x := e.entry(c.Addr); x.mine == nil || x.mine.term < c.Term {
 			e.putClaim(e.self, x, c.Term, false)
+			if reminder { // if some were lost, they come again
+				e.listenUntil = max(e.listenUntil, e.now+2*overdue(e.timers.beacon))
+			}
 		}
 	}
 }

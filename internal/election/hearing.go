@@ -8,7 +8,10 @@ import (
 	"github.com/herald-lb/herald/internal/link"
 )
 
-const maxWitnesses = 4
+const (
+	maxWitnesses   = 4
+	maxProbedPeers = 2
+)
 
 // contact says whether this member hears the segment.
 type contact uint8
@@ -27,9 +30,13 @@ const (
 type hearing struct {
 	state  contact
 	ever   bool    // a frame has come from another host
+	proven bool    // another host has shown that it hears this member
 	heard  instant // the last one
 	doubts int     // rounds of probes since then
 	probed instant
+	turn   int // of the peer that was probed last
+	// answered is when a probe was last answered, which shows that frames get out too.
+	answered, provingAt instant
 
 	gateways  []netip.Addr
 	witnesses []witness
@@ -109,6 +116,18 @@ func (e *Election) hear() {
 	}
 }
 
+// prove notes a frame that no host would have sent without hearing this member at some
+// time: an answer to a probe, or a beacon, which is believed only after an exchange.
+func (e *Election) prove() {
+	if !e.hearing.proven && len(e.self.claims) > 0 && !e.starting {
+		e.listen(listenFor(e.census.interval))
+	}
+	e.hearing.proven = true
+}
+
+// sure reports whether a rival could have objected to this member's claims.
+func (h *hearing) sure() bool { return h.proven && h.state == inTouch }
+
 func (e *Election) setContact(state contact) {
 	e.hearing.state, e.out.urgent = state, true
 	e.revision++
@@ -138,26 +157,43 @@ func (e *Election) watchSelf(suspecting bool) {
 		e.scanBy(e.now + gap)
 		return
 	}
-	e.probeOthers()
+	e.probeOthers(min(h.doubts+1, maxProbedPeers))
 	h.doubts, h.probed = h.doubts+1, e.now
 	e.out.urgent = e.out.urgent || (h.doubts > 1 && h.state == inTouch)
 	e.scanBy(e.now + gap)
 }
 
-// probeOthers starts with one peer. That is all that a lone holder needs to send in
-// the steady state, and it spares hosts that are not ours.
-func (e *Election) probeOthers() {
+// probeOthers probes up to limit peers that are not overdue, in turns, and the witnesses.
+// With a limit of 1 it stops at the first peer: a lone holder does this all the time, and
+// should spare hosts that are not ours.
+func (e *Election) probeOthers(limit int) {
 	h := &e.hearing
-	if i := slices.IndexFunc(e.peers, func(p *peer) bool { return e.now < p.heard+overdue(p.interval) }); i >= 0 && h.doubts == 0 {
-		e.probe(e.peers[i], false)
-		return
-	}
-	for i := range min(len(e.peers), 2) {
-		e.probe(e.peers[(2*h.doubts+i)%len(e.peers)], true)
+	for tried, sent := 0, 0; tried < len(e.peers) && sent < limit; tried++ {
+		h.turn++
+		if p := e.peers[h.turn%len(e.peers)]; e.now < p.heard+overdue(p.interval) {
+			if e.probe(p, limit > 1); limit == 1 {
+				return
+			}
+			sent++
+		}
 	}
 	for _, w := range h.witnesses {
 		e.net.ProbeHost(w.mac, w.addr)
 	}
+}
+
+// provenSince reports whether a probe has been answered since t, and if not, sends some.
+// It is true if there is nobody to ask but the one peer in question.
+func (e *Election) provenSince(t instant) bool {
+	h := &e.hearing
+	if h.answered >= t || len(h.witnesses)+len(e.peers) < 2 {
+		return true
+	}
+	if e.now >= h.provingAt {
+		h.provingAt = e.now + 2*probeGap(e.census.interval)
+		e.probeOthers(maxProbedPeers)
+	}
+	return false
 }
 
 func (e *Election) isolate() {

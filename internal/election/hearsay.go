@@ -21,9 +21,13 @@ const (
 func (e *Election) Answered(now time.Time, mac link.MAC, addr netip.Addr) {
 	defer e.at(now).decide()
 	e.hear()
+	e.prove()
+	e.hearing.answered = e.now
 	if x := e.entries[addr]; x != nil && !e.isOwnAddress(mac, addr) {
 		if c := e.overhear(mac, x); c != nil {
 			c.answered, c.misses = true, 0
+			c.peer.muffled = min(c.peer.muffled, e.now)
+			e.scanBy(e.now + e.timers.idle)
 			e.touch(x)
 		}
 	} else if !e.isSpeaker(mac) {
@@ -64,6 +68,10 @@ func (e *Election) Announced(now time.Time, mac link.MAC, addr netip.Addr) {
 		e.defend(x, e.timers.beacon)
 	case p.flags&Isolated != 0:
 		e.defend(x, probeGap(e.timers.beacon))
+	case x.mine != nil && x.announceAt == never:
+		// If this is a takeover, its claim arrives meanwhile.
+		x.announced = e.now
+		e.defend(x, 2*e.census.interval)
 	}
 }
 

@@ -13,8 +13,9 @@ func (e *Election) Receive(now time.Time, m Message) {
 		return
 	}
 	e.hear()
+	e.prove()
 	p := e.greet(m)
-	if e.listening && m.Digest != 0 {
+	if e.listening && m.Digest != 0 && m.Flags&Starting == 0 {
 		e.listenUntil = max(e.listenUntil, e.listenSince+listenFor(m.Interval))
 	}
 	if slices.Contains(m.Asks, e.self.MAC) {
@@ -24,7 +25,7 @@ func (e *Election) Receive(now time.Time, m Message) {
 		e.out.urgent = true
 	}
 	if m.Kind == Reminder && m.Subject == e.self.MAC {
-		e.restore(m.Claims)
+		e.restore(m.Claims, true)
 	}
 	if m.Flags&Starting == 0 {
 		e.learnClaims(p, m)
@@ -101,6 +102,9 @@ func (e *Election) learnClaim(p *peer, c Claim) {
 		e.withdraw(old)
 	default:
 		e.touch(x) // so that it is deleted if it was only just made
+		if e.now-x.announced > e.timers.beacon {
+			e.defend(x, 0) // its claim was missed, so its announcement may have been too
+		}
 	}
 }
 

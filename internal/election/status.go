@@ -78,7 +78,7 @@ func (e *Election) Status() Status {
 		s.Held = e.self.sortedClaims()
 	}
 	for _, p := range e.peers {
-		if p.state == muffled && e.census.blocked {
+		if e.now-p.muffled >= e.timers.idle {
 			s.Muffled = append(s.Muffled, p.Node)
 		}
 	}

@@ -29,7 +29,7 @@ type peer struct {
 	interval  time.Duration
 	grace     time.Duration
 
-	since    instant // when it entered its state
+	muffled  instant // since when it has answered for addresses while muffled, or never
 	heard    instant // its last beacon or answer
 	beaconed instant // its last beacon
 	spoke    instant // the last sign of its speaker at work
@@ -182,13 +182,13 @@ func (e *Election) putClaim(p *peer, x *entry, term uint32, offered bool) *claim
 			x.mine = c
 		} else {
 			x.rivals = append(x.rivals, c)
-			x.newer = false
 		}
 	case c.term == term && c.offered == offered:
 		return c
 	default:
 		p.digest -= c.wire().hash()
 	}
+	x.newer = x.newer && offered
 	c.term, c.offered = term, offered
 	p.digest += c.wire().hash()
 	x.term = max(x.term, term)
@@ -230,7 +230,7 @@ func (e *Election) claimChanged(c *claim) {
 func (e *Election) addPeer(m Member, state peerState) *peer {
 	p := &peer{
 		Member: m, state: state, interval: e.census.interval, grace: e.timers.grace,
-		since: e.now, heard: e.now, spoke: e.now, beaconed: e.now - e.timers.goodbye,
+		muffled: never, heard: e.now, spoke: e.now, beaconed: e.now - e.timers.goodbye,
 	}
 	e.peers = append(e.peers, p)
 	e.byMAC[m.MAC] = p
@@ -255,7 +255,7 @@ func (e *Election) setState(p *peer, state peerState, flags Flags) {
 		return
 	}
 	if p.state != state {
-		p.since = e.now
+		p.muffled = never
 		for _, c := range p.claims {
 			c.misses = 0
 		}
@@ -283,7 +283,7 @@ func (e *Election) dropPeer(p *peer, why Cause) {
 	if e.byNode[p.Node] = slices.DeleteFunc(e.byNode[p.Node], is); len(e.byNode[p.Node]) == 0 {
 		delete(e.byNode, p.Node)
 		// Without claims to probe, a stopped speaker looks just like one whose beacons are blocked.
-		if p.confirmed && (why == CauseNodeLost || len(p.claims) > 0) {
+		if p.confirmed && p.Node != e.self.Node && (why == CauseNodeLost || len(p.claims) > 0) {
 			e.lost[p.Node] = struct{}{}
 			e.revision++
 			e.net.Record(Event{Kind: PeerLost, Node: p.Node, Cause: why})

@@ -53,7 +53,7 @@ func (e *Election) count() {
 			elders++
 		}
 		c.outOfStep = c.outOfStep || (p.state == live && p.told != p.digest)
-		c.blocked = c.blocked || (p.state == muffled && e.due(p.since+e.timers.idle))
+		c.blocked = c.blocked || (p.muffled != never && e.due(p.muffled+e.timers.idle))
 	}
 	c.interval = max(e.timers.beacon, time.Duration(holders)*perHolder)
 	c.senior = elders < 2
@@ -79,8 +79,12 @@ func (e *Election) watchNode(p *peer) (gone bool) {
 	if !e.due(p.heard+overdue(p.interval)) || (p.probes > 0 && !e.due(p.probeAt)) {
 		return false
 	}
+	limit := probeLimit
+	if p.probes > 1 && !e.provenSince(p.heard+overdue(p.interval)) {
+		limit *= 3 // the probes may not be getting out, so only more lost beacons will do
+	}
 	switch {
-	case p.probes < probeLimit:
+	case p.probes < limit:
 		e.probe(p, p.probes > 0)
 		p.probes, p.probeAt = p.probes+1, e.now+probeGap(p.interval)
 	case e.hearing.doubts > 0: // the fault may be this member's own

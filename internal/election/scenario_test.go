@@ -1,0 +1,382 @@
+package election_test
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/herald-lb/herald/internal/election"
+	"github.com/herald-lb/herald/internal/link"
+)
+
+func (s *sim) holder(addr netip.Addr) *node {
+	s.t.Helper()
+	holders := s.holders(addr)
+	if len(holders) != 1 {
+		s.fatalf("%s is held by %v", addr, holders)
+	}
+	return holders[0]
+}
+
+func (s *sim) except(n *node) []*node {
+	return slices.DeleteFunc(slices.Clone(s.nodes), func(o *node) bool { return o == n })
+}
+
+func (s *sim) heldBy(addr netip.Addr, n *node) func() error {
+	return func() error {
+		if holders := s.holders(addr); len(holders) != 1 || holders[0] != n || s.cache[addr] != n.MAC {
+			return fmt.Errorf("%s is held by %v and sent to %v, want %v", addr, holders, s.byMAC[s.cache[addr]], n)
+		}
+		return nil
+	}
+}
+
+// ranked orders the nodes by the digest that the documentation gives.
+func (s *sim) ranked(first netip.Addr) []*node {
+	return slices.SortedFunc(slices.Values(s.nodes), func(a, b *node) int {
+		x, y := sha256.Sum256([]byte(a.Node+"#"+first.String())), sha256.Sum256([]byte(b.Node+"#"+first.String()))
+		return bytes.Compare(x[:], y[:])
+	})
+}
+
+func TestFailoverAndReturn(t *testing.T) {
+	for name, fault := range map[string]func(*node){
+		"dies":     (*node).die,
+		"isolated": func(n *node) { n.side, n.mute = 1, true },
+		"deaf":     func(n *node) { n.deaf = true },
+		"mute":     func(n *node) { n.mute = true },
+	} {
+		t.Run(name, func(t *testing.T) {
+			eachSeed(t, []int{2, 3, 30}, func(t *testing.T, seed uint64, nodes int) {
+				s := settled(t, seed, nodes, []int{1, 2 * nodes}[seed%2])
+				n := s.holder(vip(0))
+				fault(n)
+				s.within(failover, "failover", s.reachable)
+				s.run(5 * second)
+				s.within(0, "during the fault", s.reachable)
+				if n.election != nil && !n.mute && !n.election.Status().CutOff {
+					s.fatalf("%v does not say that it is cut off", n)
+				}
+				s.onRelease = func(by *node, addr netip.Addr) {
+					if by != n {
+						s.fatalf("%v gave up %s when %v returned", by, addr, n)
+					}
+				}
+				n.side, n.deaf, n.mute = 0, false, false
+				n.start()
+				s.run(second)
+				s.within(0, "after the return", s.converged)
+			})
+		})
+	}
+}
+
+func TestLastNodeClaimsWithoutAWitness(t *testing.T) {
+	eachSeed(t, []int{2}, func(t *testing.T, seed uint64, nodes int) {
+		s := settled(t, seed, nodes, 4, func(s *sim) { s.noRouter = true })
+		s.holder(vip(0)).die()
+		s.within(failover, "failover", s.converged)
+	})
+}
+
+func TestRestartsMoveNothing(t *testing.T) {
+	for name, c := range map[string]struct{ stop, start func(*node) }{
+		"stopped": {(*node).stop, (*node).start},
+		"killed":  {(*node).kill, (*node).start},
+		"paused":  {(*node).pause, (*node).resume},
+	} {
+		t.Run(name+" in turn", func(t *testing.T) {
+			eachSeed(t, []int{2, 3}, func(t *testing.T, seed uint64, nodes int) {
+				s := settled(t, seed, nodes, 80)
+				for _, n := range s.nodes {
+					s.unchanged(name, func() {
+						held := n.election.Status().Held
+						c.stop(n)
+						n.report = nil // its peers must remind it
+						s.run(500 * ms)
+						for _, claim := range held {
+							if !slices.ContainsFunc(s.except(n), func(o *node) bool { return o.served[claim.Addr] == n.MAC }) {
+								s.fatalf("nobody answers for %s in place of %v", claim.Addr, n)
+							}
+						}
+						s.run(2500 * ms)
+						c.start(n)
+						s.run(2 * second)
+					})
+				}
+			})
+		})
+		t.Run(name+" at once", func(t *testing.T) {
+			eachSeed(t, []int{1, 2, 3, 10}, func(t *testing.T, seed uint64, nodes int) {
+				s := settled(t, seed, nodes, 20, func(s *sim) { s.noRouter = seed%4 == 3 })
+				s.unchanged(name, func() {
+					for _, n := range s.nodes {
+						c.stop(n)
+						s.after(s.upTo(5*second), func() { c.start(n) })
+					}
+					s.run(8 * second)
+				})
+			})
+		})
+	}
+}
+
+func TestGraceRunsOut(t *testing.T) {
+	for grace, stop := range map[time.Duration]func(*node){10 * second: (*node).kill, 30 * second: (*node).stop} {
+		s := settled(t, 1, 3, 6)
+		n := s.holder(vip(0))
+		stop(n)
+		if took := s.within(grace+failover, "takeover", s.converged); took < grace-failover {
+			t.Errorf("took over after %v, want %v", took, grace)
+		}
+		if lost := s.except(n)[0].election.Status().Lost; !slices.Equal(lost, []string{n.Node}) {
+			t.Errorf("lost %v, want %v", lost, n)
+		}
+	}
+}
+
+func TestGraceEndsEarly(t *testing.T) {
+	for name, end := range map[string]func(*sim, *node){
+		"the node dies":        func(_ *sim, n *node) { n.die() },
+		"the node is excluded": func(s *sim, n *node) { s.set(vip(0), candidates(s.except(n)...)) },
+	} {
+		s := settled(t, 1, 3, 1)
+		n := s.holder(vip(0))
+		n.stop()
+		s.run(2 * second)
+		end(s, n)
+		s.within(failover, name, s.converged)
+	}
+}
+
+func TestNewAddressGoesAtOnceToTheFirstInRank(t *testing.T) {
+	eachSeed(t, []int{1, 3, 10}, func(t *testing.T, seed uint64, nodes int) {
+		s := settled(t, seed, nodes, 0)
+		for i := 0; i < 20; i += 2 {
+			want := &election.Want{First: vip(i), Candidates: candidates(s.nodes...)}
+			s.setWant(vip(i), want)
+			s.setWant(vip(i+1), want)
+			s.run(10 * ms)
+			s.within(0, "the first address", s.heldBy(vip(i), s.ranked(vip(i))[0]))
+			s.within(0, "the second address", s.heldBy(vip(i+1), s.ranked(vip(i))[0]))
+		}
+	})
+}
+
+func TestSpeakersThatStartTogetherShareByRank(t *testing.T) {
+	s := newSim(t, 1, 3)
+	for i := range 30 {
+		s.set(vip(i), candidates(s.nodes...))
+	}
+	for i, n := range s.nodes {
+		s.after(time.Duration(i)*600*ms, n.start)
+	}
+	s.run(3 * second)
+	for _, addr := range s.addrs {
+		s.within(0, "after the start", s.heldBy(addr, s.ranked(addr)[0]))
+	}
+}
+
+func TestRankIsWeightThenSubnetThenDigest(t *testing.T) {
+	s := newSim(t, 1, 3)
+	order := s.ranked(vip(0))
+	order[0].Addrs = []netip.Prefix{netip.MustParsePrefix("192.0.2.1/24")}
+	for _, n := range s.nodes {
+		n.start()
+	}
+	s.run(3 * second)
+	s.set(vip(0), candidates(s.nodes...))
+	s.within(10*ms, "by subnet", s.heldBy(vip(0), order[1]))
+
+	weighted := &election.Want{First: vip(0), Candidates: candidates(s.nodes...)}
+	weighted.Candidate(order[0].Node).Weight = 1
+	s.setWant(vip(0), weighted)
+	s.unchanged("before the wait is over", func() { s.run(9 * second) })
+	s.within(2*second, "by weight", s.heldBy(vip(0), order[0]))
+}
+
+func TestSecondFamilyJoinsTheFirst(t *testing.T) {
+	s := settled(t, 1, 3, 0)
+	last := s.ranked(vip(0))[2]
+	s.set(vip(0), candidates(last))
+	s.run(second)
+	s.set(vip(0), candidates(s.nodes...))
+	s.setWant(vip(1), s.wants[vip(0)])
+	s.within(10*ms, "the second family", s.heldBy(vip(1), last))
+}
+
+func TestFlappingPreferredNodeWaitsLonger(t *testing.T) {
+	s := settled(t, 1, 3, 0)
+	c, n := candidates(s.nodes...), s.nodes[0]
+	c[0].Weight = 1
+	s.set(vip(0), c)
+	s.run(second)
+	var last time.Duration
+	for range 3 {
+		n.side = 1
+		s.run(second)
+		n.side = 0
+		s.run(second)
+		took := s.within(100*second, "taking back", s.heldBy(vip(0), n))
+		if took < max(10*second, last*3/2) {
+			t.Errorf("took the address back after %v, and after %v the time before", took, last)
+		}
+		last = took
+	}
+}
+
+func TestHandover(t *testing.T) {
+	eachSeed(t, []int{2, 3, 10}, func(t *testing.T, seed uint64, nodes int) {
+		s := settled(t, seed, nodes, 1)
+		for i := range 6 {
+			old := s.holder(vip(0))
+			old.lag = time.Duration(i%2) * time.Hour // it may never learn of the change
+			s.set(vip(0), candidates(s.except(old)...))
+			s.within(10*ms, "handover", func() error {
+				if len(s.holders(vip(0))) == 0 {
+					s.fatalf("nobody answers")
+				}
+				return s.converged()
+			})
+			old.lag, old.seesAt = 0, 0
+			s.run(200 * ms)
+		}
+	})
+}
+
+func TestIneligibleHolderAnswersBrieflyWithoutASuccessor(t *testing.T) {
+	s := settled(t, 1, 2, 1)
+	s.set(vip(0), []election.Candidate{{Node: "elsewhere"}})
+	if took := s.within(2*second, "release", s.converged); took < second/2 {
+		t.Errorf("released after %v", took)
+	}
+}
+
+func TestTwoInterfacesOfOneNodeAnswerOnce(t *testing.T) {
+	s := settled(t, 1, 1, 4, func(s *sim) { s.addNode(s.nodes[0].Node).Interface = "eth1" })
+	other := s.except(s.holder(vip(0)))[0]
+	s.set(vip(4), []election.Candidate{{Node: other.Node, Interfaces: []string{other.Interface}}})
+	s.within(10*ms, "a named interface", s.heldBy(vip(4), other))
+	s.holder(vip(0)).die()
+	s.within(failover, "failover", s.converged)
+	if lost := other.election.Status().Lost; len(lost) > 0 {
+		t.Errorf("lost %v, though only an interface has gone", lost)
+	}
+}
+
+func TestWithoutBeacons(t *testing.T) {
+	for name, fromStart := range map[string]bool{"from the start": true, "later": false} {
+		t.Run(name, func(t *testing.T) {
+			eachSeed(t, []int{2, 3, 10}, func(t *testing.T, seed uint64, nodes int) {
+				s := settled(t, seed, nodes, 1+int(seed%2)*9, func(s *sim) { s.beaconsBlocked = fromStart })
+				s.beaconsBlocked = true
+				s.unchanged("without beacons", func() { s.run(25 * second) })
+				n := s.holder(vip(0))
+				if status := s.except(n)[0].election.Status(); !slices.Contains(status.Muffled, n.Node) || len(status.Lost) > 0 {
+					s.fatalf("muffled %v and lost %v, want %v muffled", status.Muffled, status.Lost, n)
+				}
+
+				s.set(vip(10), candidates(s.nodes...))
+				s.run(2 * second)
+				s.within(0, "a new address", s.converged)
+				n.die()
+				s.within(second, "failover", s.reachable)
+				s.run(2 * second)
+				s.within(0, "failover", s.converged)
+				s.unchanged("a return", func() { n.start(); s.run(4 * second) })
+				s.unchanged("beacons again", func() { s.beaconsBlocked = false; s.run(3 * second) })
+				if muffled := n.election.Status().Muffled; len(muffled) > 0 {
+					s.fatalf("%v are still muffled", muffled)
+				}
+			})
+		})
+	}
+}
+
+func TestTenMinutesOfLossAndStallsMoveNothing(t *testing.T) {
+	t.Parallel()
+	for name, setUp := range map[string]func(*sim){
+		"with a router":       func(*sim) {},
+		"with no other host":  func(s *sim) { s.noRouter = true },
+		"with beacons absent": func(s *sim) { s.beaconsBlocked = true },
+	} {
+		for nodes := 2; nodes <= 3; nodes++ {
+			s := settled(t, uint64(nodes), nodes, nodes*nodes-3, setUp)
+			s.loss = 0.05
+			s.unchanged(name, func() {
+				for end := s.now + 600*second; s.now < end; s.run(s.upTo(400 * ms)) {
+					if n := s.anyOf(s.nodes); !n.paused {
+						n.pause()
+						s.after(s.upTo(500*ms), n.resume)
+					}
+				}
+			})
+		}
+	}
+}
+
+func TestInterfacesWithoutAddresses(t *testing.T) {
+	eachSeed(t, []int{2, 3}, func(t *testing.T, seed uint64, nodes int) {
+		s := settled(t, seed, nodes, 1, func(s *sim) {
+			for _, n := range s.nodes {
+				n.Addrs = nil
+			}
+		})
+		s.loss = 0.05
+		s.unchanged("with loss", func() { s.run(30 * second) })
+		s.loss = 0
+		s.holder(vip(0)).die()
+		s.within(failover, "failover", s.reachable)
+	})
+}
+
+func TestStrangerIsReportedUntilItGoes(t *testing.T) {
+	s := settled(t, 1, 2, 1)
+	n, mac := s.holder(vip(0)), link.MAC{2, 0xee, 0, 0, 0, 1}
+	s.unchanged("a stranger", func() {
+		n.do(func() { n.election.Announced(s.time(), mac, vip(0)) })
+		if got, want := n.election.Status().Strangers, []election.Stranger{{Addr: vip(0), MAC: mac}}; !slices.Equal(got, want) {
+			t.Errorf("strangers are %v, want %v", got, want)
+		}
+		s.within(6*second, "the stranger has gone", func() error {
+			if len(n.election.Status().Strangers) > 0 {
+				return errors.New("it is still reported")
+			}
+			return nil
+		})
+	})
+}
+
+func TestManyAddresses(t *testing.T) {
+	t.Parallel()
+	s := settled(t, 1, 3, 3000)
+	s.nodes[0].die()
+	s.within(failover, "failover", s.reachable)
+	s.run(9 * second)
+	s.loss = 0.05
+	s.unchanged("a return that needs many pages", func() { s.nodes[0].start(); s.run(5 * second) })
+}
+
+func TestFiveHundredNodes(t *testing.T) {
+	t.Parallel()
+	s := settled(t, 1, 500, 0)
+	for i, n := range s.nodes[:400] { // as many holders as it takes to leave the most frames to both kinds
+		s.set(vip(i), candidates(n))
+	}
+	s.set(vip(400), candidates(s.nodes...))
+	s.run(8 * second)
+	const period = 4
+	before := s.nodes[0].received
+	s.unchanged("at rest", func() { s.run(period * second) })
+	if rate := (s.nodes[0].received - before) / period; rate > 600 {
+		t.Errorf("a node receives %d frames a second, want at most 600", rate)
+	}
+	s.loss = 0.05
+	s.holder(vip(400)).die()
+	s.within(4*second, "failover", s.converged)
+}
