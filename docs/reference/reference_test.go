@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/herald-lb/herald/internal/allocator"
+	"github.com/herald-lb/herald/internal/beaconkey"
 	"github.com/herald-lb/herald/internal/config"
 	"github.com/herald-lb/herald/internal/verdict"
 )
@@ -70,6 +71,7 @@ func TestAnnotations(t *testing.T) {
 	expectRows(t, page, "## On a Service", names)
 	expectRows(t, page, "## On an IPAddressPool", config.Annotations(config.KindPool))
 	expectRows(t, page, "## On a BGPAdvertisement", config.Annotations(config.KindBGPAdvertisement))
+	expectRows(t, page, "## On the Secret herald-beacon-key", []string{beaconkey.RotateAnnotation})
 }
 
 // Many series exist only while something is wrong, so their names are read from the source.
