@@ -65,7 +65,7 @@ func (r *reporter) run(ctx context.Context) {
 	recheck := time.NewTicker(recheckInterval)
 	defer recheck.Stop()
 	failing := false
-	for sleep(ctx, max(reportDelay, pace.Reserve().Delay())) {
+	for kube.Sleep(ctx, max(reportDelay, pace.Reserve().Delay())) {
 		r.changed.Lower()
 		err := r.write(ctx, heraldv1.SpeakerRunning)
 		if err != nil && !failing && ctx.Err() == nil {
@@ -122,13 +122,4 @@ func (r *reporter) write(ctx context.Context, state heraldv1.SpeakerState) error
 	}
 	r.written = body
 	return nil
-}
-
-// sleep waits, and reports whether the context is still live.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }

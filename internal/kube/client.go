@@ -4,6 +4,7 @@ package kube
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"net"
@@ -46,8 +47,9 @@ type Object interface {
 
 // Client talks to the API server.
 type Client struct {
-	config *rest.Config
-	groups map[schema.GroupVersion]*rest.RESTClient
+	config   *rest.Config
+	groups   map[schema.GroupVersion]*rest.RESTClient
+	troubles troubles
 }
 
 // Connect makes a Client. It sends nothing.
@@ -57,7 +59,7 @@ func Connect(o Options) (*Client, error) {
 	rules.MigrationRules = nil // these would write to the user's home directory
 	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil).ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
-		return nil, fmt.Errorf("no cluster to talk to: set --kubeconfig or KUBECONFIG, or run in a pod with a service account")
+		return nil, errors.New("no cluster to talk to: set --kubeconfig or KUBECONFIG, or run in a pod with a service account")
 	}
 	if err != nil {
 		return nil, fmt.Errorf("reading the kubeconfig: %w", err)

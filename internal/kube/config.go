@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
@@ -18,6 +19,10 @@ import (
 	"github.com/herald-lb/herald/internal/config"
 	"github.com/herald-lb/herald/internal/model"
 )
+
+// faultDelay is how long a change that brings a fault waits for its other half. Each
+// kind has a watch of its own, so a peer can arrive before the profile applied with it.
+const faultDelay = 250 * time.Millisecond
 
 // ConfigSource follows the configuration objects of one namespace and keeps a
 // config.Config built from them. It is also a prometheus.Collector.
@@ -98,10 +103,14 @@ func (s *ConfigSource) Run(ctx context.Context) error {
 	if WaitSynced(ctx, s.sources...) != nil {
 		return nil //nolint:nilerr // The context has ended, which is no failure.
 	}
-	s.build()
+	s.publish(s.build())
 	close(s.synced)
 	for s.changed.Wait(ctx) {
-		s.build()
+		next := s.build()
+		if len(s.newFaults(next)) > 0 && Sleep(ctx, faultDelay) {
+			next = s.build()
+		}
+		s.publish(next)
 	}
 	return nil
 }
@@ -124,13 +133,12 @@ func (s *ConfigSource) Subscribe(f func(*config.Config)) (cancel func()) {
 	}
 }
 
-func (s *ConfigSource) build() {
+func (s *ConfigSource) build() *config.Config {
 	var memory config.Memory
 	if data := s.memory.Get(model.Key{Namespace: s.namespace, Name: api.PoolMemoryConfigMap}); data != nil {
 		memory = config.ParseMemory(*data)
 	}
-	previous := s.Current()
-	next := config.Build(config.Objects{
+	return config.Build(config.Objects{
 		Pools:             s.pools.All(),
 		L2Advertisements:  s.l2.All(),
 		BGPAdvertisements: s.bgp.All(),
@@ -138,11 +146,17 @@ func (s *ConfigSource) build() {
 		BFDProfiles:       s.profiles.All(),
 		Communities:       s.communities.All(),
 		Secrets:           s.secrets.All(),
-	}, memory, previous)
-	for _, fault := range next.Faults {
-		if !slices.Contains(previous.Faults, fault) {
-			s.log.Warn("configuration has a fault", zap.String("severity", string(fault.Severity)), zap.Stringer("fault", fault))
-		}
+	}, memory, s.Current())
+}
+
+func (s *ConfigSource) newFaults(next *config.Config) []config.Fault {
+	known := s.Current().Faults
+	return slices.DeleteFunc(slices.Clone(next.Faults), func(f config.Fault) bool { return slices.Contains(known, f) })
+}
+
+func (s *ConfigSource) publish(next *config.Config) {
+	for _, fault := range s.newFaults(next) {
+		s.log.Warn("configuration has a fault", zap.String("severity", string(fault.Severity)), zap.Stringer("fault", fault))
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

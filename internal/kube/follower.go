@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/go-logr/logr"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -30,11 +31,13 @@ type follower[O Object, T any] struct {
 
 func (f *follower[O, T]) run(ctx context.Context) {
 	var example O
+	quiet := logr.Discard() // the client's troubles say the same in fewer lines
 	cache.NewReflectorWithOptions(f, example, f, cache.ReflectorOptions{
-		Name: f.query.Plural,
+		Name:   f.query.Plural,
+		Logger: &quiet,
 		// The default grows to a minute, for which a speaker would act on an old view.
 		Backoff: &wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter: 1, Steps: 5, Cap: 3 * time.Second},
-	}).RunWithContext(ctx)
+	}).RunWithContext(logr.NewContext(ctx, quiet))
 }
 
 // ListWithContext ignores the reflector's options, which would allow a stale answer.
@@ -42,6 +45,7 @@ func (f *follower[O, T]) ListWithContext(ctx context.Context, _ metav1.ListOptio
 	listed := map[model.Key]*T{}
 	version, err := Each(ctx, f.client, f.query, func(obj O) { listed[KeyOf(obj)] = f.cut(obj) })
 	if err != nil {
+		f.client.troubles.note(ctx, f.query, err)
 		return nil, err
 	}
 	f.listed = listed
@@ -49,7 +53,9 @@ func (f *follower[O, T]) ListWithContext(ctx context.Context, _ metav1.ListOptio
 }
 
 func (f *follower[O, T]) WatchWithContext(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-	return f.client.watch(ctx, f.query, options)
+	w, err := f.client.watch(ctx, f.query, options)
+	f.client.troubles.note(ctx, f.query, err)
+	return w, err
 }
 
 func (f *follower[O, T]) List(options metav1.ListOptions) (runtime.Object, error) {

@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"time"
 
 	"github.com/herald-lb/herald/internal/model"
 )
@@ -47,4 +48,13 @@ func Notify[T any](m *Mirror[T], signals ...Signal) (cancel func()) {
 			s.Raise()
 		}
 	})
+}
+
+// Sleep waits, and reports whether the context is still live.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
 }
