@@ -209,7 +209,7 @@ func TestLayer2Steadiness(t *testing.T) {
 	})
 
 	undisturbed("the switch loses 5% of the frames", func(t *testing.T) {
-		labtest.Must(t, l.FilterSwitch(`ibrname "lan" numgen random mod 100 < 5 drop`))
+		labtest.Must(t, l.FilterSwitch(`numgen random mod 100 < 5 drop`))
 		time.Sleep(5 * l2Failover)
 		labtest.Must(t, l.FilterSwitch())
 	})

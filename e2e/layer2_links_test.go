@@ -45,10 +45,23 @@ func (l *l2Lab) testInterfaceChoice(t *testing.T) {
 	l.waitSilent(t, inSubnet)
 
 	// An exclusion overrides the advertisement.
-	labtest.Must(t, n.Speaker.Restart("--exclude-interfaces=^mgmt"))
-	l.waitOn(t, offSubnet, n)
+	const exclusion = `
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: metallb-excludel2, namespace: metallb-system}
+data: {excludel2.yaml: 'announcedInterfacesToExclude: ["^mgmt.*"]'}`
+	labtest.Must(t, l.Apply(exclusion))
 	l.waitAnswersAt(t, l.Control, slices.Concat(inSubnet, offSubnet))
-	labtest.Must(t, n.Speaker.Restart())
+	l.waitOn(t, offSubnet, n)
+	labtest.Must(t, l.Delete(exclusion))
+	l.waitAnswersAt(t, l.Control, offSubnet, n.Name)
+
+	// So does one by flag.
+	storage := labtest.Get(n.Attach("storage0", lab.WAN))(t)
+	p.advertise(t, onlyOn(n)+", interfaces: [storage0, eth0]")
+	l.waitOn(t, inSubnet, n)
+	l.waitAnswersAt(t, l.Remote, slices.Concat(inSubnet, offSubnet))
+	labtest.Must(t, n.IP("link delete "+storage.Interface))
 
 	// Only a node that has the named interface is chosen, whatever its rank.
 	for _, n := range l.Nodes[1:] {

@@ -18,7 +18,7 @@ import (
 
 func TestLayer2Placement(t *testing.T) {
 	t.Parallel()
-	l := startL2Lab(t, 3)
+	l := startL2Lab(t, 3, "--exclude-interfaces=^storage")
 	l.waitCalm(t)
 	t.Run("side by side", func(t *testing.T) {
 		for name, test := range map[string]func(*testing.T){

@@ -188,8 +188,13 @@ func (l *l2Lab) testRefresh(t *testing.T) {
 			return nil
 		})
 	}
-	labtest.Must(t, printsText(n.Host, "promiscuity 1", "ip", "-details", "link", "show", "eth0"), n.Speaker.Restart(),
-		printsText(n.Host, "promiscuity 0", "ip", "-details", "link", "show", "eth0"))
+	unfiltered := func() bool { return printsText(n.Host, "promiscuity 0", "ip", "-details", "link", "show", "eth0") != nil }
+	if !unfiltered() {
+		t.Error("eth0 is not promiscuous")
+	}
+	if labtest.Must(t, n.Speaker.Restart()); unfiltered() {
+		t.Error("eth0 stays promiscuous")
+	}
 }
 
 // testSnooping needs more groups than one socket may join.

@@ -183,7 +183,7 @@ func saturated(r *Run) error {
 			}
 			defer burner.Kill()
 		}
-		if err := s.FilterSwitch(`ibrname "lan" numgen random mod 100 < 5 drop`); err != nil {
+		if err := s.FilterSwitch(`numgen random mod 100 < 5 drop`); err != nil {
 			return err
 		}
 		const minutes = 10

@@ -73,7 +73,7 @@ func (l *Lab) AddSegment(s Segment) error {
 }
 
 // FilterSwitch replaces the nftables rules that frames meet as they cross the switch, such
-// as "ether type 0x88b5 drop" or `ibrname "lan" numgen random mod 100 < 5 drop`.
+// as "ether type 0x88b5 drop" or `numgen random mod 100 < 5 drop`.
 // No rules mend the switch.
 func (l *Lab) FilterSwitch(rules ...string) error {
 	var script strings.Builder
