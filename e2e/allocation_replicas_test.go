@@ -1,0 +1,227 @@
+package e2e
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+	watchtools "k8s.io/client-go/tools/watch"
+
+	"github.com/herald-lb/herald/e2e/lab"
+	"github.com/herald-lb/herald/e2e/lab/labtest"
+	"github.com/herald-lb/herald/internal/allocator"
+	"github.com/herald-lb/herald/internal/api"
+)
+
+func TestAllocationReplicas(t *testing.T) {
+	t.Parallel()
+	l := labtest.Start(t, lab.Options{Nodes: -1, Manual: true})
+	labtest.Get(l.AddController())(t)
+	t.Run("takeover", func(t *testing.T) { allocationTakeover(allocationLab{l, t}) })
+	t.Run("killed and paused under churn", func(t *testing.T) { allocationChurn(allocationLab{l, t}) })
+}
+
+// startReplicas starts both controllers anew.
+func (l allocationLab) startReplicas(flags ...string) {
+	l.t.Helper()
+	for _, c := range l.Controllers() {
+		if c.Running() {
+			l.must(c.Stop())
+		}
+	}
+	for _, c := range l.Controllers() {
+		l.must(c.Start(flags...), c.WaitReady())
+	}
+}
+
+// leader waits for a leader other than the given one.
+func (l allocationLab) leader(not *lab.Program) (leader *lab.Program) {
+	l.t.Helper()
+	labtest.Eventually(l.t, "a new leader", func() (err error) {
+		if leader, err = l.Leader(); err == nil && leader == not {
+			err = errors.New("the Lease still names " + not.Name)
+		}
+		return err
+	})
+	return leader
+}
+
+func allocationTakeover(l allocationLab) {
+	l.must(l.Apply(allocationPool("takeover", "10.8.0.1-10.8.0.9")))
+	served := 0
+	serves := func() {
+		l.t.Helper()
+		served++
+		l.create(fmt.Sprint("takeover-", served), "takeover")
+		l.want(fmt.Sprint("takeover-", served), fmt.Sprint("10.8.0.", served), allocator.Assigned)
+	}
+
+	// With so long a Lease, only a handover can explain a takeover.
+	l.startReplicas("--lease-duration=1h")
+	serves()
+	first := l.leader(nil)
+	for _, c := range l.Controllers() {
+		if leads := labtest.Get(c.Metrics())(l.t).Sum("herald_controller_leader") == 1; leads != (c == first) {
+			l.t.Errorf("%s holds the Lease, but whether %s says that it leads is %t", first.Name, c.Name, leads)
+		}
+	}
+	start := time.Now()
+	l.must(first.Stop())
+	serves()
+	l.t.Logf("the standby assigned %v after a clean stop", time.Since(start))
+
+	l.startReplicas("--lease-duration=3s")
+	leases := labtest.Get(l.Resource(lab.Lease, lab.Namespace))(l.t)
+	serves()
+	l.must(leases.Delete(l.Context(), api.ControllerLease, metav1.DeleteOptions{}))
+	serves()
+
+	l.API.Kill()
+	l.must(lab.Sleep(l.Context(), 3*time.Second), l.API.Start())
+	serves()
+	for _, c := range l.Controllers() {
+		if !c.Running() {
+			l.t.Errorf("%s did not outlast the API server's absence", c.Name)
+		}
+	}
+
+	crashed := l.leader(nil)
+	crashed.Kill()
+	start = time.Now()
+	serves()
+	l.t.Logf("the standby assigned %v after a crash, with a Lease of 3 s", time.Since(start))
+}
+
+func allocationChurn(l allocationLab) {
+	const size, rounds, flag = 20, 50, "--lease-duration=1s"
+	l.must(l.Apply(allocationPool("churn", fmt.Sprint("10.9.0.1-10.9.0.", size))))
+	l.startReplicas(flag)
+	ctx, stop := context.WithCancel(l.Context())
+	churning, stopChurn := context.WithCancel(ctx)
+	var watcher, churn sync.WaitGroup
+	defer func() { stop(); churn.Wait(); watcher.Wait() }()
+	ledger := &allocationLedger{t: l.t, held: map[string]string{}, intruders: map[string]bool{}}
+	events := labtest.Get(l.watchServices(ctx))(l.t)
+	watcher.Go(func() {
+		for event := range events.ResultChan() {
+			ledger.note(event)
+		}
+	})
+
+	// A few more Services than addresses, so that each address freed is wanted at once.
+	var live []string
+	churn.Go(func() {
+		random := rand.New(rand.NewPCG(1, 0))
+		for n := 0; lab.Sleep(churning, 40*time.Millisecond) == nil; n++ {
+			var err error
+			if len(live) >= size-2+random.IntN(6) {
+				i := random.IntN(len(live))
+				err = l.Core.Services("default").Delete(l.Context(), live[i], metav1.DeleteOptions{})
+				live = slices.Delete(live, i, i+1)
+			} else {
+				live = append(live, fmt.Sprint("churn-", n))
+				err = l.CreateService(lab.Service{Name: live[len(live)-1], Annotations: map[string]string{allocator.AnnotationPool: "churn"}})
+			}
+			if err != nil {
+				l.t.Error(err)
+				return
+			}
+		}
+	})
+
+	for round := range rounds {
+		// Strike when an assignment has just shown, since more are then under way.
+		before := ledger.assignments()
+		labtest.Eventually(l.t, "an assignment", func() error {
+			if ledger.assignments() == before {
+				return fmt.Errorf("none in round %d", round)
+			}
+			return nil
+		})
+		victim := l.leader(nil)
+		if round%2 == 0 {
+			victim.Kill()
+			l.must(victim.Start(flag))
+			continue
+		}
+		l.must(victim.Pause())
+		l.leader(victim)
+		l.must(victim.Resume())
+	}
+	stopChurn()
+	churn.Wait()
+
+	labtest.Eventually(l.t, "no duplicate and no needless wait", func() error {
+		ledger.mu.Lock()
+		defer ledger.mu.Unlock()
+		distinct := slices.Compact(slices.Sorted(maps.Values(ledger.held)))
+		if len(distinct) != len(ledger.held) || len(distinct) != min(size, len(live)) {
+			return fmt.Errorf("%d Services hold %v", len(live), ledger.held)
+		}
+		l.t.Logf("%d assignments, %d of them passing duplicates", ledger.count, len(ledger.intruders))
+		return nil
+	})
+}
+
+func (l allocationLab) watchServices(ctx context.Context) (watch.Interface, error) {
+	list, err := l.Core.Services("default").List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, err
+	}
+	return watchtools.NewRetryWatcherWithContext(ctx, list.ResourceVersion, &cache.ListWatch{WatchFuncWithContext: l.Core.Services("default").Watch})
+}
+
+// allocationLedger follows every version of every Service in the pool "churn".
+type allocationLedger struct {
+	t *testing.T
+
+	mu   sync.Mutex
+	held map[string]string
+	// intruders were given an address that another Service had. Only they may lose one.
+	intruders map[string]bool
+	count     int
+}
+
+func (g *allocationLedger) assignments() int {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.count
+}
+
+func (g *allocationLedger) note(event watch.Event) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	s, ok := event.Object.(*corev1.Service)
+	if !ok {
+		g.t.Errorf("the watch failed: %v", event.Object)
+		return
+	}
+	before, after := g.held[s.Name], allocationText(s)
+	delete(g.held, s.Name)
+	if event.Type == watch.Deleted || s.Annotations[allocator.AnnotationPool] != "churn" {
+		return
+	}
+	if before != "" && after != before && !g.intruders[s.Name] {
+		g.t.Errorf("%s went from %s to [%s]", s.Name, before, after)
+	}
+	if after == "" {
+		return
+	}
+	if after != before {
+		g.count++
+		if slices.Contains(slices.Collect(maps.Values(g.held)), after) {
+			g.intruders[s.Name] = true
+		}
+	}
+	g.held[s.Name] = after
+}
