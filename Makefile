@@ -14,7 +14,7 @@ K8S_BIN = $(shell hack/setup path kubernetes)
 LINT_BIN = $(shell hack/setup path lint)
 
 # AS_ROOT runs a program of the lab, through sudo unless the user is root already.
-AS_ROOT = $(CURDIR)/hack/as-root HERALD_K8S_BIN=$(K8S_BIN) HERALD_BIN=$(CURDIR)/bin
+AS_ROOT = $(CURDIR)/hack/as-root HERALD_K8S_BIN=$(K8S_BIN) HERALD_BIN=$(CURDIR)/bin HERALD_LAB_LOGS=$(abspath $(HERALD_LAB_LOGS))
 
 .PHONY: help
 help: ## List the targets

@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -137,7 +138,15 @@ func (rs *results) writeJSON(path string) error {
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(path, append(text, '\n'), 0o644)
+	_, absent := os.Lstat(path)
+	if err := os.WriteFile(path, append(text, '\n'), 0o644); err != nil {
+		return err
+	}
+	// A file made under sudo is still the user's.
+	if user, err := strconv.Atoi(os.Getenv("SUDO_UID")); err == nil && absent != nil {
+		return os.Chown(path, user, -1)
+	}
+	return nil
 }
 
 func (rs *results) print(out io.Writer) {

@@ -62,8 +62,8 @@ func (s Service) Object() *corev1.Service {
 			Type: corev1.ServiceTypeLoadBalancer, IPFamilies: s.Families,
 			AllocateLoadBalancerNodePorts: new(false), // There are too few for the benchmarks.
 			Ports: []corev1.ServicePort{
-				{Name: "http", Port: HTTPPort, TargetPort: intstr.FromInt32(HTTPPort)},
-				{Name: "echo", Port: EchoPort, TargetPort: intstr.FromInt32(EchoPort)},
+				{Name: "http", Port: HTTPPort, TargetPort: intstr.FromInt32(HTTPPort), Protocol: corev1.ProtocolTCP},
+				{Name: "echo", Port: EchoPort, TargetPort: intstr.FromInt32(EchoPort), Protocol: corev1.ProtocolTCP},
 				{Name: "echo-udp", Port: EchoPort, TargetPort: intstr.FromInt32(EchoPort), Protocol: corev1.ProtocolUDP},
 			},
 		},
