@@ -35,9 +35,7 @@ type Change struct {
 
 // compare lets the controller settle on both sides, so that work which it merely has yet to do is no change.
 func compare(before, after *Snapshot, oldConfig, newConfig *config.Config) []Change {
-	oldServices, _ := before.settle(oldConfig)
-	newServices, _ := after.settle(newConfig)
-	was, is := before.view(oldConfig, oldServices), after.view(newConfig, newServices)
+	was, is := before.view(oldConfig, before.settle(oldConfig)), after.view(newConfig, after.settle(newConfig))
 	olds := make(map[model.Key]*model.Service, len(was.served))
 	for _, s := range was.served {
 		olds[s.Key] = s

@@ -91,9 +91,8 @@ type checker struct {
 	order     []objectName
 }
 
-// Check reviews a proposal against a cluster, or on its own if live is nil. With no files, it reviews the cluster.
-func Check(p Proposal, live *Snapshot) *Review {
-	c := checker{Proposal: p, Review: &Review{Findings: []manifest.Finding{}, Changes: []Change{}}, documents: map[objectName]*manifest.Document{}}
+func newChecker(p Proposal) *checker {
+	c := &checker{Proposal: p, Review: &Review{Findings: []manifest.Finding{}, Changes: []Change{}}, documents: map[objectName]*manifest.Document{}}
 	for _, f := range p.Files {
 		c.Findings = append(c.Findings, f.Findings...)
 		c.Objects, c.Ignored = c.Objects+len(f.Documents), c.Ignored+f.Others
@@ -101,6 +100,12 @@ func Check(p Proposal, live *Snapshot) *Review {
 			c.admit(d)
 		}
 	}
+	return c
+}
+
+// Check reviews a proposal against a cluster, or on its own if live is nil. With no files, it reviews the cluster.
+func Check(p Proposal, live *Snapshot) *Review {
+	c := newChecker(p)
 	before := cmp.Or(live, &Snapshot{Namespace: p.Namespace})
 	oldConfig := before.config()
 	after := c.overlay(before, oldConfig)

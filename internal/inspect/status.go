@@ -130,7 +130,6 @@ func (s *Status) addService(v *view, service *model.Service) {
 }
 
 func (s *Status) addPools(v *view) {
-	_, usage := v.snapshot.settle(v.Config)
 	type row struct {
 		pool    string
 		family  model.Family
@@ -156,7 +155,7 @@ func (s *Status) addPools(v *view) {
 			rows[rowOf(o)].Assigned++
 		}
 	}
-	for _, u := range usage {
+	for _, u := range v.snapshot.usage(v.Config) {
 		for family, counts := range map[model.Family]allocator.FamilyUsage{model.IPv4: u.IPv4, model.IPv6: u.IPv6} {
 			if p := rows[row{u.Pool, family, false}]; p != nil {
 				p.Assigned, p.Available = counts.Assigned, counts.Available

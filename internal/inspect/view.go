@@ -56,8 +56,22 @@ func (s *Snapshot) view(cfg *config.Config, services []*model.Service) *view {
 }
 
 // settle returns the Services as the controller would leave them under a configuration.
-func (s *Snapshot) settle(cfg *config.Config) ([]*model.Service, []allocator.Usage) {
-	return allocator.Preview(cfg, allocator.Cluster{Classes: s.Classes, Services: s.Services, Nodes: s.Nodes, Namespaces: s.Namespaces}, s.Time)
+func (s *Snapshot) settle(cfg *config.Config) []*model.Service {
+	services, _ := allocator.Preview(cfg, allocator.Cluster{Classes: s.Classes, Services: s.Services, Nodes: s.Nodes, Namespaces: s.Namespaces}, s.Time)
+	return services
+}
+
+// usage counts the addresses that Services have now, not those that they are about to get.
+func (s *Snapshot) usage(cfg *config.Config) []allocator.Usage {
+	a := allocator.New(s.Classes)
+	a.SetConfig(cfg)
+	for _, n := range s.Nodes {
+		a.SetNode(nil, n)
+	}
+	for _, service := range s.Services {
+		a.SetService(service.Key, service)
+	}
+	return a.Usage()
 }
 
 // At implements verdict.Services.

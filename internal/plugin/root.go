@@ -13,6 +13,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
 
 	"github.com/herald-lb/herald/internal/api"
 	"github.com/herald-lb/herald/internal/kube"
@@ -49,7 +50,8 @@ func Run(ctx context.Context, argv []string, streams genericiooptions.IOStreams)
 	}
 	root := newRoot(&env{IOStreams: streams, flags: genericclioptions.NewConfigFlags(true)})
 	root.SetArgs(args)
-	switch err := root.ExecuteContext(ctx); {
+	// client-go would log the errors that it also returns.
+	switch err := root.ExecuteContext(klog.NewContext(ctx, klog.Logger{})); {
 	case err == nil:
 		return exitOK
 	case errors.Is(err, errProblems):

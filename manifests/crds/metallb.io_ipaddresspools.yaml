@@ -68,9 +68,9 @@ spec:
                       : self.matches(''^[^-]*[.:][^-]*-[^-]*[.:][^-]*$'') && self.contains(''/'')
                       ? ''a range takes no prefix length: write '' + self.find(''[0-9a-fA-F.:]+'')
                       + ''-'' + self.substring(self.indexOf(''-'')).find(''[0-9a-fA-F.:]+'')
-                      : ''write a network (192.0.2.0/24), a range within one family
-                      (192.0.2.5-192.0.2.9) or one address; kubectl herald check -f
-                      FILE names the mistake'''
+                      : self + '' cannot be read: write a network (192.0.2.0/24),
+                      a range within one family (192.0.2.5-192.0.2.9) or one address;
+                      kubectl herald check -f FILE names the mistake'''
                     rule: 'self.contains('','') || self.lowerAscii().contains(''::ffff:'')
                       || (self.contains(''-'') ? isIP(self.substring(0, self.indexOf(''-'')).trim())
                       && isIP(self.substring(self.indexOf(''-'') + 1).trim()) && self.substring(0,
