@@ -74,7 +74,10 @@ func run(ctx context.Context, d *cli.Daemon, leaseDuration time.Duration) error 
 
 	g, ctx := errgroup.WithContext(ctx)
 	g.Go(func() error { kube.RunAll(ctx, sources...); return nil })
-	g.Go(func() error { return elector.Run(ctx, duties...) })
+	g.Go(func() error {
+		kube.AwaitMetalLBGone(ctx, d.Client, d.Namespace, d.PodName, d.Log)
+		return elector.Run(ctx, duties...)
+	})
 	return g.Wait()
 }
 
