@@ -60,6 +60,7 @@ func (f fixture) chartWithNewCRDs(t *testing.T) (chart string, check func()) {
 func (f fixture) testChart(t *testing.T) {
 	values := []string{"--values", f.path("manifests/chart/example-values.yaml"), "--values", f.path("e2e/cluster/testdata/values.yaml")}
 	install := append([]string{"install", "herald", f.path("manifests/chart"), "--create-namespace"}, values...)
+	installed := time.Now()
 	f.helm(t, install...)
 	f.createService(t, "near", "lan")
 	f.createService(t, "far", "routed")
@@ -95,6 +96,8 @@ func (f fixture) testChart(t *testing.T) {
 		checkCRDs()
 		f.wantConfig(t, config)
 	})
+
+	labtest.NoneRefused(t, f.Lab, installed)
 
 	t.Run("installing again changes no address", func(t *testing.T) {
 		f.helm(t, "uninstall", "herald")
@@ -172,6 +175,7 @@ func (f fixture) testSpeakerAccount(t *testing.T) {
 }
 
 func (f fixture) testManifest(t *testing.T) {
+	defer labtest.NoneRefused(t, f.Lab, time.Now())
 	f.kubectl(t, "apply", "--filename", f.path("manifests/herald.yaml"))
 	f.kubectl(t, "wait", "--for=condition=Established", "--filename", f.path("manifests/crds.yaml"))
 	// What ingress.yaml starts from.

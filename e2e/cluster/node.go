@@ -69,7 +69,7 @@ func (c *Cluster) startNode(n *lab.Node, images []string) error {
 	); err != nil {
 		return err
 	}
-	p, err := n.StartCommand("kube-node-"+n.Name, lab.Command{
+	p, err := n.StartCommand("kubelet-"+n.Name, lab.Command{
 		Args:      append([]string{c.script("node.sh"), "start", n.Name, dir, cgroup, kubelet}, images...),
 		Env:       []string{fmt.Sprintf("NODE_IPS=%s,%s", n.Management.V4, n.Management.V6)},
 		Contained: true,

@@ -21,14 +21,9 @@ func Start(t testing.TB, opts lab.Options) *lab.Lab {
 		if err := l.Panics(); err != nil {
 			t.Error(err)
 		}
-		requests, err := l.API.Requests(time.Time{})
-		if err != nil {
-			t.Error(err)
-		}
-		if refused := requests.Where(func(r lab.Request) bool {
-			return r.Code == http.StatusForbidden && (r.User == lab.ControllerUser || r.User == lab.SpeakerUser)
-		}); len(refused) > 0 {
-			t.Errorf("the API server refused %d requests, first: %v", len(refused), refused[0])
+		// Uninstalling takes the roles away from pods that have yet to stop.
+		if !opts.ForKubelets {
+			NoneRefused(t, l, time.Time{})
 		}
 		if t.Failed() {
 			t.Logf("the ends of the logs (set HERALD_LAB_LOGS to a folder to keep them whole):\n%s", l.LogTails(30))
@@ -38,6 +33,20 @@ func Start(t testing.TB, opts lab.Options) *lab.Lab {
 		}
 	})
 	return l
+}
+
+// NoneRefused fails the test if Herald's roles have refused it a request since a time.
+func NoneRefused(t testing.TB, l *lab.Lab, since time.Time) {
+	t.Helper()
+	requests, err := l.API.Requests(since)
+	if err != nil {
+		t.Error(err)
+	}
+	if refused := requests.Where(func(r lab.Request) bool {
+		return r.Code == http.StatusForbidden && (r.User == lab.ControllerUser || r.User == lab.SpeakerUser)
+	}); len(refused) > 0 {
+		t.Errorf("the API server refused %d requests, first: %v", len(refused), refused[0])
+	}
 }
 
 // Must ends the test at the first error.
