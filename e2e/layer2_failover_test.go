@@ -115,7 +115,7 @@ func TestLayer2Failover(t *testing.T) {
 	l.inOrder(t, "a node with 1,000 addresses dies", func(t *testing.T) {
 		victim := l.Nodes[1]
 		p := l.pool(t, onlyOn(victim))
-		addrs := append(p.exposeMany(t, p.v4.Addr(), 500), p.exposeMany(t, p.v6.Addr(), 500)...)
+		addrs := append(l.exposeMany(t, p.v4.Addr(), 500), l.exposeMany(t, p.v6.Addr(), 500)...)
 		l.waitOn(t, addrs, victim)
 		p.advertise(t, "")
 		l.waitCurrent(t)

@@ -97,13 +97,11 @@ func (p *l2Pool) expose(t *testing.T, s lab.Service) (string, []netip.Addr) {
 	return name, labtest.Get(p.l.WaitAddresses(name))(t)
 }
 
-// exposeMany puts n addresses from first on into use, with as few Services as lists of pins allow.
-func (p *l2Pool) exposeMany(t *testing.T, first netip.Addr, n int) []netip.Addr {
+// exposeMany puts n addresses from first on into use, for the rest of the lab's life.
+func (l *l2Lab) exposeMany(t *testing.T, first netip.Addr, n int) []netip.Addr {
 	t.Helper()
 	addrs := lab.Consecutive(first, n)
-	for _, s := range lab.Pinned("", addrs) {
-		p.create(t, s)
-	}
+	labtest.Must(t, l.Pin(addrs))
 	return addrs
 }
 

@@ -204,7 +204,7 @@ func (l *l2Lab) testSnooping(t *testing.T) {
 		l.Switch.IP("link set lan type bridge mcast_snooping 1 mcast_querier 1 mcast_query_response_interval 100"))
 	n := l.Nodes[0]
 	p := l.poolOf(t, "10.3.2.0/24", "fd00:1::2:0/116", onlyOn(n))
-	addrs := p.exposeMany(t, p.v6.Addr(), count)
+	addrs := l.exposeMany(t, p.v6.Addr(), count)
 	labtest.Eventually(t, "the switch has learnt every group", func() error {
 		table, err := l.Switch.Run("bridge", "mdb", "show")
 		if got := strings.Count(table, "port "+n.SwitchPort+" grp ff02::1:ff02:"); err == nil && got != count {

@@ -302,16 +302,11 @@ func serveMany(r *Run, nodes, n int) (l *lab.Lab, addrs [2][]netip.Addr, err err
 	if err := errors.Join(l.Apply(lab.Layer2Config), l.Patch(lab.IPAddressPool, "layer2", `{"spec":{"avoidBuggyIPs":false}}`)); err != nil {
 		return nil, addrs, err
 	}
-	var g errgroup.Group
-	g.SetLimit(8)
 	for family, prefix := range []string{lab.Layer2V4, lab.Layer2V6} {
 		addrs[family] = lab.Consecutive(netip.MustParsePrefix(prefix).Addr().Next(), n)
-		for _, s := range lab.Pinned(fmt.Sprint("many", family), addrs[family]) {
-			g.Go(func() error { return l.CreateService(s) })
+		if err := l.Pin(addrs[family]); err != nil {
+			return nil, addrs, err
 		}
-	}
-	if err := g.Wait(); err != nil {
-		return nil, addrs, err
 	}
 	return l, addrs, waitAllOwned(l, addrs)
 }

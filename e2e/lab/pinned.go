@@ -1,10 +1,12 @@
 package lab
 
 import (
-	"fmt"
+	"encoding/hex"
 	"net/netip"
 	"slices"
 	"strings"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // Consecutive returns n addresses from first on.
@@ -16,11 +18,13 @@ func Consecutive(first netip.Addr, n int) []netip.Addr {
 	return addrs
 }
 
-// Pinned returns as few Services as can ask for all of addrs, which are of one family.
-// It is the quick way to many addresses, where the number of Services is not the point.
-func Pinned(prefix string, addrs []netip.Addr) (services []Service) {
-	const most = 16
-	for chunk := range slices.Chunk(addrs, most) {
+// Pin creates as few Services as can ask for all of addrs, which are of one family. It is
+// the quick way to many addresses, where the number of Services is not the point.
+func (l *Lab) Pin(addrs []netip.Addr) error {
+	const perService = 16
+	var g errgroup.Group
+	g.SetLimit(8)
+	for chunk := range slices.Chunk(addrs, perService) {
 		families, annotation := IPv4, "herald.lb/ipv4"
 		if chunk[0].Is6() {
 			families, annotation = IPv6, "herald.lb/ipv6"
@@ -29,10 +33,12 @@ func Pinned(prefix string, addrs []netip.Addr) (services []Service) {
 		for _, addr := range chunk {
 			list = append(list, addr.String())
 		}
-		services = append(services, Service{
-			Name: fmt.Sprintf("%s-%d", prefix, len(services)), Families: families,
-			Annotations: map[string]string{annotation: strings.Join(list, ",")},
+		g.Go(func() error {
+			return l.CreateService(Service{
+				Name: "pinned-" + hex.EncodeToString(chunk[0].AsSlice()), Families: families,
+				Annotations: map[string]string{annotation: strings.Join(list, ",")},
+			})
 		})
 	}
-	return services
+	return g.Wait()
 }
