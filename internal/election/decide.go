@@ -102,7 +102,7 @@ func (e *Election) losesTo(r *claim) bool {
 	case r.term != x.mine.term:
 		return r.term > x.mine.term
 	default:
-		return p.state == live && e.before(p) && e.outranked(x, p)
+		return p.state == live && p.inStep() && e.before(p) && e.outranked(x, p)
 	}
 }
 
@@ -110,7 +110,7 @@ func (e *Election) losesTo(r *claim) bool {
 // yielding or by raising its own. One decides for all, because their views of rank may differ.
 func (e *Election) breaksTies(x *entry) bool {
 	for _, r := range x.rivals {
-		if r.stands() && r.peer.state == live && r.term == x.mine.term && !e.before(r.peer) {
+		if r.stands() && r.peer.state == live && r.term == x.mine.term && (!r.peer.inStep() || !e.before(r.peer)) {
 			return false
 		}
 	}

@@ -49,13 +49,14 @@ type Election struct {
 	epoch time.Time // instant zero, moved forward by each stall
 	now   instant
 
-	self   *peer
-	peers  []*peer
-	byMAC  map[link.MAC]*peer
-	byNode map[string][]*peer
-	lost   map[string]struct{}
-	census census
-	scanAt instant // nothing that scan looks after is due before this
+	self    *peer
+	peers   []*peer
+	byMAC   map[link.MAC]*peer
+	byNode  map[string][]*peer
+	lost    map[string]struct{}
+	census  census
+	scanAt  instant // nothing that scan looks after is due before this
+	scanned instant
 
 	entries map[netip.Addr]*entry
 	touched []*entry
@@ -91,7 +92,6 @@ func New(now time.Time, cfg Config, net Network) *Election {
 		starting: true,
 		flaps:    min(cfg.Flaps, maxFlaps),
 	}
-	e.out.beaconed = -e.timers.idle
 	e.count()
 	e.listen(listenFor(e.timers.beacon))
 	return e
@@ -183,7 +183,7 @@ func (e *Election) Flaps() int {
 // Tick does what is due.
 func (e *Election) Tick(now time.Time) {
 	e.at(now)
-	if e.scanAt <= e.now {
+	if e.nextScan() <= e.now {
 		e.scan()
 	}
 	for len(e.agenda) > 0 && e.agenda[0].due <= e.now {
@@ -199,7 +199,7 @@ func (e *Election) Tick(now time.Time) {
 func (e *Election) Deadline() time.Time { return e.epoch.Add(e.deadline()) }
 
 func (e *Election) deadline() instant {
-	due := min(e.scanAt, e.sendAt())
+	due := min(e.nextScan(), e.sendAt())
 	if len(e.agenda) > 0 {
 		due = min(due, e.agenda[0].due)
 	}

@@ -31,6 +31,7 @@ type hearing struct {
 	state  contact
 	ever   bool    // a frame has come from another host
 	proven bool    // another host has shown that it hears this member
+	mute   bool    // it has given up a peer while nobody answered it, and nobody has since
 	heard  instant // the last one
 	doubts int     // rounds of probes since then
 	probed instant
@@ -118,15 +119,19 @@ func (e *Election) hear() {
 
 // prove notes a frame that no host would have sent without hearing this member at some
 // time: an answer to a probe, or a beacon, which is believed only after an exchange.
-func (e *Election) prove() {
-	if !e.hearing.proven && len(e.self.claims) > 0 && !e.starting {
+func (e *Election) prove(answer bool) {
+	h := &e.hearing
+	wasSure := h.sure()
+	if h.proven = true; answer {
+		h.answered, h.mute = e.now, false
+	}
+	if !wasSure && h.sure() && len(e.self.claims) > 0 && !e.starting {
 		e.listen(listenFor(e.census.interval))
 	}
-	e.hearing.proven = true
 }
 
 // sure reports whether a rival could have objected to this member's claims.
-func (h *hearing) sure() bool { return h.proven && h.state == inTouch }
+func (h *hearing) sure() bool { return h.proven && !h.mute && h.state == inTouch }
 
 func (e *Election) setContact(state contact) {
 	e.hearing.state, e.out.urgent = state, true
@@ -182,9 +187,9 @@ func (e *Election) probeOthers(limit int) {
 	}
 }
 
-// provenSince reports whether a probe has been answered since t, and if not, sends some.
+// answeredSince reports whether a probe has been answered since t, and if not, sends some.
 // It is true if there is nobody to ask but the one peer in question.
-func (e *Election) provenSince(t instant) bool {
+func (e *Election) answeredSince(t instant) bool {
 	h := &e.hearing
 	if h.answered >= t || len(h.witnesses)+len(e.peers) < 2 {
 		return true
@@ -227,6 +232,9 @@ func (e *Election) surveyWitnesses() {
 	e.scanBy(h.surveyAt)
 	if h.state == inTouch {
 		h.witnesses = slices.DeleteFunc(h.witnesses, func(w witness) bool { return e.now-w.heard > listenFor(e.timers.survey) })
+	}
+	if h.mute {
+		e.probeOthers(maxProbedPeers)
 	}
 	for _, w := range h.witnesses {
 		if e.now-w.heard > e.timers.survey/2 {

@@ -21,8 +21,7 @@ const (
 func (e *Election) Answered(now time.Time, mac link.MAC, addr netip.Addr) {
 	defer e.at(now).decide()
 	e.hear()
-	e.prove()
-	e.hearing.answered = e.now
+	e.prove(true)
 	if x := e.entries[addr]; x != nil && !e.isOwnAddress(mac, addr) {
 		if c := e.overhear(mac, x); c != nil {
 			c.answered, c.misses = true, 0

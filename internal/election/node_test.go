@@ -2,6 +2,7 @@ package election_test
 
 import (
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/herald-lb/herald/internal/election"
@@ -230,6 +231,9 @@ func (n *node) sendFrame(dest link.MAC, frame []byte) {
 }
 
 func (n *node) Serve(addr netip.Addr, mac link.MAC) {
+	if mac == n.MAC && !slices.Contains(n.s.everHeld[addr], n) {
+		n.s.everHeld[addr] = append(n.s.everHeld[addr], n)
+	}
 	n.served[addr] = mac
 	n.bursts[addr]++
 }
@@ -263,7 +267,7 @@ func (n *node) Announce(addr netip.Addr) {
 			}
 		})
 	}
-	if round(); !n.quiet {
+	if round(); !n.quiet && !s.noTail {
 		for _, d := range []time.Duration{1100 * ms, 3100 * ms, 7100 * ms} {
 			n.later(d, round)
 		}

@@ -13,7 +13,7 @@ func (e *Election) Receive(now time.Time, m Message) {
 		return
 	}
 	e.hear()
-	e.prove()
+	e.prove(false)
 	p := e.greet(m)
 	if e.listening && m.Digest != 0 && m.Flags&Starting == 0 {
 		e.listenUntil = max(e.listenUntil, e.listenSince+listenFor(m.Interval))
@@ -64,9 +64,9 @@ func (e *Election) greet(m Message) *peer {
 }
 
 func (e *Election) learnClaims(p *peer, m Message) {
-	wasInStep := p.told == p.digest
+	wasInStep := p.inStep()
 	p.told = m.Digest
-	if m.Kind == Page && p.told != p.digest {
+	if m.Kind == Page && !p.inStep() {
 		listed := make(map[netip.Addr]bool, len(m.Claims))
 		for _, c := range m.Claims {
 			listed[c.Addr] = true
@@ -82,7 +82,14 @@ func (e *Election) learnClaims(p *peer, m Message) {
 			e.learnClaim(p, c)
 		}
 	}
-	if p.told != p.digest && (wasInStep || len(m.Claims) > 0) {
+	if p.inStep() && !wasInStep {
+		for _, c := range p.claims {
+			if c.entry.mine != nil {
+				e.touch(c.entry)
+			}
+		}
+	}
+	if !p.inStep() && (wasInStep || len(m.Claims) > 0) {
 		// The rest may be on its way.
 		p.askAt = e.now + 2*probeGap(e.timers.beacon)
 		e.scanBy(p.askAt)

@@ -76,6 +76,28 @@ func TestFailoverAndReturn(t *testing.T) {
 	}
 }
 
+func TestMuteNodeStealsNothingFromAStalledPeer(t *testing.T) {
+	eachSeed(t, []int{2, 3}, func(t *testing.T, seed uint64, nodes int) {
+		s := settled(t, seed, nodes, 9)
+		holder := s.holder(vip(0))
+		mute := s.except(holder)[0]
+		mute.mute = true
+		s.run(second)
+		s.onRelease = func(n *node, addr netip.Addr) {
+			if n != mute {
+				s.fatalf("%v gave up %s", n, addr)
+			}
+		}
+		holder.pause()
+		s.run(2 * second)
+		mute.mute = false
+		s.run(s.upTo(50 * ms))
+		holder.resume()
+		s.run(second)
+		s.within(0, "afterwards", s.converged)
+	})
+}
+
 func TestLastNodeClaimsWithoutAWitness(t *testing.T) {
 	eachSeed(t, []int{2}, func(t *testing.T, seed uint64, nodes int) {
 		s := settled(t, seed, nodes, 4, func(s *sim) { s.noRouter = true })
@@ -364,19 +386,26 @@ func TestManyAddresses(t *testing.T) {
 
 func TestFiveHundredNodes(t *testing.T) {
 	t.Parallel()
-	s := settled(t, 1, 500, 0)
-	for i, n := range s.nodes[:400] { // as many holders as it takes to leave the most frames to both kinds
+	s := newSim(t, 1, 500)
+	s.noTail = true
+	for i, n := range s.nodes[:400] { // both holders and the others then use all of their share
 		s.set(vip(i), candidates(n))
 	}
 	s.set(vip(400), candidates(s.nodes...))
-	s.run(8 * second)
-	const period = 4
+	for _, n := range s.nodes {
+		s.after(s.upTo(100*ms), n.start)
+	}
+	s.run(second)
+	s.within(5*second, "the first election", s.converged)
+
+	const period = 5 // seconds between the beacons of those that hold nothing
 	before := s.nodes[0].received
 	s.unchanged("at rest", func() { s.run(period * second) })
-	if rate := (s.nodes[0].received - before) / period; rate > 600 {
-		t.Errorf("a node receives %d frames a second, want at most 600", rate)
+	rate := (s.nodes[0].received - before) / period
+	if t.Logf("a node receives %d frames a second", rate); rate > 600 {
+		t.Error("want at most 600")
 	}
 	s.loss = 0.05
 	s.holder(vip(400)).die()
-	s.within(4*second, "failover", s.converged)
+	t.Logf("failover takes %v", s.within(4*second, "failover", s.converged))
 }

@@ -12,6 +12,7 @@ import (
 // a receiver never learns an older state after a newer one.
 type outbox struct {
 	beaconed instant // when the last message went out
+	promised instant // when it said that the next would
 	urgent   bool    // peers should hear this member's state at once
 	bodies   []Body
 	burstAt  instant // when more bodies may go
@@ -60,12 +61,14 @@ func (e *Election) interval() time.Duration {
 	return max(e.timers.idle, time.Duration(len(e.peers)+1)*perIdler)
 }
 
+func (e *Election) beaconAt() instant { return min(e.out.promised, e.out.beaconed+e.interval()) }
+
 func (e *Election) sendAt() instant {
 	o := &e.out
 	if o.urgent || len(o.changed) > 0 || len(o.announce) > 0 {
 		return e.now
 	}
-	at := o.beaconed + e.interval()
+	at := e.beaconAt()
 	if len(o.bodies) > 0 {
 		at = min(at, o.burstAt)
 	} else if o.asked {
@@ -101,7 +104,7 @@ func (e *Election) flush() {
 			o.bodies = nil
 		}
 	}
-	if o.urgent || e.now >= o.beaconed+e.interval() {
+	if o.urgent || e.now >= e.beaconAt() {
 		e.send(Body{})
 	}
 
@@ -118,7 +121,7 @@ func (e *Election) send(body Body) {
 	m := e.Beacon()
 	m.Body = body
 	e.net.Send(m)
-	e.out.beaconed, e.out.urgent = e.now, false
+	e.out.beaconed, e.out.promised, e.out.urgent = e.now, e.now+m.Interval, false
 }
 
 // queueChanges sends the present state of these addresses.

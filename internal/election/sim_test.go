@@ -46,6 +46,7 @@ type sim struct {
 	cache map[netip.Addr]link.MAC // the router's
 
 	anyCache       bool // announcements may have been lost, which only the slow refresh mends
+	noTail         bool // announcements are not repeated
 	noRouter       bool // there is no host but the nodes
 	loss           float64
 	repeats        float64 // the share of frames that arrive twice, and of those that may overtake
@@ -53,8 +54,9 @@ type sim struct {
 	beaconsBlocked bool
 	oneWay         map[[2]*node]bool // frames from the first do not reach the second
 
-	changes int // of who holds what
-	log     []string
+	everHeld map[netip.Addr][]*node
+	changes  int // of who holds what
+	log      []string
 	// onRelease is called when a running speaker gives up an address.
 	onRelease func(*node, netip.Addr)
 }
@@ -66,7 +68,8 @@ func newSim(t testing.TB, seed uint64, nodes int) *sim {
 	}
 	s := &sim{
 		t: t, rand: rand.New(rand.NewPCG(seed, uint64(nodes))), keys: keys, jitter: 200 * time.Microsecond,
-		byMAC: map[link.MAC]*node{}, wants: map[netip.Addr]*election.Want{}, cache: map[netip.Addr]link.MAC{}, oneWay: map[[2]*node]bool{},
+		everHeld: map[netip.Addr][]*node{},
+		byMAC:    map[link.MAC]*node{}, wants: map[netip.Addr]*election.Want{}, cache: map[netip.Addr]link.MAC{}, oneWay: map[[2]*node]bool{},
 	}
 	for i := range nodes {
 		s.addNode(fmt.Sprintf("node%03d", i))
@@ -178,7 +181,7 @@ func (s *sim) unchanged(what string, do func()) {
 }
 
 func (s *sim) holders(addr netip.Addr) (out []*node) {
-	for _, n := range s.nodes {
+	for _, n := range s.everHeld[addr] {
 		if n.election != nil && n.served[addr] == n.MAC {
 			out = append(out, n)
 		}

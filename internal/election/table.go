@@ -45,6 +45,9 @@ type peer struct {
 	cursor, checks int
 }
 
+// inStep reports whether the claims on record are exactly those that p has.
+func (p *peer) inStep() bool { return p.told == p.digest }
+
 // entry is one address. It exists while it is wanted or claimed.
 type entry struct {
 	addr   netip.Addr

@@ -16,6 +16,9 @@ const (
 	perHolder = time.Second / 400
 	perIdler  = time.Second / 100
 
+	// scanCost is the least time between two looks at all peers, for each of them.
+	scanCost = 100 * time.Microsecond
+
 	// At most burstSize frames go out every burstGap, so that they fit receivers' queues.
 	burstSize = 16
 	burstGap  = 2 * time.Millisecond

@@ -18,7 +18,7 @@ type census struct {
 
 // scan does the timed work that concerns members rather than addresses, and works out when it is next due.
 func (e *Election) scan() {
-	e.scanAt = never
+	e.scanAt, e.scanned = never, e.now
 	e.count()
 	suspecting := slices.ContainsFunc(e.peers, func(p *peer) bool { return e.now >= p.heard+overdue(p.interval) })
 	e.watchSelf(suspecting)
@@ -30,7 +30,7 @@ func (e *Election) scan() {
 			e.dropPeer(p, CauseNodeLost)
 		case p.state != live:
 			e.watchSpeaker(p)
-		case p.told != p.digest && e.due(p.askAt):
+		case !p.inStep() && e.due(p.askAt):
 			asks = append(asks, p.MAC)
 			p.askAt = e.now + e.census.interval
 			e.scanBy(p.askAt)
@@ -40,6 +40,11 @@ func (e *Election) scan() {
 	e.surveyWitnesses()
 	e.auditAddresses()
 	e.finishListening()
+}
+
+// nextScan leaves a gap between scans where they are costly, though less than between two probes.
+func (e *Election) nextScan() instant {
+	return max(e.scanAt, e.scanned+min(time.Duration(len(e.peers))*scanCost, probeGap(e.census.interval)/2))
 }
 
 func (e *Election) count() {
@@ -52,7 +57,7 @@ func (e *Election) count() {
 		if p.state == live && p.flags&Isolated == 0 && !e.before(p) {
 			elders++
 		}
-		c.outOfStep = c.outOfStep || (p.state == live && p.told != p.digest)
+		c.outOfStep = c.outOfStep || (p.state == live && !p.inStep())
 		c.blocked = c.blocked || (p.muffled != never && e.due(p.muffled+e.timers.idle))
 	}
 	c.interval = max(e.timers.beacon, time.Duration(holders)*perHolder)
@@ -80,7 +85,8 @@ func (e *Election) watchNode(p *peer) (gone bool) {
 		return false
 	}
 	limit := probeLimit
-	if p.probes > 1 && !e.provenSince(p.heard+overdue(p.interval)) {
+	unanswered := p.probes > 1 && !e.answeredSince(p.heard+overdue(p.interval))
+	if unanswered {
 		limit *= 3 // the probes may not be getting out, so only more lost beacons will do
 	}
 	switch {
@@ -90,6 +96,9 @@ func (e *Election) watchNode(p *peer) (gone bool) {
 	case e.hearing.doubts > 0: // the fault may be this member's own
 		p.probeAt = e.now + probeGap(e.timers.beacon)
 	default:
+		if h := &e.hearing; unanswered {
+			h.mute, h.surveyAt, h.surveyGap = true, e.now, 0
+		}
 		return true
 	}
 	e.scanBy(p.probeAt)
