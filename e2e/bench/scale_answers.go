@@ -113,10 +113,12 @@ func followAssignments(ctx context.Context, l *lab.Lab, events watch.Interface, 
 			events, err = l.Core.Services("").Watch(ctx, metav1.ListOptions{ResourceVersion: version})
 		}
 	}
-	if ctx.Err() != nil {
-		return nil
+	select {
+	case <-ctx.Done():
+		return nil // That is what ended the watch.
+	default:
+		return err
 	}
-	return err
 }
 
 func send[T any](ctx context.Context, ch chan<- T, value T) {

@@ -159,8 +159,10 @@ func stream(l *lab.Lab, node *lab.Node, addr netip.Addr, period time.Duration) (
 	}()
 	start, block, total := time.Now(), make([]byte, 128<<10), 0
 	err = receiver.SetDeadline(start.Add(period))
-	for n := 0; err == nil; total += n {
+	for err == nil {
+		var n int
 		n, err = io.ReadFull(receiver, block)
+		total += n
 	}
 	if !errors.Is(err, os.ErrDeadlineExceeded) {
 		return 0, err

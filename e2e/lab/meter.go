@@ -78,11 +78,12 @@ func (m *Meter) receive() {
 		}
 		now, node := time.Now(), string(buffer[:n])
 		m.mu.Lock()
-		if r := &m.reading; !m.last.IsZero() {
+		r := &m.reading
+		if !m.last.IsZero() {
 			r.Outage = max(r.Outage, now.Sub(m.last))
 		}
-		if nodes := m.reading.Nodes; len(nodes) == 0 || nodes[len(nodes)-1] != node {
-			m.reading.Nodes = append(nodes, node)
+		if len(r.Nodes) == 0 || r.Nodes[len(r.Nodes)-1] != node {
+			r.Nodes = append(r.Nodes, node)
 		}
 		m.last = now
 		m.mu.Unlock()
