@@ -81,3 +81,27 @@ func (l *Lab) RoutedVia(nodes []*Node, addrs ...netip.Addr) error {
 	}
 	return nil
 }
+
+// Weights returns, by host name, the weight of each next hop of a route with several.
+func (h *Host) Weights(addr netip.Addr) (map[string]int, error) {
+	out, err := h.Run("ip", "-json", "route", "get", "fibmatch", addr.String())
+	if err != nil {
+		return nil, err
+	}
+	var routes []struct {
+		Nexthops []struct {
+			Gateway netip.Addr
+			Weight  int
+		}
+	}
+	if err := json.Unmarshal([]byte(out), &routes); err != nil {
+		return nil, fmt.Errorf("reading the route of %s to %s: %w", h, addr, err)
+	}
+	weights := map[string]int{}
+	for _, r := range routes {
+		for _, next := range r.Nexthops {
+			weights[h.lab.NameAt(next.Gateway)] = next.Weight
+		}
+	}
+	return weights, nil
+}

@@ -1,0 +1,209 @@
+package e2e
+
+import (
+	"fmt"
+	"net/netip"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/herald-lb/herald/e2e/lab"
+	"github.com/herald-lb/herald/e2e/lab/labtest"
+)
+
+// bgpSite is the complete example of docs/bgp.md at work, with one Service.
+type bgpSite struct {
+	*lab.Lab
+	addrs   []netip.Addr
+	monitor *lab.Process
+	// bfdUp asks the router. restartRouter stops it, and starts it with no routes.
+	bfdUp         func(*lab.Node) (bool, error)
+	restartRouter func() error
+}
+
+func startBGPSite(t *testing.T) *bgpSite {
+	s := &bgpSite{Lab: labtest.Start(t, lab.Options{})}
+	s.monitor = labtest.Get(s.Router.Start("routes", "ip", "monitor", "route", "nexthop"))(t)
+	labtest.Must(t, s.Apply(bgpDocBlock(t, "herald-bgp.yaml")))
+	s.addrs = labtest.Get(s.Expose(lab.Service{Name: "web", Families: lab.DualStack}))(t)
+	return s
+}
+
+func (s *bgpSite) awaitBFD(t *testing.T, want bool, nodes ...*lab.Node) {
+	t.Helper()
+	for _, n := range nodes {
+		labtest.Eventually(t, fmt.Sprintf("the router has BFD with %s up: %t", n, want), func() error {
+			up, err := s.bfdUp(n)
+			return bgpExpect(up == want, up, err)
+		})
+	}
+}
+
+// awaitSessions asks the running speakers, as a report may be a predecessor's.
+func (s *bgpSite) awaitSessions(t *testing.T, withBFD bool) {
+	t.Helper()
+	for _, n := range s.Nodes {
+		labtest.Eventually(t, n.Name+" has its session", func() error {
+			m, err := n.Speaker.Metrics()
+			got := [3]float64{m.Sum("metallb_bgp_session_up"), m.Sum("metallb_bgp_announced_prefixes_total"), m.Sum("metallb_bfd_session_up")}
+			return bgpExpect(got[0] == 1 && got[1] == 2 && (got[2] == 1) == withBFD, got, err)
+		})
+	}
+	bgpRouted(t, s.Lab, s.Nodes, s.addrs...)
+}
+
+// undisturbed fails if, while event runs, the router's kernel changes a route or a connection breaks.
+func (s *bgpSite) undisturbed(t *testing.T, withBFD bool, event func()) {
+	t.Helper()
+	s.awaitSessions(t, withBFD)
+	conns := bgpConnectToAll(t, s.Lab, s.Nodes, s.addrs)
+	before := s.monitor.Log()
+	if !strings.Contains(before, s.addrs[0].String()) || !strings.Contains(before, s.addrs[1].String()) {
+		t.Fatalf("the monitor did not see the routes come:\n%s", before)
+	}
+	event()
+	s.awaitSessions(t, withBFD)
+	labtest.Consistently(t, "no route changes", time.Second, func() error {
+		changes := strings.TrimPrefix(s.monitor.Log(), before)
+		return bgpExpect(!strings.Contains(changes, s.addrs[0].String()+" ") && !strings.Contains(changes, s.addrs[1].String()+" "), changes, nil)
+	})
+	for _, conn := range conns {
+		labtest.Must(t, conn.Check(), conn.Close())
+	}
+}
+
+// stopAll restarts every speaker while the API server is slow, for longer than BFD takes to fail.
+func (s *bgpSite) stopAll(t *testing.T) {
+	for _, n := range s.Nodes {
+		labtest.Must(t, n.Speaker.Stop())
+	}
+	labtest.Must(t, s.API.Pause())
+	for _, n := range s.Nodes {
+		labtest.Must(t, n.Speaker.Start())
+	}
+	time.Sleep(1500 * time.Millisecond)
+	labtest.Must(t, s.API.Resume())
+}
+
+// killAll brings one speaker back before the router's BFD has noticed, and the others after.
+func (s *bgpSite) killAll(t *testing.T) {
+	for _, n := range s.Nodes {
+		n.Speaker.Kill()
+	}
+	labtest.Must(t, s.Nodes[0].Speaker.Start())
+	s.awaitBFD(t, false, s.Nodes[1:]...)
+	labtest.Must(t, s.StartHerald())
+}
+
+func (s *bgpSite) runCommonScenarios(t *testing.T) {
+	t.Run("TERM with BFD", func(t *testing.T) {
+		s.undisturbed(t, true, func() { s.stopAll(t) })
+	})
+	t.Run("churn resets no session", func(t *testing.T) {
+		opens := func() (n float64) {
+			for _, node := range s.Nodes {
+				m := labtest.Get(node.Speaker.Metrics())(t)
+				n += m.Sum("metallb_bgp_opens_sent") + m.Sum("metallb_bfd_session_down_events")
+			}
+			return n
+		}
+		s.undisturbed(t, true, func() {
+			before := opens()
+			var last []netip.Addr
+			for i := range 20 {
+				last = labtest.Get(s.Expose(lab.Service{Name: fmt.Sprint("churn", i), Families: lab.DualStack}))(t)
+			}
+			bgpRouted(t, s.Lab, s.Nodes, last...)
+			for i := range 20 {
+				labtest.Must(t, s.DeleteService(fmt.Sprint("churn", i)))
+			}
+			bgpRouted(t, s.Lab, nil, last...)
+			if after := opens(); after != before || before == 0 {
+				t.Errorf("OPENs and BFD failures went from %v to %v", before, after)
+			}
+		})
+	})
+	t.Run("BFD removes a dead node despite graceful restart", func(t *testing.T) {
+		dead := s.Nodes[2]
+		s.awaitBFD(t, true, s.Nodes...)
+		labtest.Must(t, dead.Kill())
+		// Only BFD can do it in a minute: the hold timer has at least that left.
+		labtest.Must(t, lab.Within(t.Context(), 50*time.Second, func() error { return s.RoutedVia(s.Except(dead), s.addrs...) }))
+		bgpConnectToAll(t, s.Lab, s.Except(dead), s.addrs)
+		labtest.Must(t, dead.Revive())
+		s.awaitSessions(t, true)
+	})
+	t.Run("BFD tells a node of a silent router", func(t *testing.T) {
+		n := s.Nodes[0]
+		labtest.Must(t, n.Silence())
+		bgpFails(t, s.Lab, n, "router", "BFD")
+		labtest.Must(t, n.Mend())
+		s.awaitSessions(t, true)
+	})
+	t.Run("routes return to a restarted router", func(t *testing.T) {
+		labtest.Must(t, s.restartRouter())
+		s.awaitSessions(t, true)
+	})
+}
+
+func (s *bgpSite) runWithoutBFD(t *testing.T) {
+	t.Run("TERM and KILL without BFD", func(t *testing.T) {
+		s.undisturbed(t, true, func() {
+			labtest.Must(t, s.Patch(lab.BGPPeer, "router", `{"spec":{"bfdProfile":null}}`))
+			s.awaitSessions(t, false)
+			s.stopAll(t)
+			s.awaitSessions(t, false)
+			s.killAll(t)
+			s.awaitSessions(t, false)
+			labtest.Must(t, s.Patch(lab.BGPPeer, "router", `{"spec":{"bfdProfile":"standard"}}`))
+		})
+	})
+	t.Run("a deleted peer takes its routes along", func(t *testing.T) {
+		labtest.Must(t, s.Delete(bgpObject(lab.BGPPeer, "router", "")))
+		bgpRouted(t, s.Lab, nil, s.addrs...) // sooner than the restart time
+	})
+}
+
+func TestBGPRestartsWithFRR(t *testing.T) {
+	t.Parallel()
+	s := startBGPSite(t)
+	frr := labtest.Get(s.Router.StartFRR(bgpDocBlock(t, "frr.conf")))(t)
+	s.bfdUp = func(n *lab.Node) (bool, error) {
+		p, err := frr.BFDPeer(n.V4)
+		return p.Status == "up", err
+	}
+	s.restartRouter = func() error {
+		labtest.Must(t, frr.Stop())
+		bgpRouted(t, s.Lab, nil, s.addrs...)
+		return frr.Start()
+	}
+	s.runCommonScenarios(t)
+	t.Run("KILL with BFD", func(t *testing.T) {
+		s.undisturbed(t, true, func() { s.killAll(t) })
+	})
+	s.runWithoutBFD(t)
+}
+
+func TestBGPRestartsWithBIRD(t *testing.T) {
+	t.Parallel()
+	s := startBGPSite(t)
+	config := bgpDocBlock(t, "bird.conf")
+	bird := labtest.Get(s.Router.StartBIRD(config))(t)
+	s.bfdUp = func(n *lab.Node) (bool, error) {
+		out, err := bird.Command("show bfd sessions")
+		return regexp.MustCompile(regexp.QuoteMeta(n.V4.String()) + `\s+\S+\s+Up`).MatchString(out), err
+	}
+	s.restartRouter = func() error {
+		labtest.Must(t, bird.Stop())
+		bgpRouted(t, s.Lab, nil, s.addrs...)
+		return bird.Start()
+	}
+	s.runCommonScenarios(t)
+	t.Run("KILL with bfd graceful", func(t *testing.T) {
+		labtest.Must(t, bird.Configure(strings.Replace(config, "bfd on;", "bfd graceful;", 1)), s.restartRouter())
+		s.undisturbed(t, true, func() { s.killAll(t) })
+		labtest.Must(t, bird.Configure(config), s.restartRouter())
+	})
+	s.runWithoutBFD(t)
+}
