@@ -253,8 +253,8 @@ func (s *bgpSessions) testDistantBIRD(t *testing.T) {
 		protocol device {}
 		protocol bfd { multihop { interval 300 ms; multiplier 10; }; }
 		template bgp far { multihop; passive on; bfd on; error wait time 1, 1; }
-		protocol bgp far4 from far { local %s port 1179 as 64514; neighbor %s as 23456; enable as4 off; ipv4 { import all; }; }
-		protocol bgp far6 from far { local %s port 1179 as 64514; neighbor %s as 4200000001; ipv6 { import all; }; }`,
+		protocol bgp far4 from far { local %s port 1179 as 64514; neighbor %s as 23456; enable as4 off; ipv4 { import all; export none; }; }
+		protocol bgp far6 from far { local %s port 1179 as 64514; neighbor %s as 4200000001; ipv6 { import all; export none; }; }`,
 		s.Remote.V4, far4, s.Remote.V6, far6)))(t)
 	bgpFails(t, s.Lab, s.node, "far4", "set ebgpMultiHop")
 	labtest.Must(t, s.Patch(lab.BGPPeer, "far4", `{"spec":{"ebgpMultiHop":true}}`))

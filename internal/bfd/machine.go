@@ -18,6 +18,7 @@ type machine struct {
 
 	polling  bool      // our faster rate has not been acknowledged yet
 	owed     bool      // the peer polled and awaits a Final
+	failed   bool      // the last change of state was a broken path
 	changed  bool      // our state changed since the last packet
 	expires  time.Time // when the peer counts as silent; zero if it already does
 	lastSent time.Time
@@ -36,6 +37,9 @@ func newMachine(profile Profile, id uint32) *machine {
 
 // receive follows RFC 5880, 6.8.6.
 func (m *machine) receive(p packet, now time.Time) {
+	// A new discriminator is a peer that has made its session anew, as FRR does when BGP first
+	// comes up. Like AdminDown, that says nothing against the path (RFC 5882, 3.2).
+	deliberate := p.state == AdminDown || p.myID != m.remote.myID
 	m.remote = p
 	m.expires = now.Add(time.Duration(p.multiplier) * max(m.profile.ReceiveInterval, p.desiredTx))
 	if p.final {
@@ -48,6 +52,7 @@ func (m *machine) receive(p packet, now time.Time) {
 	switch {
 	case p.state == AdminDown && m.state != Down, p.state == Down && m.state == Up:
 		m.enter(Down, diagNeighborDown)
+		m.failed = m.failed && !deliberate
 	case p.state == Down && m.state == Down:
 		m.enter(Init, m.diag)
 	case p.state == Init && m.state != Up, p.state == Up && m.state == Init:
@@ -56,6 +61,7 @@ func (m *machine) receive(p packet, now time.Time) {
 }
 
 func (m *machine) enter(state State, diag diagnostic) {
+	m.failed = m.state == Up && state == Down
 	m.state, m.diag, m.changed = state, diag, true
 	// Coming up only ever shortens the interval, so it need not wait for the Final.
 	m.polling = state == Up && m.profile.TransmitInterval < slowInterval

@@ -122,6 +122,20 @@ func TestPeerMayAskForSilence(t *testing.T) {
 	}
 }
 
+func TestOnlyABrokenPathIsAFailure(t *testing.T) {
+	for heard, want := range map[packet]bool{
+		{state: Down, myID: 2}:      true,
+		{state: AdminDown, myID: 2}: false,
+		{state: Down, myID: 3}:      false,
+	} {
+		p := newPair(fast, fast)
+		p.run(t, time.Second)
+		if p.ends[0].receive(heard, p.now); p.ends[0].state != Down || p.ends[0].failed != want {
+			t.Errorf("after %+v: state %s, failed %t", heard, p.ends[0].state, p.ends[0].failed)
+		}
+	}
+}
+
 // The table is the diagram of RFC 5880, 6.2.
 func TestTransitions(t *testing.T) {
 	for from, row := range map[State][4]State{

@@ -173,7 +173,7 @@ func (s *Session) publish(m *machine) {
 		s.status.Downs++
 	}
 	s.mu.Unlock()
-	s.onChange(was == Up && m.state == Down && m.remote.state != AdminDown)
+	s.onChange(m.failed)
 }
 
 func (s *Session) setErr(err error) {

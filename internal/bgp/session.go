@@ -12,8 +12,15 @@ import (
 	"github.com/herald-lb/herald/internal/bfd"
 )
 
-// maxBFDWait bounds the wait for BFD before the first connection.
-const maxBFDWait = 5 * time.Second
+const (
+	// minBFDWait and maxBFDWait bound the wait for BFD before the first connection. A router
+	// whose BFD session is down sends one packet a second.
+	minBFDWait = 2 * time.Second
+	maxBFDWait = 5 * time.Second
+	// bfdSettleTime lets a router act on BFD coming up before we connect. FRR resets
+	// a session that it establishes at the same moment.
+	bfdSettleTime = 500 * time.Millisecond
+)
 
 // shared is what all sessions of a Speaker have in common.
 type shared struct {
@@ -80,10 +87,7 @@ func (s *session) run(ctx context.Context) {
 		if classify(err) == unreachable {
 			delay -= time.Since(started)
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(delay):
-		}
+		pause(ctx, delay, nil)
 	}
 }
 
@@ -143,11 +147,17 @@ func (s *session) runBFD(ctx context.Context, path bfd.Path) {
 	if s.peer.GracefulRestart {
 		// If our predecessor was killed, the router's BFD session may still be up. It has to go
 		// down first, or it would take the new BGP session and the kept routes with it.
-		select {
-		case <-settled:
-		case <-ctx.Done():
-		case <-time.After(min(watcher.DetectionTime()+firstDelay, maxBFDWait)):
-		}
+		pause(ctx, min(minBFDWait+watcher.DetectionTime(), maxBFDWait), settled)
+		pause(ctx, bfdSettleTime, nil)
+	}
+}
+
+// pause waits for d to pass, ctx to end, or early to receive.
+func pause(ctx context.Context, d time.Duration, early <-chan struct{}) {
+	select {
+	case <-ctx.Done():
+	case <-early:
+	case <-time.After(d):
 	}
 }
 

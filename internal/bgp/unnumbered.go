@@ -147,11 +147,7 @@ func (f *routerFinder) find(ctx context.Context) (netip.Addr, bool) {
 		_ = f.conn.WriteTo(&ndp.RouterSolicitation{Options: f.options()}, nil, netip.IPv6LinkLocalAllRouters())
 	}
 	if f.router.Load() == nil {
-		select {
-		case <-f.heard:
-		case <-ctx.Done():
-		case <-time.After(solicitWait):
-		}
+		pause(ctx, solicitWait, f.heard)
 	}
 	if router := f.router.Load(); router != nil {
 		return *router, true
