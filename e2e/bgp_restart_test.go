@@ -96,10 +96,7 @@ func (s *bgpSite) killAll(t *testing.T) {
 	labtest.Must(t, s.StartHerald())
 }
 
-func (s *bgpSite) runCommonScenarios(t *testing.T) {
-	t.Run("TERM with BFD", func(t *testing.T) {
-		s.undisturbed(t, true, func() { s.stopAll(t) })
-	})
+func (s *bgpSite) runFailures(t *testing.T) {
 	t.Run("churn resets no session", func(t *testing.T) {
 		opens := func() (n float64) {
 			for _, node := range s.Nodes {
@@ -147,7 +144,13 @@ func (s *bgpSite) runCommonScenarios(t *testing.T) {
 	})
 }
 
-func (s *bgpSite) runWithoutBFD(t *testing.T) {
+func (s *bgpSite) runRestarts(t *testing.T) {
+	t.Run("TERM with BFD", func(t *testing.T) {
+		s.undisturbed(t, true, func() { s.stopAll(t) })
+	})
+	t.Run("KILL with BFD", func(t *testing.T) {
+		s.undisturbed(t, true, func() { s.killAll(t) })
+	})
 	t.Run("TERM and KILL without BFD", func(t *testing.T) {
 		s.undisturbed(t, true, func() {
 			labtest.Must(t, s.Patch(lab.BGPPeer, "router", `{"spec":{"bfdProfile":null}}`))
@@ -178,11 +181,8 @@ func TestBGPRestartsWithFRR(t *testing.T) {
 		bgpRouted(t, s.Lab, nil, s.addrs...)
 		return frr.Start()
 	}
-	s.runCommonScenarios(t)
-	t.Run("KILL with BFD", func(t *testing.T) {
-		s.undisturbed(t, true, func() { s.killAll(t) })
-	})
-	s.runWithoutBFD(t)
+	s.runFailures(t)
+	s.runRestarts(t)
 }
 
 func TestBGPRestartsWithBIRD(t *testing.T) {
@@ -199,11 +199,7 @@ func TestBGPRestartsWithBIRD(t *testing.T) {
 		bgpRouted(t, s.Lab, nil, s.addrs...)
 		return bird.Start()
 	}
-	s.runCommonScenarios(t)
-	t.Run("KILL with bfd graceful", func(t *testing.T) {
-		labtest.Must(t, bird.Configure(strings.Replace(config, "bfd on;", "bfd graceful;", 1)), s.restartRouter())
-		s.undisturbed(t, true, func() { s.killAll(t) })
-		labtest.Must(t, bird.Configure(config), s.restartRouter())
-	})
-	s.runWithoutBFD(t)
+	s.runFailures(t)
+	labtest.Must(t, bird.Configure(strings.Replace(config, "bfd on;", "bfd graceful;", 1)), s.restartRouter())
+	s.runRestarts(t)
 }

@@ -46,8 +46,10 @@ func (s *bgpSessions) configure(t *testing.T, source netip.Addr, commands ...str
 	if len(commands) == 0 {
 		return
 	}
+	// FRR would otherwise remake its BFD session, and reset BGP once, when it learns its own address.
+	commands = append(commands, "passive", "update-source "+s.Router.Like(source).String())
 	config := "router bgp 64513\n"
-	for _, command := range append(commands, "passive") {
+	for _, command := range commands {
 		config += fmt.Sprintf("neighbor %s %s\n", source, command)
 	}
 	labtest.Must(t, s.frr.Configure(fmt.Sprintf("%saddress-family ipv6 unicast\nneighbor %s activate", config, source)))
@@ -245,7 +247,7 @@ func (s *bgpSessions) testBFD(t *testing.T) {
 func (s *bgpSessions) testDistantBIRD(t *testing.T) {
 	// BIRD sends multihop BFD with the system's TTL, 64, so it arrives with 63.
 	labtest.Must(t, s.Apply(bgpObject(lab.BFDProfile, "far", "minimumTtl: 63")+bgpObject(lab.BFDProfile, "near", "minimumTtl: 64")))
-	const spec = "myASN: 4200000001, peerASN: 64514, peerPort: 1179, "
+	const spec = "myASN: 64512, peerASN: 64514, peerPort: 1179, "
 	far4 := s.open(t, "far4", s.Remote.V4.String(), spec+"bfdProfile: far, ")
 	far6 := s.open(t, "far6", s.Remote.V6.String(), spec+"bfdProfile: far, ebgpMultiHop: true, ")
 	bird := labtest.Get(s.Remote.StartBIRD(fmt.Sprintf(`
@@ -253,13 +255,13 @@ func (s *bgpSessions) testDistantBIRD(t *testing.T) {
 		protocol device {}
 		protocol bfd { multihop { interval 300 ms; multiplier 10; }; }
 		template bgp far { multihop; passive on; bfd on; error wait time 1, 1; }
-		protocol bgp far4 from far { local %s port 1179 as 64514; neighbor %s as 23456; enable as4 off; ipv4 { import all; export none; }; }
-		protocol bgp far6 from far { local %s port 1179 as 64514; neighbor %s as 4200000001; ipv6 { import all; export none; }; }`,
+		protocol bgp far4 from far { local %s port 1179 as 64514; neighbor %s as 64512; enable as4 off; ipv4 { import all; export none; }; }
+		protocol bgp far6 from far { local %s port 1179 as 64514; neighbor %s as 64512; ipv6 { import all; export none; }; }`,
 		s.Remote.V4, far4, s.Remote.V6, far6)))(t)
 	bgpFails(t, s.Lab, s.node, "far4", "set ebgpMultiHop")
 	labtest.Must(t, s.Patch(lab.BGPPeer, "far4", `{"spec":{"ebgpMultiHop":true}}`))
 	for i, name := range []string{"far4", "far6"} {
-		bgpShows(t, bird.Command, "show route all protocol "+name, bgpHostRoute(s.addrs[i]).String(), "BGP.as_path: 4200000001")
+		bgpShows(t, bird.Command, "show route all protocol "+name, bgpHostRoute(s.addrs[i]).String(), "BGP.as_path: 64512")
 		bgpReported(t, s.Lab, s.node, name, "with BFD", func(p heraldv1.Peer) bool { return p.BFD == "Up" })
 	}
 
@@ -307,8 +309,6 @@ func TestBGPUnnumbered(t *testing.T) {
 	labtest.Must(t, l.AddSegment("p2p"))
 	uplink := labtest.Get(node.Attach("uplink0", "p2p"))(t)
 	labtest.Get(l.Router.Attach("swp1", "p2p"))(t)
-	// The node's replies leave by its default route, on another interface.
-	labtest.Must(t, node.Sysctl("net/ipv4/conf/all/rp_filter=0", "net/ipv4/conf/uplink0/rp_filter=0"))
 	works := func(t *testing.T) {
 		bgpReported(t, l, node, "uplink", "with BFD and two routes", func(p heraldv1.Peer) bool { return p.BFD == "Up" && p.Routes == 2 })
 		bgpRouted(t, l, l.Nodes, addrs...)

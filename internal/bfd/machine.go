@@ -37,9 +37,6 @@ func newMachine(profile Profile, id uint32) *machine {
 
 // receive follows RFC 5880, 6.8.6.
 func (m *machine) receive(p packet, now time.Time) {
-	// A new discriminator is a peer that has made its session anew, as FRR does when BGP first
-	// comes up. Like AdminDown, that says nothing against the path (RFC 5882, 3.2).
-	deliberate := p.state == AdminDown || p.myID != m.remote.myID
 	m.remote = p
 	m.expires = now.Add(time.Duration(p.multiplier) * max(m.profile.ReceiveInterval, p.desiredTx))
 	if p.final {
@@ -52,7 +49,9 @@ func (m *machine) receive(p packet, now time.Time) {
 	switch {
 	case p.state == AdminDown && m.state != Down, p.state == Down && m.state == Up:
 		m.enter(Down, diagNeighborDown)
-		m.failed = m.failed && !deliberate
+		// We hear the peer, so the path is broken only if it has stopped hearing us. FRR, for
+		// one, says Down when it replaces its session just after BGP first comes up.
+		m.failed = m.failed && p.state == Down && p.diag == diagTimeExpired
 	case p.state == Down && m.state == Down:
 		m.enter(Init, m.diag)
 	case p.state == Init && m.state != Up, p.state == Up && m.state == Init:

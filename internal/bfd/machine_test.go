@@ -124,9 +124,9 @@ func TestPeerMayAskForSilence(t *testing.T) {
 
 func TestOnlyABrokenPathIsAFailure(t *testing.T) {
 	for heard, want := range map[packet]bool{
-		{state: Down, myID: 2}:      true,
-		{state: AdminDown, myID: 2}: false,
-		{state: Down, myID: 3}:      false,
+		{state: Down, myID: 2, diag: diagTimeExpired}: true,
+		{state: AdminDown, myID: 2}:                   false,
+		{state: Down, myID: 2}:                        false,
 	} {
 		p := newPair(fast, fast)
 		p.run(t, time.Second)

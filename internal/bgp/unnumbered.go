@@ -155,7 +155,8 @@ func (f *routerFinder) find(ctx context.Context) (netip.Addr, bool) {
 	neighbors, err := link.Neighbors(f.index)
 	var only netip.Addr
 	for _, n := range neighbors {
-		if n.Addr.Is6() && n.Addr.IsLinkLocalUnicast() {
+		// The kernel hears our own solicitations too, and lists us.
+		if n.Addr.Is6() && n.Addr.IsLinkLocalUnicast() && n.Addr != f.local {
 			if only.IsValid() {
 				return netip.Addr{}, false
 			}
