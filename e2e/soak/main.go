@@ -42,10 +42,11 @@ func main() {
 	period := flag.Duration("for", 5*time.Minute, "how long to keep starting rounds")
 	seed := flag.Uint64("seed", 1, "the seed of the faults and the churn")
 	only := flag.String("faults", "", "use only the faults whose names match this `regexp`")
+	speakerFlags := flag.String("speaker-flags", "", "more `flags` for the speakers, such as --failover-time=1s on a busy machine")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := run(ctx, *period, *seed, *only)
+	err := run(ctx, *period, *seed, *only, strings.Fields(*speakerFlags))
 	stop()
 	if err != nil {
 		fmt.Fprintf(os.Stderr, "soak with -seed %d failed: %v\n", *seed, err)
@@ -53,7 +54,7 @@ func main() {
 	}
 }
 
-func run(ctx context.Context, period time.Duration, seed uint64, only string) (err error) {
+func run(ctx context.Context, period time.Duration, seed uint64, only string, speakerFlags []string) (err error) {
 	pick, err := regexp.Compile(only)
 	if err != nil {
 		return fmt.Errorf("-faults: %w", err)
@@ -63,7 +64,7 @@ func run(ctx context.Context, period time.Duration, seed uint64, only string) (e
 	if len(s.faults) == 0 || flag.NArg() > 0 {
 		return fmt.Errorf("want no arguments but flags, and -faults to match one of: %v", faults)
 	}
-	if s.Lab, err = lab.Start(ctx, lab.Options{Nodes: 4, Manual: true, Logf: s.say}); err != nil {
+	if s.Lab, err = lab.Start(ctx, lab.Options{Nodes: 4, Manual: true, SpeakerFlags: speakerFlags, Logf: s.say}); err != nil {
 		return err
 	}
 	defer func() {
