@@ -180,11 +180,9 @@ func TestStatusOfAnotherLoadBalancer(t *testing.T) {
 	w.want("mixed", "10.0.0.5", Assigned)
 
 	w.put("foreign", status("192.168.0.1"))
-	w.see(1)
+	w.delete("metallb")
 	w.restart()
-	if d, _ := w.allocator.Next(); !d.Overwritten || !slices.Equal(d.Addresses, addrs("10.0.0.2")) {
-		t.Errorf("after it was overwritten: %+v", d)
-	}
+	w.want("foreign", "10.0.0.2", Assigned) // its own again, not the lowest
 }
 
 func TestAddressesOutliveUnreadableConfiguration(t *testing.T) {

@@ -29,9 +29,7 @@ type Decision struct {
 	Gained, Lost []netip.Addr
 	// Evicted says why an address is lost, if another Service has the better right to it.
 	Evicted *Problem
-	// Overwritten is set if somebody else changed the addresses that the controller had written.
-	Overwritten bool
-	Request     Request
+	Request Request
 	// Problem is nil if the Service gets all that it asks for.
 	Problem *Problem
 }
@@ -222,14 +220,13 @@ func (p *plan) fromWantedPool(addr netip.Addr, want *FamilyRequest) bool {
 func (p *plan) decision(addresses []netip.Addr) (Decision, bool) {
 	s := p.Service
 	d := Decision{
-		Service:     s,
-		Addresses:   addresses,
-		Gained:      without(addresses, s.Addresses),
-		Lost:        without(s.Addresses, addresses),
-		Evicted:     p.evicted,
-		Overwritten: len(p.record.grants) > 0 && (s.ForeignIngress || !slices.Equal(p.record.addresses(), s.Addresses)),
-		Request:     p.request,
-		Condition:   model.Condition{Status: metav1.ConditionFalse, Reason: string(Assigned)},
+		Service:   s,
+		Addresses: addresses,
+		Gained:    without(addresses, s.Addresses),
+		Lost:      without(s.Addresses, addresses),
+		Evicted:   p.evicted,
+		Request:   p.request,
+		Condition: model.Condition{Status: metav1.ConditionFalse, Reason: string(Assigned)},
 	}
 	var sentences []string
 	if len(addresses) > 0 {

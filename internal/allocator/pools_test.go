@@ -235,17 +235,23 @@ func TestWorkIsForTheAffectedOnly(t *testing.T) {
 }
 
 func BenchmarkAssign(b *testing.B) {
-	for _, n := range []int{1000, 10000} {
-		b.Run(strconv.Itoa(n), func(b *testing.B) {
-			for b.Loop() {
-				w := newWorld(b)
-				w.pool("p", "10.0.0.0/8 fd00::/64")
-				for i := range n {
-					w.put(strconv.Itoa(i), require46)
+	for name, edits := range map[string]func(i int) []edit{
+		"dual-stack":        func(int) []edit { return []edit{require46} },
+		"one-key-one-port":  func(int) []edit { return []edit{share("k")} },
+		"one-key-100-ports": func(i int) []edit { return []edit{share("k"), ports(uint16(1 + i%100))} },
+	} {
+		for _, n := range []int{1000, 10000} {
+			b.Run(fmt.Sprint(name, "/", n), func(b *testing.B) {
+				for b.Loop() {
+					w := newWorld(b)
+					w.pool("p", "10.0.0.0/8 fd00::/64")
+					for i := range n {
+						w.put(strconv.Itoa(i), edits(i)...)
+					}
+					w.settle()
 				}
-				w.settle()
-			}
-			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*n), "ns/Service")
-		})
+				b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*n), "ns/Service")
+			})
+		}
 	}
 }

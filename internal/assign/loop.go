@@ -73,7 +73,7 @@ type term struct {
 	// lastDoubt is when a write last ended without a verdict from the API server.
 	lastDoubt    time.Time
 	failures     map[model.Key]int
-	rivals       map[model.Key]*rival
+	fights       *fights
 	waitingSince map[model.Key]time.Time
 	tally        map[outcome]int
 }
@@ -97,7 +97,7 @@ func (l *Loop) Run(ctx context.Context) error {
 		busySince:    time.Now(),
 		idle:         make(chan struct{}),
 		failures:     map[model.Key]int{},
-		rivals:       map[model.Key]*rival{},
+		fights:       newFights(),
 		waitingSince: map[model.Key]time.Time{},
 		tally:        map[outcome]int{},
 	}
@@ -162,7 +162,7 @@ func (t *term) serviceChanged(key model.Key, before, after *model.Service) {
 		t.count(after, +1)
 		delete(t.failures, key)
 		if after == nil || before != nil && before.UID != after.UID {
-			delete(t.rivals, key)
+			t.fights.forget(key)
 			delete(t.waitingSince, key)
 		}
 		if after != nil && t.Classes.Serves(after) && len(after.Addresses) == 0 {

@@ -2,7 +2,7 @@ package assign
 
 import (
 	"context"
-	"fmt"
+	"hash/maphash"
 	"strconv"
 	"time"
 
@@ -19,82 +19,107 @@ const (
 	rewritesAllowed = 3
 	firstBackOff    = 15 * time.Second
 	lastBackOff     = 8 * time.Minute
-	// rivalMemory is how long a Service must be left in peace for its rival to be forgotten.
-	rivalMemory = 2 * lastBackOff
+	// truce is how long a status must be left in peace for its rival to be forgotten.
+	truce = time.Minute
 )
 
-// rival is the history of a Service whose addresses somebody else has overwritten.
-type rival struct {
-	rewrites    int
-	lastRewrite time.Time
-	quietUntil  time.Time
-	named       bool // in the condition, during this back-off
-	// timer ends the back-off for the newest version of the Service.
-	timer *time.Timer
+// fights notices when somebody keeps undoing the controller's writes. The sign is
+// having to write the very same status twice in a row, whichever part of it was undone.
+type fights struct {
+	seed    maphash.Seed
+	written map[model.Key]uint64 // a digest of the last decision stored
+	rivals  map[model.Key]*rival
 }
 
-// countRewrite notes that a Service's addresses have been put back.
-func (t *term) countRewrite(d allocator.Decision) {
-	contested := d.Overwritten || d.Service.Assigned.Reason == string(allocator.RivalController)
-	if !contested || !changesIngress(d) {
+type rival struct {
+	rewrites   int
+	quietUntil time.Time
+	named      bool        // during this back-off
+	retry      *time.Timer // ends the back-off for the newest version of the Service
+}
+
+func newFights() *fights {
+	return &fights{maphash.MakeSeed(), map[model.Key]uint64{}, map[model.Key]*rival{}}
+}
+
+// digest covers the addresses too, since the message lists them.
+func (f *fights) digest(d allocator.Decision) uint64 {
+	return maphash.String(f.seed, d.Condition.Message)
+}
+
+// wrote notes a decision that has been stored.
+func (f *fights) wrote(d allocator.Decision, now time.Time) {
+	key, digest := d.Service.Key, f.digest(d)
+	if f.written[key] != digest {
+		f.written[key] = digest
+		delete(f.rivals, key)
 		return
 	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	r, now := t.rivals[d.Service.Key], time.Now()
-	if r == nil || now.Sub(r.lastRewrite) > rivalMemory {
+	r := f.rivals[key]
+	if r == nil || now.Sub(r.quietUntil) > truce {
 		r = &rival{}
-		t.rivals[d.Service.Key] = r
+		f.rivals[key] = r
 	}
 	r.rewrites++
-	r.lastRewrite, r.named = now, false
+	r.quietUntil, r.named = now, false
 	if excess := r.rewrites - rewritesAllowed; excess >= 0 {
 		r.quietUntil = now.Add(min(firstBackOff<<min(excess, 10), lastBackOff))
 	}
 }
 
-// yieldToRival holds back a decision that would only go on with a fight over the status,
-// and names the rival instead. The decision's addresses stay reserved meanwhile.
+// blocking returns the rival that a decision must wait for, or nil. A decision that
+// differs from the contested one, as after an owner's edit, never waits.
+func (f *fights) blocking(d allocator.Decision, now time.Time) *rival {
+	if r := f.rivals[d.Service.Key]; r != nil && now.Before(r.quietUntil) && f.written[d.Service.Key] == f.digest(d) {
+		return r
+	}
+	return nil
+}
+
+func (f *fights) forget(key model.Key) {
+	delete(f.written, key)
+	delete(f.rivals, key)
+}
+
+// yieldToRival holds back a decision that would only go on with a fight, and names
+// the rival instead. The decision's addresses stay reserved meanwhile.
 func (t *term) yieldToRival(ctx context.Context, d allocator.Decision) (yielded bool, err error) {
 	s := d.Service
-	known := s.Assigned.Reason == string(allocator.RivalController)
-	// A duplicate is never left standing, and the owner's own edits are no fight.
-	if !changesIngress(d) || d.Evicted != nil || !d.Overwritten && !known {
-		return false, nil
-	}
 	t.mu.Lock()
-	r := t.rivals[s.Key]
-	if r == nil || time.Now().After(r.quietUntil) {
+	r := t.fights.blocking(d, time.Now())
+	if r == nil {
 		t.mu.Unlock()
 		return false, nil
 	}
-	if r.timer != nil {
-		r.timer.Stop()
+	if t.Services.Get(s.Key) == s {
+		if r.retry != nil {
+			r.retry.Stop()
+		}
+		r.retry = t.retryAfter(s, time.Until(r.quietUntil))
 	}
-	r.timer = t.retryAfter(s, time.Until(r.quietUntil))
-	named, rewrites := r.named, r.rewrites
+	named, first := r.named, r.rewrites == rewritesAllowed
 	t.mu.Unlock()
 	if named {
 		return true, nil
 	}
 
+	overIngress := !d.KeepIngress && (len(d.Gained)+len(d.Lost) > 0 || s.ForeignIngress)
 	who := "Another program"
-	if s.StatusManager != "" {
+	if overIngress && s.StatusManager != "" {
 		who = "The field manager " + strconv.Quote(s.StatusManager)
 	}
-	message := fmt.Sprintf("%s keeps rewriting status.loadBalancer, so Herald is backing off; turn the other load balancer off, or give each its own spec.loadBalancerClass.", who)
-	condition := model.Condition{Status: metav1.ConditionFalse, Reason: string(allocator.RivalController), Message: message}
-	if err := t.send(ctx, s, kube.Assignment{KeepIngress: true, Condition: condition}); err != nil {
-		return true, err
+	message := who + " keeps rewriting this Service's status, so Herald is backing off; turn the other load balancer off, or give each its own spec.loadBalancerClass."
+	// While the addresses are right, the condition stays: it is the record of their grant.
+	if overIngress {
+		condition := model.Condition{Status: metav1.ConditionFalse, Reason: string(allocator.RivalController), Message: message}
+		if err := t.send(ctx, s, kube.Assignment{KeepIngress: true, Condition: condition}); err != nil {
+			return true, err
+		}
 	}
 	t.update(func() { r.named = true })
-	if rewrites == rewritesAllowed {
+	if first {
 		t.Events.Warn(kube.ServiceRef(s), string(allocator.RivalController), message)
-		t.Log.Warn("another program keeps rewriting a Service's status", zap.Stringer("service", s.Key), zap.String("manager", s.StatusManager))
+		t.Log.Warn("backing off from a rival", zap.Stringer("service", s.Key), zap.String("detail", message))
 	}
 	return true, nil
-}
-
-func changesIngress(d allocator.Decision) bool {
-	return !d.KeepIngress && (len(d.Gained)+len(d.Lost) > 0 || d.Service.ForeignIngress)
 }

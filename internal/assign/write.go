@@ -91,12 +91,17 @@ func (t *term) carryOut(ctx context.Context, d allocator.Decision) error {
 	if yielded, err := t.yieldToRival(ctx, d); yielded {
 		return err
 	}
-	err := t.send(ctx, d.Service, kube.Assignment{KeepIngress: d.KeepIngress, Addresses: d.Addresses, Pool: d.Pool, Condition: d.Condition})
-	if err == nil {
-		t.countRewrite(d)
-		t.announce(d)
+	s := d.Service
+	if err := t.send(ctx, s, kube.Assignment{KeepIngress: d.KeepIngress, Addresses: d.Addresses, Pool: d.Pool, Condition: d.Condition}); err != nil {
+		return err
 	}
-	return err
+	t.update(func() {
+		if newest := t.Services.Get(s.Key); newest != nil && newest.UID == s.UID {
+			t.fights.wrote(d, time.Now())
+		}
+	})
+	t.announce(d)
+	return nil
 }
 
 func (t *term) send(ctx context.Context, s *model.Service, a kube.Assignment) error {

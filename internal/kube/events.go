@@ -20,19 +20,22 @@ const (
 	eventSource     = "herald-controller"
 	eventsPerSecond = 50
 	warningBacklog  = 1024
-	normalBacklog   = 256
-	maxEventMessage = 1024 // bytes
+	normalBacklog   = 200
+	// normalsPerSecond is how fast Normal Events are taken once a backlog's worth is used up.
+	normalsPerSecond = 5
+	maxEventMessage  = 1024 // bytes
 )
 
 // Recorder records Kubernetes Events at a low priority. Callers record a change once:
 // nothing is merged here. Events that find the backlog full are dropped and counted,
 // so whatever matters must also stand in a condition.
 type Recorder struct {
-	client   *Client
-	log      *zap.Logger
-	warnings chan event
-	normals  chan event
-	dropped  *prometheus.CounterVec
+	client    *Client
+	log       *zap.Logger
+	warnings  chan event
+	normals   chan event
+	allowance *rate.Limiter // of Normal Events
+	dropped   *prometheus.CounterVec
 }
 
 type event struct {
@@ -44,10 +47,11 @@ type event struct {
 // NewRecorder makes a recorder. It sends nothing until Run.
 func NewRecorder(c *Client, log *zap.Logger, reg prometheus.Registerer) *Recorder {
 	e := &Recorder{
-		client:   c,
-		log:      log,
-		warnings: make(chan event, warningBacklog),
-		normals:  make(chan event, normalBacklog),
+		client:    c,
+		log:       log,
+		warnings:  make(chan event, warningBacklog),
+		normals:   make(chan event, normalBacklog),
+		allowance: rate.NewLimiter(normalsPerSecond, normalBacklog),
 		dropped: promauto.With(reg).NewCounterVec(prometheus.CounterOpts{
 			Name: "herald_events_dropped_total",
 			Help: "Events that were not recorded, because too many were waiting or the API server refused them.",
@@ -63,8 +67,12 @@ func ServiceRef(s *model.Service) corev1.ObjectReference {
 	return corev1.ObjectReference{APIVersion: "v1", Kind: "Service", Namespace: s.Namespace, Name: s.Name, UID: s.UID}
 }
 
-// Normal queues an Event of type Normal. It never blocks.
+// Normal queues an Event of type Normal, unless there have been many of late. It never blocks.
 func (e *Recorder) Normal(about corev1.ObjectReference, reason, message string) {
+	if !e.allowance.Allow() {
+		e.dropped.WithLabelValues(corev1.EventTypeNormal).Inc()
+		return
+	}
 	e.queue(e.normals, event{about, corev1.EventTypeNormal, reason, message, time.Now()})
 }
 
