@@ -37,6 +37,7 @@ type world struct {
 	installed bool
 	stopped   time.Time            // when MetalLB's controller was scaled down
 	released  map[string]time.Time // when the hold on "layer2" or on a node's BGP ended
+	reported  map[string]string    // what each node's report says
 	routerOff bool
 }
 
@@ -61,7 +62,7 @@ func newWorld(t *testing.T, edits ...string) *world {
 	}
 	w := &world{
 		t: t, client: fake.NewSimpleDynamicClientWithCustomListKinds(runtime.NewScheme(), lists),
-		saveTo: filepath.Join(t.TempDir(), "saved"), released: map[string]time.Time{},
+		saveTo: filepath.Join(t.TempDir(), "saved"), released: map[string]time.Time{}, reported: map[string]string{},
 	}
 	text, err := os.ReadFile("testdata/cluster.yaml")
 	if err != nil {
@@ -157,6 +158,10 @@ func (w *world) advance() {
 		if w.active("layer2") && node == "b" {
 			held = "192.0.2.65"
 		}
+		if w.reported[node] == state+held {
+			continue
+		}
+		w.reported[node] = state + held
 		w.put(`- {apiVersion: herald.lb/v1, kind: Speaker, metadata: {name: %s, namespace: lb}, status: {state: Running, pod: herald-%[1]s,
    peers: [{name: keep, state: %s}], interfaces: [{subnets: [192.0.2.11/24], held: [{ranges: [%s]}]}]}}`, node, state, held)
 	}
