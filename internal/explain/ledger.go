@@ -74,8 +74,9 @@ type ledger struct {
 	resource  kube.Resource
 	namespace string
 	// object makes the API's form of an entry.
-	object func(metav1.ObjectMeta, entry) kube.Object
-	limit  int // of objects; 0 for none
+	object  func(metav1.ObjectMeta, entry) kube.Object
+	limit   int // of objects; 0 for none
+	changed func(service model.Key)
 
 	mu        sync.Mutex
 	byService map[model.Key][]*entry // sorted by node; a slice is never changed
@@ -125,31 +126,41 @@ func newBGPLedger(c *kube.Client, namespace string) *ledger {
 
 // follow indexes the objects, and calls changed with each Service that needs another look.
 func (l *ledger) follow(changed func(service model.Key)) (cancel func()) {
-	return l.Subscribe(func(_ model.Key, before, after *entry) {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		if before != nil {
-			l.size--
-			rest := slices.DeleteFunc(slices.Clone(l.byService[before.service]), func(e *entry) bool { return e == before })
-			if l.byService[before.service] = rest; len(rest) == 0 {
-				delete(l.byService, before.service)
-			}
-			changed(before.service)
+	l.changed = changed
+	return l.Subscribe(l.index)
+}
+
+func (l *ledger) index(_ model.Key, before, after *entry) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if before != nil {
+		l.size--
+		rest := slices.DeleteFunc(slices.Clone(l.byService[before.service]), func(e *entry) bool { return e == before })
+		if l.byService[before.service] = rest; len(rest) == 0 {
+			delete(l.byService, before.service)
 		}
-		if after != nil {
-			l.size++
-			all := l.byService[after.service]
-			i, _ := slices.BinarySearchFunc(all, after.node, func(e *entry, node string) int { return strings.Compare(e.node, node) })
-			l.byService[after.service] = slices.Insert(slices.Clip(all), i, after)
-			changed(after.service)
-			return
-		}
-		for service := range l.omitted { // any one of them gets the place
-			delete(l.omitted, service)
-			changed(service)
-			break
-		}
-	})
+		l.changed(before.service)
+	}
+	if after != nil {
+		l.size++
+		all := l.byService[after.service]
+		i, _ := slices.BinarySearchFunc(all, after.node, func(e *entry, node string) int { return strings.Compare(e.node, node) })
+		l.byService[after.service] = slices.Insert(slices.Clip(all), i, after)
+		l.changed(after.service)
+	}
+	l.offerRoomLocked()
+}
+
+// offerRoomLocked gives a free place to any one of the Services that lack an object.
+func (l *ledger) offerRoomLocked() {
+	if l.size >= l.limit {
+		return
+	}
+	for service := range l.omitted {
+		delete(l.omitted, service)
+		l.changed(service)
+		return
+	}
 }
 
 // of returns a Service's objects.
@@ -216,6 +227,10 @@ func (l *ledger) put(ctx context.Context, echo *echo, old *entry, e entry) error
 		v1beta1.LabelServiceNamespace: e.service.Namespace,
 	}}
 	err := l.store(ctx, l.object(meta, e), old != nil, old != nil && old.nodeLabel == e.nodeLabel)
+	if old != nil && apierrors.IsInvalid(err) {
+		// Under MetalLB's own CRDs the node cannot change. The deletion brings a new object about.
+		return l.client.Delete(ctx, l.resource, l.key(e.name))
+	}
 	if err == nil {
 		echo.wait(ctx, func() bool {
 			return slices.ContainsFunc(l.of(e.service), func(shown *entry) bool { return *shown == e })
@@ -239,6 +254,7 @@ func (l *ledger) release() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.size--
+	l.offerRoomLocked()
 }
 
 func (l *ledger) key(name string) model.Key { return model.Key{Namespace: l.namespace, Name: name} }

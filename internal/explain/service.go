@@ -89,7 +89,7 @@ func (t *term) plan(key model.Key, now time.Time) (plan, bool) {
 			since = now
 		}
 		t.view.doubted[key] = since
-		if left := patienceWith(p.verdict.Reason) - now.Sub(since); left > 0 {
+		if left := p.patience() - now.Sub(since); left > 0 {
 			t.queue.AddAfter(key, left)
 			return p, false
 		}
@@ -98,8 +98,11 @@ func (t *term) plan(key model.Key, now time.Time) (plan, bool) {
 	return p, true
 }
 
-func patienceWith(reason verdict.Reason) time.Duration {
-	if reason == verdict.NoSpeaker || reason == verdict.Pending {
+func (p plan) patience() time.Duration {
+	v := p.verdict
+	// A session that fails now one way, now another must not keep rewriting its Services.
+	stillDown := v.Reason == verdict.PeerDown && !v.Announced && p.service.Announced.Reason == string(v.Reason)
+	if v.Reason == verdict.NoSpeaker || v.Reason == verdict.Pending || stillDown {
 		return patienceForSpeakers
 	}
 	return patience

@@ -99,19 +99,30 @@ func (a Address) urgency() int {
 
 // sentences says each thing once, about all the addresses that it is true of.
 func sentences(addresses []Address) string {
-	var texts []string
-	subjects := map[string][]string{}
+	var (
+		distinct []Address
+		subjects = map[string][]string{} // by text
+	)
 	for _, a := range addresses {
 		if subjects[a.Text] == nil {
-			texts = append(texts, a.Text)
+			distinct = append(distinct, a)
 		}
 		subjects[a.Text] = append(subjects[a.Text], a.Addr.String())
 	}
-	texts = texts[:min(len(texts), maxListed)]
-	for i, text := range texts {
-		texts[i] = list(subjects[text]) + ": " + text + "."
+	var out []string
+	for _, a := range distinct[:min(len(distinct), maxListed)] {
+		verb := " is "
+		if len(subjects[a.Text]) > 1 {
+			verb = " are "
+		}
+		if !a.Announced {
+			verb += "not announced: "
+		} else if a.Reason == SpeakerRestarting {
+			verb += "still served: "
+		}
+		out = append(out, list(subjects[a.Text])+verb+a.Text+".")
 	}
-	return strings.Join(texts, " ")
+	return strings.Join(out, " ")
 }
 
 // users returns the Services that have a right to an address, and where s is among them or -1.

@@ -52,8 +52,8 @@ var cases = []struct {
 	reason    Reason
 	message   string // a part of it
 }{
-	{"held", func(*cluster) {}, true, Announced, "192.0.2.10 and 2001:db8::10: answered by node a on eth0."},
-	{"routed", (*cluster).onlyBGP, true, Announced, "192.0.2.10 and 2001:db8::10: routed by BGP."},
+	{"held", func(*cluster) {}, true, Announced, "192.0.2.10 and 2001:db8::10 are answered by node a on eth0."},
+	{"routed", (*cluster).onlyBGP, true, Announced, "192.0.2.10 and 2001:db8::10 are routed by BGP."},
 	{"held and routed", (*cluster).addBGP, true, Announced, "answered by node a on eth0, and routed by BGP."},
 	{"one family missing", func(c *cluster) { c.eth0("a").Held[0].Ranges = []string{v4.String()} }, false, Pending, "speaker's log"},
 
@@ -61,8 +61,8 @@ var cases = []struct {
 	{"no address, bad pool", func(c *cluster) {
 		c.services[0].Addresses, c.objects.Pools[0].Spec.Addresses = nil, []string{"192.0.2.300"}
 	}, false, NotAssigned, `IPAddressPool "lan" has an error`},
-	{"duplicate", func(c *cluster) { c.addService("older", v4); c.services[0].Created = now }, false, DuplicateAddress, "192.0.2.10: another Service"},
-	{"outside the pools", func(c *cluster) { c.services[0].Addresses[1] = netip.MustParseAddr("2001:db8:1::") }, false, NotInPool, "2001:db8:1::: it is in no"},
+	{"duplicate", func(c *cluster) { c.addService("older", v4); c.services[0].Created = now }, false, DuplicateAddress, "192.0.2.10 is not announced: another Service"},
+	{"outside the pools", func(c *cluster) { c.services[0].Addresses[1] = netip.MustParseAddr("2001:db8:1::") }, false, NotInPool, "2001:db8:1:: is not announced: it is in no"},
 	{"allocation only", func(c *cluster) { c.objects.L2Advertisements = nil }, false, NoAdvertisement, `covers pool "lan"`},
 	{"wrong namespace", func(c *cluster) {
 		c.objects.L2Advertisements = nil
@@ -123,7 +123,7 @@ var cases = []struct {
 	{"IPVS on any node", func(c *cluster) { c.problem("c", heraldv1.Problem{Reason: heraldv1.ProblemIPVSStrictARP}) }, true, IPVSWithoutStrictARP, "node c"},
 	{"rp_filter on the holder", func(c *cluster) {
 		c.problem("a", heraldv1.Problem{Reason: heraldv1.ProblemReversePathFilter, Interface: "eth0"})
-	}, true, StrictReversePathFilter, "2001:db8::10: answered by node a on eth0."},
+	}, true, StrictReversePathFilter, "2001:db8::10 is answered by node a on eth0."},
 	{"rp_filter elsewhere", func(c *cluster) {
 		c.problem("a", heraldv1.Problem{Reason: heraldv1.ProblemReversePathFilter, Interface: "eth1"})
 		c.problem("b", heraldv1.Problem{Reason: heraldv1.ProblemReversePathFilter, Interface: "eth0"})
