@@ -59,7 +59,7 @@ func (e *Election) dropSuperseded(x *entry) {
 
 // reviewHeld keeps, offers or releases this member's claim, and returns when to look again.
 func (e *Election) reviewHeld(x *entry) instant {
-	if x.want == nil || len(x.want.Candidates) == 0 {
+	if !x.wanted() {
 		e.release(x, "")
 		return never
 	}
@@ -189,6 +189,9 @@ func (e *Election) turn(x *entry) instant {
 	case CauseNew:
 		// Nobody's connections hang on it yet, so there is time for the right node to get it.
 		turn := x.since + ahead*e.timers.failover
+		if x.removed {
+			turn += e.timers.failover // this view is probably about to follow
+		}
 		if q.starting {
 			turn = max(turn, x.since+e.timers.warmup)
 		} else if q.unheard {

@@ -108,7 +108,7 @@ func (e *Election) Set(now time.Time, addr netip.Addr, want *Want) {
 	} else if old.Equal(*want) {
 		return
 	}
-	x.newer, x.preempted = true, false
+	x.newer, x.preempted, x.removed = true, false, false
 	e.touch(x)
 }
 
@@ -154,6 +154,15 @@ func (e *Election) Expect(now time.Time, m Member, claims []Claim, stopped bool)
 	}
 	for _, c := range claims {
 		e.putClaim(p, e.entry(c.Addr), c.Term, false)
+	}
+}
+
+// Dismiss says that a member whose speaker is away will not return.
+func (e *Election) Dismiss(now time.Time, mac link.MAC) {
+	defer e.at(now).decide()
+	if p := e.byMAC[mac]; p != nil && p.state == away {
+		e.vacate(p, CauseHandover)
+		e.dropPeer(p, CauseHandover)
 	}
 }
 

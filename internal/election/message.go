@@ -88,6 +88,8 @@ const (
 	Offered
 	// Released is one that it has given up.
 	Released
+	// Removed is one that it has given up because, as far as it knows, nobody should hold it.
+	Removed
 )
 
 // Claim is a member's hold on an address.

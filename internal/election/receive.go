@@ -100,13 +100,15 @@ func (e *Election) learnClaim(p *peer, c Claim) {
 	x := e.entry(c.Addr)
 	old := x.claimOf(p)
 	switch {
-	case c.State != Released:
+	case c.State < Released:
 		e.putClaim(p, x, c.Term, c.State == Offered)
 		if old == nil && x.mine != nil && !e.starting {
 			e.contest(x, p, c)
 		}
 	case old != nil:
-		e.withdraw(old)
+		if e.withdraw(old); c.State == Removed {
+			x.vacated, x.removed = CauseNew, true
+		}
 	default:
 		e.touch(x) // so that it is deleted if it was only just made
 		if e.now-x.announced > e.timers.beacon {

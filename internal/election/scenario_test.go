@@ -164,7 +164,12 @@ func TestGraceRunsOut(t *testing.T) {
 
 func TestGraceEndsEarly(t *testing.T) {
 	for name, end := range map[string]func(*sim, *node){
-		"the node dies":        func(_ *sim, n *node) { n.die() },
+		"the node dies": func(_ *sim, n *node) { n.die() },
+		"the interface is no longer used": func(s *sim, n *node) {
+			for _, o := range s.except(n) {
+				o.do(func() { o.election.Dismiss(s.time(), n.MAC) })
+			}
+		},
 		"the node is excluded": func(s *sim, n *node) { s.set(vip(0), candidates(s.except(n)...)) },
 	} {
 		s := settled(t, 1, 3, 1)
@@ -269,6 +274,18 @@ func TestHandover(t *testing.T) {
 			s.run(200 * ms)
 		}
 	})
+}
+
+func TestDeletedAddressIsNotTakenByALaggingSpeaker(t *testing.T) {
+	s := settled(t, 1, 3, 1)
+	for _, n := range s.except(s.holder(vip(0))) {
+		n.lag = 200 * ms
+	}
+	before := s.changes
+	s.setWant(vip(0), nil)
+	if s.run(second); s.changes != before+1 {
+		s.fatalf("%d claims and releases, want the one release", s.changes-before)
+	}
 }
 
 func TestIneligibleHolderAnswersBrieflyWithoutASuccessor(t *testing.T) {

@@ -129,9 +129,11 @@ func (e *Election) queueChanges(addrs []netip.Addr) {
 	for chunk := range slices.Chunk(addrs, MaxClaims) {
 		body := Body{Kind: Changes, Claims: make([]Claim, len(chunk))}
 		for i, addr := range chunk {
-			body.Claims[i] = Claim{Addr: addr, State: Released}
+			body.Claims[i] = Claim{Addr: addr, State: Removed}
 			if x := e.entries[addr]; x != nil && x.mine != nil {
 				body.Claims[i] = x.mine.wire()
+			} else if x != nil && x.wanted() {
+				body.Claims[i].State = Released
 			}
 		}
 		e.out.bodies = append(e.out.bodies, body)

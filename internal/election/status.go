@@ -98,6 +98,12 @@ func (e *Election) Holding() int {
 	return len(e.self.claims)
 }
 
+// Holds reports whether this member has a claim to addr.
+func (e *Election) Holds(addr netip.Addr) bool {
+	x := e.entries[addr]
+	return x != nil && x.mine != nil
+}
+
 // Starting reports whether this member has yet to find out what it holds.
 func (e *Election) Starting() bool { return e.starting }
 

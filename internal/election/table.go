@@ -68,6 +68,7 @@ type entry struct {
 	vacated   Cause    // why its last holder lost it
 	touched   bool
 	newer     bool // want has changed since the last new claim was heard
+	removed   bool // its last holder saw it go, and want has not changed since
 	preempted bool // it was taken by preference, and want has not changed since
 }
 
@@ -117,6 +118,8 @@ func (x *entry) holder() *claim {
 	}
 	return best
 }
+
+func (x *entry) wanted() bool { return x.want != nil && len(x.want.Candidates) > 0 }
 
 func (x *entry) claimOf(p *peer) *claim {
 	if x.mine != nil && x.mine.peer == p {
@@ -191,7 +194,7 @@ func (e *Election) putClaim(p *peer, x *entry, term uint32, offered bool) *claim
 	default:
 		p.digest -= c.wire().hash()
 	}
-	x.newer = x.newer && offered
+	x.newer, x.removed = x.newer && offered, false
 	c.term, c.offered = term, offered
 	p.digest += c.wire().hash()
 	x.term = max(x.term, term)

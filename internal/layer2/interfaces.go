@@ -142,7 +142,7 @@ func (s *state) place(now time.Time, addr netip.Addr, want *Want) {
 		n.wanted = n.wanted || included
 		switch {
 		case n.port == nil:
-		case included:
+		case included, want != nil && !where.me.Allows(n.link.Name) && n.port.election.Holds(addr): // to hand it over
 			n.port.election.Set(now, addr, want)
 		default:
 			n.port.election.Remove(now, addr)

@@ -66,7 +66,7 @@ func (s *state) apply(now time.Time, in inbox) {
 		s.restored = in.restored
 	}
 	for node, peer := range in.peers {
-		s.setPeer(node, peer)
+		s.setPeer(now, node, peer)
 	}
 	hadWants := len(s.wants) > 0
 	for addr, want := range in.wants {
@@ -102,7 +102,7 @@ func (s *state) acceptedKeys(now time.Time) beacon.Keyring {
 	return s.keys
 }
 
-func (s *state) setPeer(node string, peer *Peer) {
+func (s *state) setPeer(now time.Time, node string, peer *Peer) {
 	if node == s.opts.Node {
 		return
 	}
@@ -110,6 +110,11 @@ func (s *state) setPeer(node string, peer *Peer) {
 		for _, i := range old.Interfaces {
 			if s.speakers[i.MAC] == node {
 				delete(s.speakers, i.MAC)
+			}
+			if peer.hasDropped(i.MAC) {
+				for p := range s.ports {
+					p.election.Dismiss(now, i.MAC)
+				}
 			}
 		}
 	}

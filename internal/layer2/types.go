@@ -2,6 +2,7 @@ package layer2
 
 import (
 	"net/netip"
+	"slices"
 
 	"github.com/herald-lb/herald/internal/election"
 	"github.com/herald-lb/herald/internal/link"
@@ -39,6 +40,11 @@ type Peer struct {
 	// Stopped is true if the speaker shut down cleanly.
 	Stopped    bool
 	Interfaces []Interface
+}
+
+// hasDropped reports whether the speaker runs, with interfaces, but without that one.
+func (p *Peer) hasDropped(mac link.MAC) bool {
+	return p != nil && !p.Stopped && len(p.Interfaces) > 0 && !slices.ContainsFunc(p.Interfaces, func(i Interface) bool { return i.MAC == mac })
 }
 
 // Status is the engine's part of this node's report.

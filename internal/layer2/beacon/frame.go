@@ -221,7 +221,7 @@ func (r *reader) claims() []election.Claim {
 	var claims []election.Claim
 	for r.more() {
 		c := election.Claim{Addr: r.addr(), Term: be.Uint32(r.take(4)), State: election.ClaimState(r.byte())}
-		r.bad = r.bad || !c.Addr.IsValid() || c.State > election.Released
+		r.bad = r.bad || !c.Addr.IsValid() || c.State > election.Removed
 		claims = append(claims, c)
 	}
 	return claims

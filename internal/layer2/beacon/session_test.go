@@ -1,0 +1,98 @@
+package beacon
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/herald-lb/herald/internal/election"
+	"github.com/herald-lb/herald/internal/link"
+)
+
+// segment joins two sessions and records all that passes between them.
+type segment struct {
+	t        *testing.T
+	keys     Keyring
+	now      time.Time
+	recorded [][]byte
+}
+
+func hello(s *Session) election.Message {
+	return election.Message{From: election.Member{Node: "n", MAC: s.self}, Interval: time.Second}
+}
+
+// deliver passes a frame on, then any greetings that it causes, and returns what became of the first.
+func (g *segment) deliver(frame []byte, to, other *Session) error {
+	g.now = g.now.Add(time.Second)
+	g.recorded = append(g.recorded, frame)
+	_, greeting, err := to.Open(g.now, g.keys, frame)
+	if greeting != nil && greeting.To == other.self {
+		_ = g.deliver(to.Greet(g.keys, hello(to), *greeting), other, to)
+	}
+	return err
+}
+
+func (g *segment) meet(a, b *Session) {
+	g.t.Helper()
+	if err := g.deliver(a.Seal(g.keys, hello(a)), b, a); !errors.Is(err, ErrUnproven) {
+		g.t.Fatalf("the first frame of a session: got %v, want %v", err, ErrUnproven)
+	}
+	g.talk(a, b)
+}
+
+func (g *segment) talk(a, b *Session) {
+	g.t.Helper()
+	if err := errors.Join(g.deliver(a.Seal(g.keys, hello(a)), b, a), g.deliver(b.Seal(g.keys, hello(b)), a, b)); err != nil {
+		g.t.Fatalf("after one exchange: %v", err)
+	}
+}
+
+func (g *segment) replay(to, other *Session) {
+	g.t.Helper()
+	for i, frame := range g.recorded {
+		if g.deliver(frame, to, other) == nil {
+			g.t.Fatalf("recorded frame %d was accepted again", i)
+		}
+	}
+}
+
+func TestRecordedFramesAreNeverAcceptedAgain(t *testing.T) {
+	g := &segment{t: t, keys: keyring(t, "lab", "a")}
+	a, b := NewSession(link.MAC{2, 1}), NewSession(link.MAC{2, 2})
+	g.meet(a, b)
+	g.replay(b, a)
+
+	a = NewSession(a.self) // the sender restarts
+	g.meet(a, b)
+	g.replay(b, a)
+	g.talk(a, b)
+
+	b = NewSession(b.self) // the receiver restarts, and the sender is gone
+	g.replay(b, NewSession(link.MAC{2, 3}))
+	g.meet(a, b)
+}
+
+func TestLostGreetingIsMadeUpFor(t *testing.T) {
+	g := &segment{t: t, keys: keyring(t, "lab", "a")}
+	a, b := NewSession(link.MAC{2, 1}), NewSession(link.MAC{2, 2})
+	_, challenge, _ := b.Open(g.now.Add(time.Second), g.keys, a.Seal(g.keys, hello(a)))
+	if _, lost, err := a.Open(g.now, g.keys, b.Greet(g.keys, hello(b), *challenge)); err != nil || lost == nil {
+		t.Fatalf("a challenge gave %v, %v; want it believed and answered", lost, err)
+	}
+	g.now = g.now.Add(time.Second)
+	g.meet(a, b)
+}
+
+func TestReplaysCauseFewFrames(t *testing.T) {
+	keys := keyring(t, "lab", "a")
+	a, b := NewSession(link.MAC{2, 1}), NewSession(link.MAC{2, 2})
+	frame, sent := a.Seal(keys, hello(a)), 0
+	for i := range 1000 {
+		if _, greeting, _ := b.Open(time.Unix(1, int64(i)*1e6), keys, frame); greeting != nil {
+			sent++
+		}
+	}
+	if want := int(time.Second / challengeGap); sent != want {
+		t.Errorf("1,000 replays in a second caused %d frames, want %d", sent, want)
+	}
+}

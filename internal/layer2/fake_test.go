@@ -1,0 +1,163 @@
+package layer2
+
+import (
+	"context"
+	"net"
+	"net/netip"
+	"slices"
+	"sync"
+
+	"github.com/herald-lb/herald/internal/layer2/beacon"
+	"github.com/herald-lb/herald/internal/layer2/neighbor"
+	"github.com/herald-lb/herald/internal/link"
+)
+
+// network is a set of switches in memory. The second byte of a MAC says which one it is on.
+type network struct {
+	mu    sync.Mutex
+	hosts []*host
+	wires []*fakeWire
+}
+
+// host is a node's kernel. It is its engine's linkSource.
+type host struct {
+	net     *network
+	links   []link.Link
+	broken  map[string]error // by interface
+	changed chan struct{}
+}
+
+func (h *host) Synced() <-chan struct{} {
+	synced := make(chan struct{})
+	close(synced)
+	return synced
+}
+
+func (h *host) Links() []link.Link {
+	h.net.mu.Lock()
+	defer h.net.mu.Unlock()
+	return slices.Clone(h.links)
+}
+
+func (h *host) Subscribe(func(link.Link) bool) (<-chan struct{}, func()) { return h.changed, func() {} }
+
+func (h *host) edit(change func()) {
+	h.net.mu.Lock()
+	defer h.net.mu.Unlock()
+	change()
+	select {
+	case h.changed <- struct{}{}:
+	default:
+	}
+}
+
+// link returns the interface with that MAC, if it has carrier. The network's lock is held.
+func (h *host) link(mac link.MAC) (link.Link, bool) {
+	if i := slices.IndexFunc(h.links, func(l link.Link) bool { return l.MAC == mac && l.Carrier }); i >= 0 {
+		return h.links[i], true
+	}
+	return link.Link{}, false
+}
+
+func (h *host) dial(opts neighbor.Options) (wire, error) {
+	h.net.mu.Lock()
+	defer h.net.mu.Unlock()
+	if err := h.broken[opts.Link.Name]; err != nil {
+		return nil, err
+	}
+	w := &fakeWire{
+		host: h, mac: opts.Link.MAC, name: opts.Link.Name, onEvent: opts.OnEvent,
+		frames: make(chan []byte, 100), closed: make(chan struct{}), served: map[netip.Addr]link.MAC{},
+	}
+	h.net.wires = append(h.net.wires, w)
+	return w, nil
+}
+
+type fakeWire struct {
+	host    *host
+	mac     link.MAC
+	name    string
+	onEvent func(neighbor.Event)
+	frames  chan []byte
+	closed  chan struct{}
+	served  map[netip.Addr]link.MAC
+}
+
+// reach calls f, with the network's lock held, for each other wire that a frame to mac gets to.
+func (w *fakeWire) reach(to link.MAC, f func(*fakeWire)) {
+	w.host.net.mu.Lock()
+	defer w.host.net.mu.Unlock()
+	_, up := w.host.link(w.mac)
+	for _, o := range w.host.net.wires {
+		if _, ok := o.host.link(o.mac); ok && up && o != w && o.mac[1] == w.mac[1] && (to == o.mac || to == beacon.Group()) {
+			f(o)
+		}
+	}
+}
+
+func (w *fakeWire) Read(b []byte) (int, error) {
+	select {
+	case frame := <-w.frames:
+		return copy(b, frame), nil
+	case <-w.closed:
+		return 0, net.ErrClosed
+	}
+}
+
+func (w *fakeWire) Send(to link.MAC, frame []byte) error {
+	w.reach(to, func(o *fakeWire) {
+		select {
+		case o.frames <- frame:
+		default:
+		}
+	})
+	return nil
+}
+
+func (w *fakeWire) Close() error {
+	n := w.host.net
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.wires = slices.DeleteFunc(n.wires, func(o *fakeWire) bool { return o == w })
+	close(w.closed)
+	return nil
+}
+
+func (w *fakeWire) AnswerFor(addr netip.Addr, mac link.MAC) {
+	w.host.net.mu.Lock()
+	defer w.host.net.mu.Unlock()
+	w.served[addr] = mac
+}
+
+func (w *fakeWire) Announce(addr netip.Addr) {
+	w.reach(beacon.Group(), func(o *fakeWire) {
+		o.onEvent(neighbor.Event{Kind: neighbor.Announced, Addr: addr, MAC: w.mac, Source: w.mac, Service: true})
+	})
+}
+
+func (w *fakeWire) ProbeKernel(to link.MAC, addr netip.Addr) bool {
+	if to.IsZero() {
+		to = beacon.Group()
+	}
+	w.reach(to, func(o *fakeWire) {
+		if mac := o.served[addr]; !mac.IsZero() {
+			w.onEvent(neighbor.Event{Kind: neighbor.Replied, Addr: addr, MAC: mac, Source: o.mac})
+		}
+	})
+	w.host.net.mu.Lock()
+	defer w.host.net.mu.Unlock()
+	for _, h := range w.host.net.hosts {
+		l, ok := h.link(to)
+		if ok && to[1] == w.mac[1] && slices.ContainsFunc(l.Addrs, func(p netip.Prefix) bool { return p.Addr() == addr }) {
+			w.onEvent(neighbor.Event{Kind: neighbor.Replied, Addr: addr, MAC: to, Source: to})
+		}
+	}
+	return true
+}
+
+func (w *fakeWire) ProbeHost(to link.MAC, addr netip.Addr) bool { return w.ProbeKernel(to, addr) }
+func (w *fakeWire) Forget(addr netip.Addr)                      { w.AnswerFor(addr, link.MAC{}) }
+func (w *fakeWire) Run(ctx context.Context) error               { <-ctx.Done(); return nil }
+func (w *fakeWire) SetLink(link.Link)                           {}
+func (w *fakeWire) SetQuiet(bool)                               {}
+func (w *fakeWire) Neighbors() ([]link.Neighbor, error)         { return nil, nil }
