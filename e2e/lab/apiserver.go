@@ -12,7 +12,9 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"k8s.io/client-go/dynamic"
@@ -48,14 +50,30 @@ type APIServer struct {
 	lab        *Lab
 	keyFile    string
 	proxyToken string
+
+	mu     sync.Mutex
+	starts [][2]time.Time // from each Start until it was ready
 }
 
 // Start starts the API server again, and waits until it is ready.
 func (a *APIServer) Start() error {
+	defer func(began time.Time) {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		a.starts = append(a.starts, [2]time.Time{began, time.Now()})
+	}(time.Now())
 	if err := a.Process.Start(); err != nil {
 		return err
 	}
 	return a.waitReady()
+}
+
+// WasStarting reports whether the API server was starting again at a time. Until it
+// has loaded the roles, it refuses everybody.
+func (a *APIServer) WasStarting(at time.Time) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return slices.ContainsFunc(a.starts, func(s [2]time.Time) bool { return !at.Before(s[0]) && !at.After(s[1]) })
 }
 
 func (a *APIServer) waitReady() error {

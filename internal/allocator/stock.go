@@ -175,7 +175,7 @@ func (s *stock) size() int64 {
 			total -= countBuggy(r)
 		}
 	}
-	return int64(total) //nolint:gosec // It is below huge.
+	return int64(total)
 }
 
 func countBuggy(r netipx.IPRange) uint64 {

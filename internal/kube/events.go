@@ -93,7 +93,7 @@ func (e *Recorder) queue(backlog chan event, ev event) {
 // yield, which may hold it up while more urgent work is going on.
 func (e *Recorder) Run(ctx context.Context, yield func(context.Context)) error {
 	pace := rate.NewLimiter(eventsPerSecond, eventsPerSecond)
-	for {
+	for ctx.Err() == nil {
 		var ev event
 		select {
 		case ev = <-e.warnings:
@@ -114,10 +114,8 @@ func (e *Recorder) Run(ctx context.Context, yield func(context.Context)) error {
 			e.dropped.WithLabelValues(ev.kind).Inc()
 			e.log.Debug("dropped an event", zap.String("reason", ev.reason), zap.Error(err))
 		}
-		if ctx.Err() != nil {
-			return nil
-		}
 	}
+	return nil
 }
 
 func (ev event) object() *corev1.Event {

@@ -43,7 +43,7 @@ func NoneRefused(t testing.TB, l *lab.Lab, since time.Time) {
 		t.Error(err)
 	}
 	if refused := requests.Where(func(r lab.Request) bool {
-		return r.Code == http.StatusForbidden && (r.User == lab.ControllerUser || r.User == lab.SpeakerUser)
+		return r.Code == http.StatusForbidden && !l.API.WasStarting(r.At) && (r.User == lab.ControllerUser || r.User == lab.SpeakerUser)
 	}); len(refused) > 0 {
 		t.Errorf("the API server refused %d requests, first: %v", len(refused), refused[0])
 	}
