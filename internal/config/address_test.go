@@ -58,7 +58,7 @@ func TestParseRange(t *testing.T) {
 
 func TestParseAddr(t *testing.T) {
 	for text, want := range map[string]string{
-		" 10.0.0.5 ": "10.0.0.5", "10.0.0.5/32": "10.0.0.5", "FD00::05/128": "fd00::5", "::ffff:10.0.0.5": "10.0.0.5",
+		"\t10.0.0.5\n": "10.0.0.5", "10.0.0.5/32": "10.0.0.5", "FD00::05/128": "fd00::5", "::ffff:10.0.0.5": "10.0.0.5",
 	} {
 		if got, err := ParseAddr(text); err != nil || got != netip.MustParseAddr(want) {
 			t.Errorf("ParseAddr(%q) = %v, %v; want %s", text, got, err, want)

@@ -187,8 +187,8 @@ func TestPeerSettings(t *testing.T) {
 	if got := c.Peer("r").Peer; !got.Equal(want) {
 		t.Errorf("got  %+v\nwant %+v", got, want)
 	}
-	for timers, want := range map[string]time.Duration{"": 90, ", keepaliveTime: 10s": 30, ", holdTime: 0s": 0, ", holdTime: 1m30s, keepaliveTime: 0s": 90} {
-		if got := build(t, nil, "Peer r {"+router+timers+"}").Peer("r"); got.HoldTime != want*time.Second || got.Port != 179 {
+	for timers, want := range map[string]float64{"": 90, ", keepaliveTime: 10s": 30, ", holdTime: 0s": 0, ", holdTime: 1m30s, keepaliveTime: 0s": 90} {
+		if got := build(t, nil, "Peer r {"+router+timers+"}").Peer("r"); got.HoldTime.Seconds() != want || got.Port != 179 {
 			t.Errorf("%q: hold time %s, port %d", timers, got.HoldTime, got.Port)
 		}
 	}

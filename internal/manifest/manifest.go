@@ -44,6 +44,9 @@ type File struct {
 	budget int // how many more values may be visited; aliases can multiply them
 }
 
+// Empty reports whether the file holds nothing but comments and blank documents.
+func (f *File) Empty() bool { return len(f.Documents)+len(f.Findings)+f.Others == 0 }
+
 // Read reads YAML or JSON in UTF-8 or UTF-16, with any line ending, any number of documents,
 // and Lists. A document that cannot be parsed does not hide the others.
 func Read(name string, r io.Reader) (*File, error) {
@@ -132,6 +135,10 @@ func explainSyntax(err error, text string) (line int, message string) {
 		switch {
 		case oddIndent.MatchString(content) && !strings.HasPrefix(strings.TrimLeft(text, "- \n"), "{"):
 			return i + 1, "this line is indented with a tab or a no-break space; YAML takes only spaces"
+		case strings.HasPrefix(content, "```"):
+			return i + 1, "this is a Markdown fence; remove it"
+		case strings.Contains(content, ":\u00a0"):
+			return i + 1, "a no-break space follows the colon; type a plain one"
 		case strings.Contains(content, "{{"):
 			return i + 1, "this looks like a template; render it first, as in: helm template CHART | kubectl herald check -f -"
 		}

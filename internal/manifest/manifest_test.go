@@ -86,6 +86,8 @@ var mistakes = map[string]struct{ text, want string }{
 	"off by one":     {pool + " avoidBuggyIPs: true\n", "10: : not valid YAML"},
 	"misspelt":       {pool + "  avoidBuggyIps: true\n", `10: spec.avoidBuggyIps: is not a field here; did you mean "avoidBuggyIPs"?`},
 	"tab":            {poolHead + "spec:\n\taddresses: []\n", "6: : this line is indented with a tab"},
+	"fence":          {"```yaml\n" + pool, "1: : this is a Markdown fence"},
+	"no-break space": {strings.Replace(pool, ": ", ":\u00a0", 1), "1: : a no-break space"},
 	"template":       {poolHead + "spec:\n  {{- toYaml .Values | nindent 2 }}\n", "6: : this looks like a template"},
 	"no dash":        {poolHead + "spec:\n  addresses: 10.0.0.0/24\n", "6: spec.addresses: must be a list"},
 	"empty item":     {pool + "    -\n", "10: spec.addresses[2]: is empty"},
@@ -141,8 +143,10 @@ func TestLargeFileIsRefused(t *testing.T) {
 func FuzzRead(f *testing.F) {
 	f.Add(poolJSON)
 	f.Add("apiVersion: v1\nkind: Service\nmetadata: {name: a}\nspec: {type: LoadBalancer, ports: [{port: 80, targetPort: http}]}")
-	for _, c := range mistakes {
-		f.Add(c.text)
+	for name, c := range mistakes {
+		if name != "alias flood" { // it and its offspring would take up the whole run
+			f.Add(c.text)
+		}
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		for _, finding := range read(t, text).Findings {

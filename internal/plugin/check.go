@@ -78,6 +78,11 @@ func (c *check) run(ctx context.Context) error {
 		p.Files = append(p.Files, files...)
 	}
 
+	// As kubectl apply does, refuse what a failed export or render leaves.
+	if len(p.Files) > 0 && !slices.ContainsFunc(p.Files, func(f *manifest.File) bool { return !f.Empty() }) {
+		return fmt.Errorf("there is no object in %s", strings.Join(c.paths, " or "))
+	}
+
 	live, clusterErr := c.cluster(ctx, p.Files)
 	if live != nil {
 		p.Namespace = live.Namespace

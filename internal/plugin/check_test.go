@@ -52,6 +52,7 @@ func TestCommandLines(t *testing.T) {
 		{"check -f " + t.TempDir(), "", 2, "holds no .yaml"},
 		{"check -f " + filepath.Join(dir, "gone.yaml"), "", 2, "gone.yaml"},
 		{"check -f ../../manifests/examples --strict", "", 0, "0 errors"},
+		{"check -f -", "# nothing\n---\n", 2, "there is no object"},
 		{"check", "", 2, "no cluster is configured"},
 		{"check --offline", "", 2, "name the files"},
 		{"status", "", 2, "no cluster is configured"},

@@ -1,0 +1,47 @@
+package config
+
+import (
+	"os"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"sigs.k8s.io/yaml"
+
+	"github.com/herald-lb/herald/internal/api/metallb/v1beta1"
+	"github.com/herald-lb/herald/internal/api/metallb/v1beta2"
+)
+
+func TestManualIsInStep(t *testing.T) {
+	data, err := os.ReadFile("../../docs/configuration.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	page := string(data)
+	names := slices.Concat(Annotations(KindPool), Annotations(KindBGPAdvertisement))
+	for _, spec := range []reflect.Type{
+		reflect.TypeFor[v1beta1.IPAddressPoolSpec](), reflect.TypeFor[v1beta1.ServiceAllocation](), reflect.TypeFor[v1beta1.L2AdvertisementSpec](),
+		reflect.TypeFor[v1beta1.BGPAdvertisementSpec](), reflect.TypeFor[v1beta2.BGPPeerSpec](), reflect.TypeFor[v1beta1.BFDProfileSpec](),
+	} {
+		for field := range spec.Fields() {
+			names = append(names, strings.TrimSuffix(field.Tag.Get("json"), ",omitempty"))
+		}
+	}
+	for _, name := range names {
+		if name = strings.TrimSuffix(name, ",omitzero"); !regexp.MustCompile("[`.]" + regexp.QuoteMeta(name) + "[`.]").MatchString(page) {
+			t.Errorf("the page does not mention %s", name)
+		}
+	}
+
+	_, example, _ := strings.Cut(page, "```yaml\ndata:")
+	example, _, _ = strings.Cut(example, "```")
+	var stored map[string]string
+	if err := yaml.Unmarshal([]byte(example), &stored); err != nil {
+		t.Fatal(err)
+	}
+	if m := ParseMemory(stored); m.Err() != nil || len(m.records) != 2 {
+		t.Errorf("the page's memory gives %v, %v", m.records, m.Err())
+	}
+}
