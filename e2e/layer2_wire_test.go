@@ -188,7 +188,9 @@ func (l *l2Lab) testRefresh(t *testing.T) {
 			return nil
 		})
 	}
-	unfiltered := func() bool { return printsText(n.Host, "promiscuity 0", "ip", "-details", "link", "show", "eth0") != nil }
+	unfiltered := func() bool {
+		return printsText(n.Host, "promiscuity 0", "ip", "-details", "link", "show", "eth0") != nil
+	}
 	if !unfiltered() {
 		t.Error("eth0 is not promiscuous")
 	}
