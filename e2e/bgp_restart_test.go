@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"net/netip"
 	"regexp"
@@ -54,16 +55,24 @@ func (s *bgpSite) awaitSessions(t *testing.T, withBFD bool) {
 }
 
 // undisturbed fails if, while event runs, the router's kernel changes a route or a connection breaks.
-func (s *bgpSite) undisturbed(t *testing.T, withBFD bool, event func()) {
+// The peer has BFD before and after.
+func (s *bgpSite) undisturbed(t *testing.T, event func()) {
 	t.Helper()
-	s.awaitSessions(t, withBFD)
+	s.awaitSessions(t, true)
+	// FRR may reset its first session with each node.
+	labtest.Eventually(t, "the routes have settled", func() error {
+		log := s.monitor.Log()
+		time.Sleep(500 * time.Millisecond)
+		return errors.Join(s.RoutedVia(s.Nodes, s.addrs...), bgpExpect(s.monitor.Log() == log, "a change", nil))
+	})
+	s.awaitSessions(t, true)
 	conns := bgpConnectToAll(t, s.Lab, s.Nodes, s.addrs)
 	before := s.monitor.Log()
 	if !strings.Contains(before, s.addrs[0].String()) || !strings.Contains(before, s.addrs[1].String()) {
 		t.Fatalf("the monitor did not see the routes come:\n%s", before)
 	}
 	event()
-	s.awaitSessions(t, withBFD)
+	s.awaitSessions(t, true)
 	labtest.Consistently(t, "no route changes", time.Second, func() error {
 		changes := strings.TrimPrefix(s.monitor.Log(), before)
 		return bgpExpect(!strings.Contains(changes, s.addrs[0].String()+" ") && !strings.Contains(changes, s.addrs[1].String()+" "), changes, nil)
@@ -105,12 +114,12 @@ func (s *bgpSite) runFailures(t *testing.T) {
 			}
 			return n
 		}
-		s.undisturbed(t, true, func() {
+		s.undisturbed(t, func() {
 			before := opens()
-			var last []netip.Addr
 			for i := range 20 {
-				last = labtest.Get(s.Expose(lab.Service{Name: fmt.Sprint("churn", i), Families: lab.DualStack}))(t)
+				labtest.Must(t, s.CreateService(lab.Service{Name: fmt.Sprint("churn", i), Families: lab.DualStack}))
 			}
+			last := labtest.Get(s.WaitAddresses("churn19"))(t)
 			bgpRouted(t, s.Lab, s.Nodes, last...)
 			for i := range 20 {
 				labtest.Must(t, s.DeleteService(fmt.Sprint("churn", i)))
@@ -146,13 +155,13 @@ func (s *bgpSite) runFailures(t *testing.T) {
 
 func (s *bgpSite) runRestarts(t *testing.T) {
 	t.Run("TERM with BFD", func(t *testing.T) {
-		s.undisturbed(t, true, func() { s.stopAll(t) })
+		s.undisturbed(t, func() { s.stopAll(t) })
 	})
 	t.Run("KILL with BFD", func(t *testing.T) {
-		s.undisturbed(t, true, func() { s.killAll(t) })
+		s.undisturbed(t, func() { s.killAll(t) })
 	})
 	t.Run("TERM and KILL without BFD", func(t *testing.T) {
-		s.undisturbed(t, true, func() {
+		s.undisturbed(t, func() {
 			labtest.Must(t, s.Patch(lab.BGPPeer, "router", `{"spec":{"bfdProfile":null}}`))
 			s.awaitSessions(t, false)
 			s.stopAll(t)

@@ -46,10 +46,8 @@ func (s *bgpSessions) configure(t *testing.T, source netip.Addr, commands ...str
 	if len(commands) == 0 {
 		return
 	}
-	// FRR would otherwise remake its BFD session, and reset BGP once, when it learns its own address.
-	commands = append(commands, "passive", "update-source "+s.Router.Like(source).String())
 	config := "router bgp 64513\n"
-	for _, command := range commands {
+	for _, command := range append(commands, "passive") {
 		config += fmt.Sprintf("neighbor %s %s\n", source, command)
 	}
 	labtest.Must(t, s.frr.Configure(fmt.Sprintf("%saddress-family ipv6 unicast\nneighbor %s activate", config, source)))
@@ -148,7 +146,7 @@ func (s *bgpSessions) testTimers(t *testing.T) {
 		return n.Messages.Updates > before.Messages.Updates && n.Established == 1
 	})
 
-	// Without connectTime, the next attempt would come within a second.
+	// Without connectTime, the next attempt would come within the time watched.
 	late := s.open(t, "late", "10.1.0.1", bgpEBGP+"connectTime: 1h, ")
 	bgpFails(t, s.Lab, s.node, "late", "add this node's address")
 	time.Sleep(500 * time.Millisecond) // for the one immediate redial

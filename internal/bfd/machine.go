@@ -84,7 +84,7 @@ func (m *machine) advance(now time.Time) (packet, bool) {
 		return packet{}, false
 	}
 	// RFC 5880, 6.8.7 asks for 75 to 100%, and at most 90% if one lost packet is fatal.
-	m.changed, m.lastSent, m.jitter = false, now, 0.75+0.15*rand.Float64() //nolint:gosec // Jitter is no secret.
+	m.changed, m.lastSent, m.jitter = false, now, 0.75+0.15*rand.Float64()
 	return p, true
 }
 

@@ -134,7 +134,7 @@ func (s *Session) minimumTTL() int {
 
 func listenSource(ctx context.Context, path Path) (conn *net.UDPConn, err error) {
 	for range 64 {
-		port := uint16(firstSourcePort + rand.N(sourcePorts)) //nolint:gosec // Any free port will do.
+		port := uint16(firstSourcePort + rand.N(sourcePorts))
 		conn, err = listen(ctx, path, port, sockopt.Options{Device: path.Device, TTL: maxTTL})
 		if !errors.Is(err, syscall.EADDRINUSE) {
 			break

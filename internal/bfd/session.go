@@ -55,7 +55,7 @@ type Session struct {
 func NewSession(ports *Ports, path Path, profile Profile, onChange func(failed bool)) *Session {
 	return &Session{
 		ports: ports, path: path, profile: profile.withDefaults(), onChange: onChange,
-		id:     1 + rand.Uint32N(math.MaxUint32), //nolint:gosec // Sent in the clear in every packet.
+		id:     1 + rand.Uint32N(math.MaxUint32),
 		inbox:  make(chan packet, 16),
 		status: Status{State: Down},
 	}

@@ -14,7 +14,7 @@ import (
 func TestParseCommunity(t *testing.T) {
 	for text, want := range map[string]string{
 		"64512:100":            "64512:100",
-		" 1 : 02 ":             "1:2",
+		"1 : 02\n":             "1:2",
 		"Large:4200000000:1:2": "large:4200000000:1:2",
 		"NO_EXPORT":            "65535:65281",
 		"blackhole":            "65535:666",

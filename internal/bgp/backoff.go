@@ -30,39 +30,55 @@ func classify(err error) failure {
 
 const (
 	// stableAfter is how long a session must last to earn an immediate redial.
-	stableAfter = 10 * time.Second
-	firstDelay  = 100 * time.Millisecond
-	eagerDelay  = time.Second
-	// eagerDrops is how many dropped connections in a row are put down to a starting router.
-	eagerDrops   = 30
-	droppedDelay = 5 * time.Second
-	refusedDelay = 30 * time.Second
+	stableAfter      = 10 * time.Second
+	firstDelay       = 100 * time.Millisecond
+	unreachableDelay = 500 * time.Millisecond
+	// The first eagerDrops dropped connections in a row are put down to a starting router.
+	eagerDrops   = 40
+	eagerDelay   = 250 * time.Millisecond
+	droppedDelay = 2 * time.Second
+	longestDelay = 30 * time.Second
 )
 
-// backoff spaces the starts of attempts. The zero value is ready.
+// backoff spaces attempts. The zero value is ready.
 type backoff struct {
-	last     failure
-	streak   int // failures like last, in a row
-	refusals int // these outlive other failures, since routers drop connections for a while after refusing one
+	last   failure
+	streak int // failures like last, in a row
+	// These outlive dropped connections, which routers follow a refusal or a reset with.
+	refusals, flaps int
 }
 
-// next is the gap after an attempt that failed so. The first failure of all has none.
-func (b *backoff) next(f failure) time.Duration {
+// next is the gap after an attempt that failed so, having been established or not. The
+// first failure of all has none.
+func (b *backoff) next(f failure, established bool) time.Duration {
 	first := b.last == 0
-	if f != b.last {
+	if f != b.last || established {
 		b.last, b.streak = f, 0
 	}
 	b.streak++
-	delay := min(firstDelay<<min(b.streak-1, 8), eagerDelay)
+	var delay time.Duration
 	switch {
 	case first:
 		return 0
 	case f == refused:
-		delay = min(time.Second<<min(b.refusals, 8), refusedDelay)
 		b.refusals++
-	case f == dropped && b.streak > eagerDrops:
+		delay = doubled(time.Second, b.refusals, longestDelay)
+	case established:
+		b.flaps++
+		delay = doubled(firstDelay, b.flaps, longestDelay)
+	case f == unreachable:
+		b.flaps = 0 // the router went away, so it was not we that it turned down
+		delay = doubled(firstDelay, b.streak, unreachableDelay)
+	case b.streak <= eagerDrops:
+		delay = doubled(firstDelay, b.streak, eagerDelay)
+	default:
 		delay = droppedDelay
 	}
 	// Nodes that lost a router together should not return together (RFC 4271, 10).
-	return delay - rand.N(delay/4) //nolint:gosec // Jitter is no secret.
+	return delay - rand.N(delay/4)
+}
+
+// doubled is the nth term of first, twice that and so on, up to limit.
+func doubled(first time.Duration, n int, limit time.Duration) time.Duration {
+	return min(first<<min(n-1, 16), limit)
 }

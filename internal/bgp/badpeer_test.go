@@ -158,7 +158,7 @@ func TestRedial(t *testing.T) {
 		}
 		return gaps
 	}
-	t.Run("at once, then every second with the same status", func(t *testing.T) {
+	t.Run("at once, then twice a second with the same status", func(t *testing.T) {
 		inBubble(t, func(t *testing.T, r *rig) {
 			r.SetPeers([]Peer{testPeer("a")})
 			rt := r.establish("a", routerOpen())
@@ -168,7 +168,7 @@ func TestRedial(t *testing.T) {
 			status := r.status("a")
 			time.Sleep(time.Hour)
 			dials := r.dialTimes()[before:]
-			if !dials[0].Equal(lost) || slices.Max(gaps(dials)) > time.Second || len(dials) > 4500 {
+			if !dials[0].Equal(lost) || slices.Max(gaps(dials)) > unreachableDelay || len(dials) > 9000 {
 				t.Errorf("%d attempts, the first after %s, at most %s apart", len(dials), dials[0].Sub(lost), slices.Max(gaps(dials)))
 			}
 			if now := r.status("a"); now.LastError != status.LastError || now.Since != status.Since || now.State != status.State {
@@ -186,11 +186,22 @@ func TestRedial(t *testing.T) {
 				rt.conn.Close()
 			}
 			r.accept("a").conn.Close()
-			if last := slices.Max(gaps(r.dialTimes())); last < 20*time.Second || last > refusedDelay {
+			if last := slices.Max(gaps(r.dialTimes())); last < 20*time.Second || last > longestDelay {
 				t.Errorf("longest gap = %s", last)
 			}
 			if s := r.status("a"); !strings.Contains(s.LastError, "wrong AS") {
 				t.Errorf("a wordless close hid the reason: %+v", s)
+			}
+		})
+	})
+	t.Run("ever more slowly when sessions do not last", func(t *testing.T) {
+		inBubble(t, func(t *testing.T, r *rig) {
+			r.SetPeers([]Peer{testPeer("a")})
+			for range 12 {
+				r.establish("a", routerOpen()).conn.Close()
+			}
+			if got := gaps(r.dialTimes()); got[2] > time.Second || got[len(got)-1] < 20*time.Second {
+				t.Errorf("gaps = %v", got)
 			}
 		})
 	})

@@ -64,7 +64,7 @@ var meanings = map[errorCode]string{
 }
 
 // notification is the error that ends a session with a NOTIFICATION, in either direction.
-type notification struct { //nolint:errname // Named as in the RFC.
+type notification struct {
 	errorCode
 	data     []byte
 	reason   string

@@ -76,11 +76,11 @@ func (s *session) run(ctx context.Context) {
 	for ctx.Err() == nil {
 		started := time.Now()
 		err := s.attempt(ctx)
-		lasted := s.down(err, ctx.Err() != nil)
+		established, lasted := s.down(err, ctx.Err() != nil)
 		if lasted >= stableAfter {
 			pace = backoff{}
 		}
-		delay := pace.next(classify(err))
+		delay := pace.next(classify(err), established)
 		if s.peer.ConnectTime != 0 && delay != 0 {
 			delay = s.peer.ConnectTime
 		}

@@ -121,8 +121,8 @@ func (s *session) carrying(families []string, routes int, notes []string) {
 	}
 }
 
-// down records the end of an attempt, and returns how long its session was established.
-func (s *session) down(err error, onPurpose bool) (lasted time.Duration) {
+// down records the end of an attempt, and returns whether its session was established, and for how long.
+func (s *session) down(err error, onPurpose bool) (wasUp bool, lasted time.Duration) {
 	s.mu.Lock()
 	r := &s.report
 	before, wasUp := r.failing, s.failNow != nil
@@ -152,8 +152,8 @@ func (s *session) down(err error, onPurpose bool) (lasted time.Duration) {
 	case after != before:
 		s.log.Warn("BGP session cannot be opened", zap.String("reason", after))
 	default:
-		return 0
+		return false, 0
 	}
 	s.onChange()
-	return lasted
+	return wasUp, lasted
 }

@@ -49,7 +49,6 @@ bgp router-id 10.1.0.1
 no bgp ebgp-requires-policy
 neighbor nodes peer-group
 neighbor nodes remote-as 64512
-neighbor nodes update-source 10.1.0.1
 neighbor nodes passive
 neighbor nodes bfd profile fast
 address-family ipv6 unicast
