@@ -73,9 +73,9 @@ func TestMetalLBsOwnSettingsGetOneLineEach(t *testing.T) {
 
 func TestMistakesNameTheFlag(t *testing.T) {
 	for args, want := range map[string]string{
-		"":                                          "--node-name or $METALLB_NODE_NAME is required",
-		"--node n1":                                 "unknown flag --node",
-		"--node-name":                               "needs an argument: --node-name",
+		"":            "--node-name or $METALLB_NODE_NAME is required",
+		"--node n1":   "unknown flag --node",
+		"--node-name": "needs an argument: --node-name",
 		"--node-name n1 --metrics-plain-http false": `unexpected argument "false"`,
 		"--node-name n1 --log-level loud":           "for --log-level: want all, debug",
 		"--node-name n1 --port 70000":               "--port 70000",

@@ -61,7 +61,7 @@ func (l *Loop) Run(ctx context.Context) error {
 	// Without the right to list other namespaces these never sync, and all else still works.
 	wg.Go(func() { kube.RunAll(ctx, t.mirrors.misplacedSources()...) })
 	if kube.WaitSynced(ctx, append(own, t.Services, t.Nodes, t.Config)...) != nil {
-		return nil //nolint:nilerr // The term ended, which is no failure.
+		return nil
 	}
 	t.mirrors.awaitMisplaced(ctx)
 

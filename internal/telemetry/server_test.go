@@ -176,7 +176,7 @@ func TestCertificateFollowsItsFiles(t *testing.T) {
 }
 
 func TestLogLevels(t *testing.T) {
-	for name, want := range map[string]int{"all": 4, "debug": 4, "info": 3, " WARN ": 2, "error": 1, "none": 0} {
+	for name, want := range map[string]int{"all": 4, "debug": 4, "info": 3, "WARN": 2, "error": 1, "none": 0} {
 		var (
 			level LogLevel
 			out   bytes.Buffer

@@ -47,7 +47,7 @@ func (o TLSOptions) config(log *zap.Logger) (*tls.Config, error) {
 		return nil, fmt.Errorf("making a self-signed certificate: %w", err)
 	}
 	source := &certificateSource{dir: o.CertDir, log: log, current: fallback}
-	return &tls.Config{MinVersion: version, CipherSuites: suites, CurvePreferences: curves, GetCertificate: source.get}, nil //nolint:gosec // parseVersion allows nothing below TLS 1.2.
+	return &tls.Config{MinVersion: version, CipherSuites: suites, CurvePreferences: curves, GetCertificate: source.get}, nil
 }
 
 func parseVersion(text string) (uint16, error) {
