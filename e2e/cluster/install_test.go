@@ -155,7 +155,7 @@ func (f fixture) testSpeakerAccount(t *testing.T) {
 		}
 	}
 	for _, pod := range f.pods(t, speakerPods) {
-		if !strings.HasSuffix(lab.SpeakerUser, ":"+pod.Spec.ServiceAccountName) {
+		if "system:serviceaccount:"+pod.Namespace+":"+pod.Spec.ServiceAccountName != lab.SpeakerUser {
 			t.Errorf("%s runs as %q, not as %s", pod.Name, pod.Spec.ServiceAccountName, lab.SpeakerUser)
 		}
 	}
