@@ -43,7 +43,8 @@ func (l *l2Lab) testNoIPv6Socket(t *testing.T) {
 	sockets := func(want int) func() error {
 		return func() error {
 			table, err := os.ReadFile(fmt.Sprintf("/proc/%d/net/packet", n.Speaker.PID()))
-			if got := strings.Count(string(table), " 86dd "); got != want {
+			// The fourth column is the protocol: IPv6, or all.
+			if got := strings.Count(string(table), " 86dd ") + strings.Count(string(table), " 0003 "); got != want {
 				err = errors.Join(err, fmt.Errorf("%d packet sockets take IPv6, want %d:\n%s", got, want, table))
 			}
 			return err
@@ -113,6 +114,11 @@ func (l *l2Lab) testProtocols(t *testing.T) {
 		exchange(t, v4, func(tap *l2Tap) error {
 			return errors.Join(tap.Send(ethernet.Broadcast, ethernet.EtherTypeVLAN, append([]byte{0, 7, 0x08, 0x06}, request(asker.V4)...)),
 				tap.AskAt(v4, child), tap.AskAt(v4, unknown), tap.AskAt(v4, n.MAC))
+		})
+		tagged := func(vlan byte) []byte { return append([]byte{0xa0, vlan, 0x86, 0xdd}, solicitation(ndp.HopLimit)...) }
+		exchange(t, v6, func(tap *l2Tap) error {
+			return errors.Join(tap.Send(n.MAC, ethernet.EtherTypeVLAN, tagged(7)), tap.AskAt(v6, child), tap.AskAt(v6, unknown),
+				tap.Send(n.MAC, ethernet.EtherTypeVLAN, tagged(0))) // VLAN 0 is no VLAN
 		})
 		labtest.Must(t, n.IP("link delete vethchild"))
 	})

@@ -70,6 +70,8 @@ func answerTime(r *Run) error {
 	return nil
 }
 
+// roundTrip ends when the answer reaches the asker's interface. Unlike a cable, a veth
+// keeps the asker itself busy until the other kernel has finished with the question.
 func roundTrip(p *lab.Prober, addr netip.Addr) (time.Duration, error) {
 	// Announcements that have queued up must not be read on the clock.
 	for err := error(nil); err == nil; {
@@ -85,7 +87,8 @@ func roundTrip(p *lab.Prober, addr netip.Addr) (time.Duration, error) {
 			return 0, fmt.Errorf("asking for %s: %w", addr, err)
 		}
 		if a.Addr == addr && !a.Announcement {
-			return a.At.Sub(start), nil
+			at, err := p.Arrival()
+			return at.Sub(start), err
 		}
 	}
 }

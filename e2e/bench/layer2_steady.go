@@ -134,9 +134,10 @@ func handover(r *Run) error {
 		if err != nil {
 			return err
 		}
-		// As in a rolling update, the old pod serves while it terminates.
+		// As in a rolling update: the new pod gets ready, and then the old one serves while it terminates.
 		next := s.Nodes[(trial+1)%len(s.Nodes)]
-		err = errors.Join(s.SetEndpoints("local", lab.Endpoint{Node: holder, Terminating: true}, lab.Endpoint{Node: next}), lab.Sleep(r, rest),
+		err = errors.Join(s.SetEndpoints("local", lab.On(holder, next)...),
+			s.SetEndpoints("local", lab.Endpoint{Node: holder, Terminating: true}, lab.Endpoint{Node: next}), lab.Sleep(r, rest),
 			s.SetEndpoints("local", lab.On(next)...))
 		moved.gaveUp = moved.gaveUp || !ms.waitLeft(r, holder.Name, giveUp)
 		err = errors.Join(err, lab.Sleep(r, rest))

@@ -1,6 +1,7 @@
 package neighbor
 
 import (
+	"encoding/binary"
 	"errors"
 	"io"
 	"net"
@@ -29,11 +30,20 @@ func (k hostKernel) listen(p protocol, promiscuous bool) (socket, error) {
 	if err != nil {
 		return nil, err
 	}
-	s, err := k.open(int(p.etherType()), program)
+	bindTo := int(p.etherType())
+	if p == protocolNDP {
+		// A socket for all protocols gets a frame before the kernel's IPv6 does. One for IPv6
+		// would wait while the kernel searches its list of groups, which grows with our
+		// addresses, and would make it clone every IPv6 packet of the node.
+		bindTo = unix.ETH_P_ALL
+	}
+	s, err := k.open(bindTo, program)
 	if err != nil {
 		return nil, err
 	}
 	err = s.control(func(fd int) error {
+		// Before Linux 4.20 this fails, and the filter drops what the node sends.
+		_ = unix.SetsockoptInt(fd, unix.SOL_PACKET, unix.PACKET_IGNORE_OUTGOING, 1)
 		return errors.Join(
 			unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF, readBuffer),
 			unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_PRIORITY, priority))
@@ -75,7 +85,7 @@ func (k hostKernel) open(etherType int, program []bpf.RawInstruction) (packetSoc
 	if err != nil {
 		return packetSocket{}, errors.Join(err, conn.Close())
 	}
-	return packetSocket{conn, raw}, nil
+	return packetSocket{conn, raw, k.index}, nil
 }
 
 // filter passes what was sent to this very link, and of IPv6 only neighbor solicitations
@@ -88,12 +98,19 @@ func filter(p protocol, index int) []bpf.Instruction {
 	}
 	var program []bpf.Instruction
 	if p == protocolNDP {
-		// First, so that TCP and UDP leave after three instructions.
+		// First, so that the node's own traffic leaves after a few instructions.
+		etherType := bpf.LoadAbsolute{Off: ethernetHeader - 2, Size: 2}
 		nextHeader := bpf.LoadAbsolute{Off: ethernetHeader + 6, Size: 1}
 		icmpType := bpf.LoadAbsolute{Off: ethernetHeader + ipv6Header, Size: 1}
+		program = append(program, require(etherType, bpf.JumpEqual, unix.ETH_P_IPV6)...)
 		program = append(program, require(nextHeader, bpf.JumpEqual, ipv6ICMP)...)
 		program = append(program, require(icmpType, bpf.JumpGreaterOrEqual, uint32(ipv6.ICMPTypeNeighborSolicitation))...)
 		program = append(program, require(icmpType, bpf.JumpLessOrEqual, uint32(ipv6.ICMPTypeNeighborAdvertisement))...)
+		// This early, a frame still has its VLAN tag. VLAN 0 only carries a priority.
+		const vlanID = 0xfff
+		program = append(program,
+			bpf.LoadExtension{Num: bpf.ExtVLANTagPresent}, bpf.JumpIf{Cond: bpf.JumpEqual, Val: 0, SkipTrue: 3})
+		program = append(program, require(bpf.LoadExtension{Num: bpf.ExtVLANTag}, bpf.JumpBitsNotSet, vlanID)...)
 	}
 	program = append(program, require(bpf.LoadExtension{Num: bpf.ExtInterfaceIndex}, bpf.JumpEqual, uint32(index))...)
 	program = append(program, require(bpf.LoadExtension{Num: bpf.ExtType}, bpf.JumpLessThan, unix.PACKET_OTHERHOST)...)
@@ -102,7 +119,8 @@ func filter(p protocol, index int) []bpf.Instruction {
 
 type packetSocket struct {
 	*packet.Conn
-	raw syscall.RawConn
+	raw   syscall.RawConn
+	index int
 }
 
 func (s packetSocket) read(frame []byte) (int, error) {
@@ -115,10 +133,9 @@ func (s packetSocket) read(frame []byte) (int, error) {
 }
 
 func (s packetSocket) write(frame []byte) error {
-	return s.control(func(fd int) error {
-		_, err := unix.Write(fd, frame)
-		return err
-	})
+	// The kernel wants the EtherType as it lies in the frame.
+	to := &unix.SockaddrLinklayer{Ifindex: s.index, Protocol: binary.NativeEndian.Uint16(frame[ethernetHeader-2:])}
+	return s.control(func(fd int) error { return unix.Sendto(fd, frame, 0, to) })
 }
 
 func (s packetSocket) control(f func(fd int) error) error {

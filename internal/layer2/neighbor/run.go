@@ -56,7 +56,7 @@ func (r *Responder) serve(ctx context.Context, g *errgroup.Group) error {
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for {
-		// The NDP filter runs on every IPv6 packet of the link, so it is there only when needed.
+		// The NDP filter runs on every packet that the link receives, so it is there only when needed.
 		switch needed := r.needsNDP(); {
 		case needed && stopNDP == nil:
 			if stopNDP, err = r.listen(ctx, g, protocolNDP); err != nil {
