@@ -9,7 +9,7 @@ import (
 
 // decide reviews the entries that the current call has touched.
 func (e *Election) decide() {
-	for i := 0; i < len(e.touched); i++ { // a review may touch again
+	for i := 0; i < len(e.touched); i++ { //nolint:intrange // A review may touch more.
 		x := e.touched[i]
 		x.touched = false
 		e.review(x)
@@ -182,13 +182,13 @@ func (x *entry) vacancy() Cause {
 // turn returns when this member claims x, unless one ahead of it does first.
 func (e *Election) turn(x *entry) instant {
 	q := e.queue(x)
-	ahead := time.Duration(q.running)
+	wait := func(each time.Duration) time.Duration { return time.Duration(q.running) * each }
 	switch x.reason {
 	case CausePreferred:
-		return max(x.since+e.timers.settle, e.stableSince+e.timers.settle<<e.flaps) + ahead*e.timers.step
+		return max(x.since+e.timers.settle, e.stableSince+e.timers.settle<<e.flaps) + wait(e.timers.step)
 	case CauseNew:
 		// Nobody's connections hang on it yet, so there is time for the right node to get it.
-		turn := x.since + ahead*e.timers.failover
+		turn := x.since + wait(e.timers.failover)
 		if x.removed {
 			turn += e.timers.failover // this view is probably about to follow
 		}
@@ -199,7 +199,7 @@ func (e *Election) turn(x *entry) instant {
 		}
 		return turn
 	default:
-		return x.since + ahead*e.timers.step
+		return x.since + wait(e.timers.step)
 	}
 }
 

@@ -24,6 +24,12 @@ func (e *Election) Receive(now time.Time, m Message) {
 	if m.Flags&Doubting != 0 && e.census.senior && e.now-e.out.beaconed >= probeGap(e.timers.beacon) {
 		e.out.urgent = true
 	}
+	if len(e.peers) <= fewPeers {
+		// Waking up is most of what an idle speaker costs, so it does now what would wake it
+		// soon. Beacons then fall into step, and all of a round are handled in one go.
+		e.scanAt = e.now
+		e.out.urgent = e.out.urgent || e.beaconAt()-e.now <= min(m.Interval, e.interval())/2
+	}
 	if m.Kind == Reminder && m.Subject == e.self.MAC {
 		e.restore(m.Claims, true)
 	}

@@ -8,6 +8,8 @@ const (
 	probeLimit = 10
 	// maxPosition bounds the wait for better-ranked speakers that do not claim.
 	maxPosition = 8
+	// fewPeers is how many there may be for a look at all of them to cost less than a wake-up.
+	fewPeers = 8
 	// maxFlaps bounds the doubling of the wait before a preferred node takes over.
 	maxFlaps = 6
 

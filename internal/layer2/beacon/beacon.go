@@ -6,7 +6,7 @@ package beacon
 import "github.com/herald-lb/herald/internal/link"
 
 // Refusal says why a frame was dropped. Its text serves as a metric label.
-type Refusal string
+type Refusal string //nolint:errname // It is as much an outcome to count as an error.
 
 func (r Refusal) Error() string { return "beacon refused: " + string(r) }
 
