@@ -69,7 +69,7 @@ func TestSetupRefuses(t *testing.T) {
 		{"a wrong checksum", "demo", fmt.Sprintf("SUM=%x", sha256.Sum256(nil)), "does not match its checksum"},
 		{"an empty checksum", "demo", "SUM=", "does not match its checksum"},
 		{"a folder that lacks programs", "demo", "HERALD_K8S_BIN=" + t.TempDir(), "lacks: kube-apiserver kube-proxy kubectl"},
-		{"a missing package without apt", "unit", "SUM=", "install these yourself (Debian's names): gcc"},
+		{"a missing package without apt", "unit", "SUM=", "install these yourself (Debian's names): build-essential"},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
 			m := newMachine(t)

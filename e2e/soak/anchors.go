@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/herald-lb/herald/e2e/lab"
 )
 
@@ -18,8 +20,9 @@ type anchor struct {
 }
 
 func (s *soak) startAnchors() error {
-	for i := range 4 {
-		name, w := fmt.Sprintf("anchor-%d", i), wish{families: lab.DualStack, routed: i == 0, ready: s.Nodes}
+	// Addresses of separate Services spread over more nodes than those of one.
+	for i, families := range [][]corev1.IPFamily{lab.DualStack, lab.DualStack, lab.IPv4, lab.IPv6, lab.IPv4, lab.IPv6, lab.IPv4, lab.IPv6} {
+		name, w := fmt.Sprintf("anchor-%d", i), wish{families: families, routed: i == 0, ready: s.Nodes}
 		if err := s.churn.create(name, w); err != nil {
 			return err
 		}
