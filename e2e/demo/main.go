@@ -26,7 +26,7 @@ protocol kernel { merge paths on; ipv6 { export all; }; }
 protocol bgp nodes {
 	local 10.1.0.1 as 64513;
 	neighbor range 10.1.0.0/24 as 64512;
-	bfd graceful;
+	bfd on;
 	error wait time 1, 2;
 	ipv4 { import all; export none; };
 	ipv6 { import all; export none; };
