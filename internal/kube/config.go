@@ -101,7 +101,7 @@ func (s *ConfigSource) Run(ctx context.Context) error {
 	defer wg.Wait()
 	wg.Go(func() { RunAll(ctx, s.sources...) })
 	if WaitSynced(ctx, s.sources...) != nil {
-		return nil //nolint:nilerr // The context has ended, which is no failure.
+		return nil // the context has ended, which is no failure
 	}
 	s.publish(s.build())
 	close(s.synced)
