@@ -24,6 +24,7 @@ var l2Faults = []l2Fault{
 	{"cable pulled", (*lab.Node).Unplug, (*lab.Node).Mend},
 	{"port goes silent", (*lab.Node).Silence, (*lab.Node).Mend},
 	{"node sends but does not receive", (*lab.Node).Deafen, (*lab.Node).Mend},
+	{"node receives but does not send", (*lab.Node).Mute, (*lab.Node).Mend},
 }
 
 // spread gives each node a dual-stack Service that any other may take over, and returns the owners.

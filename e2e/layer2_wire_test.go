@@ -29,7 +29,7 @@ func TestLayer2Wire(t *testing.T) {
 	l.inOrder(t, "protocols", l.testProtocols)
 	l.inOrder(t, "refresh and promiscuous mode", l.testRefresh)
 	l.inOrder(t, "forged and replayed beacons", l.testForgedBeacons)
-	for i, fault := range l2Faults[2:] {
+	for i, fault := range l2Faults[2:4] {
 		l.inOrder(t, "two nodes: "+fault.name, func(t *testing.T) { l.failAndReturn(t, fault, l.Nodes[i]) })
 	}
 	l.inOrder(t, "link changes", l.testLinkChanges)
