@@ -33,6 +33,7 @@ func register(more ...Case) { cases = append(cases, more...) }
 type settings struct {
 	pick, skip  *regexp.Regexp
 	trials      int
+	otherMax    int
 	scale       float64
 	other, json string
 	list        bool
@@ -45,6 +46,7 @@ func main() {
 	flag.IntVar(&s.trials, "trials", 10, "how often to repeat a measurement that varies")
 	flag.Float64Var(&s.scale, "scale", 1, "shrink counts and durations by this `factor` to try a case out; it then gets no verdict")
 	flag.StringVar(&s.other, "other", "", "also measure the implementation in this `folder`: controller, speaker and crds/*.yaml, with MetalLB's flags")
+	flag.IntVar(&s.otherMax, "other-max", 10000, "leave the other implementation out of cases with more waiting Services than this `count`")
 	flag.StringVar(&s.json, "json", "bench.json", "write the results to this `file` too")
 	flag.BoolVar(&s.list, "list", false, "list the cases and exit")
 	flag.Parse()
@@ -89,7 +91,7 @@ func (s settings) run(ctx context.Context) error {
 	for i, c := range picked {
 		for _, other := range implementations {
 			if ctx.Err() == nil && (other == "" || !c.HeraldOnly) {
-				r := &Run{Context: ctx, Trials: s.trials, Other: other != "", name: c.Name, other: other, scale: s.scale, results: results}
+				r := &Run{Context: ctx, Trials: s.trials, Other: other != "", name: c.Name, other: other, otherMax: s.otherMax, scale: s.scale, results: results}
 				r.Progress("case %d of %d", i+1, len(picked))
 				r.finish(c.Run(r))
 			}

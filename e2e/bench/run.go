@@ -21,6 +21,7 @@ type Run struct {
 	Other bool
 
 	name, other string
+	otherMax    int
 	scale       float64
 	results     *results
 	labs        []*lab.Lab
@@ -39,6 +40,15 @@ func (r *Run) Lab(opts lab.Options) (*lab.Lab, error) {
 
 // Size scales a count by -scale.
 func (r *Run) Size(full int) int { return int(math.Ceil(float64(full) * r.scale)) }
+
+// tooMany reports, and says, that the other implementation is to be spared this many Services.
+func (r *Run) tooMany(services int) bool {
+	spared := r.Other && services > r.otherMax
+	if spared {
+		r.Progress("leaving out %d Services, which is more than -other-max", services)
+	}
+	return spared
+}
 
 // Period scales a long duration by -scale.
 func (r *Run) Period(full time.Duration) time.Duration { return time.Duration(float64(full) * r.scale) }

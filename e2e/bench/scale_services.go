@@ -17,6 +17,9 @@ func init() {
 		Case{Name: "scale/services-ipv4", Run: func(r *Run) error { return manyServices(r, lab.IPv4) }},
 		Case{Name: "scale/services-ipv6", Run: func(r *Run) error { return manyServices(r, lab.IPv6) }},
 		Case{Name: "scale/services-5000", Run: func(r *Run) error {
+			if r.tooMany(5000) {
+				return nil
+			}
 			_, err := startCrowd(r, 5000, 70, lab.IPv4)
 			return err
 		}},
@@ -48,7 +51,7 @@ func manyServices(r *Run, families []corev1.IPFamily) error {
 		return err
 	}
 	smallCosts, err := small.editCosts(r)
-	if err = errors.Join(err, small.Close()); err != nil {
+	if err = errors.Join(err, small.Close()); err != nil || r.tooMany(10000) {
 		return err
 	}
 
