@@ -108,7 +108,10 @@ func TestChartWithEveryOptionIsAccepted(t *testing.T) {
 	}
 	values, root := labtest.Get(l.WriteFile("values.yaml", everything))(t), labtest.Get(lab.Root())(t)
 	helm := []string{"upgrade", "--install", "herald", filepath.Join(root, "manifests/chart"), "--namespace", lab.Namespace, "--values", values}
-	if out := labtest.Get(l.Control.Run("helm", helm...))(t); !strings.Contains(out, "kubectl label") {
+	// No pod starts here, so --wait cannot be used to let the CRDs be served.
+	var out string
+	labtest.Eventually(t, "the chart is installed", func() (err error) { out, err = l.Control.Run("helm", helm...); return err })
+	if !strings.Contains(out, "kubectl label") {
 		t.Errorf("no word of the label that the namespace lacks:\n%s", out)
 	}
 	if out := labtest.Get(l.Control.Run("helm", append(helm, "--set-json", "bgpPeers=[]")...))(t); !strings.Contains(out, "BGPPeer router is no longer in your values") {

@@ -59,7 +59,7 @@ func (f fixture) chartWithNewCRDs(t *testing.T) (chart string, check func()) {
 
 func (f fixture) testChart(t *testing.T) {
 	values := []string{"--values", f.path("manifests/chart/example-values.yaml"), "--values", f.path("e2e/cluster/testdata/values.yaml")}
-	install := append([]string{"install", "herald", f.path("manifests/chart"), "--create-namespace"}, values...)
+	install := append([]string{"install", "herald", f.path("manifests/chart"), "--create-namespace", "--wait"}, values...)
 	installed := time.Now()
 	f.helm(t, install...)
 	f.createService(t, "near", "lan")

@@ -1,4 +1,4 @@
-# A pool and a layer 2 advertisement, installed with the release: helm install … --values example-values.yaml
+# A pool and a layer 2 advertisement, installed with the release: helm install … --wait --values example-values.yaml
 ipAddressPools:
   - name: lan
     spec:

@@ -18,8 +18,8 @@ crds:
   # Install and upgrade the CRDs. Uninstalling never removes them.
   enabled: true
 
-# Configuration, installed with the release and kept when it is uninstalled. Each
-# entry has a name and a spec, and may have labels and annotations:
+# Configuration, installed with the release and kept when it is uninstalled. On the first
+# install, pass --wait. Each entry has a name and a spec, and may have labels and annotations:
 #
 #   ipAddressPools:
 #     - name: default

@@ -1,7 +1,7 @@
 {{- /*
 Helm cannot install an object together with its CRD. So while the cluster lacks the kind,
-the object is a hook, which runs once the CRDs are in. It carries the marks of ownership,
-so that the next upgrade adopts it as an ordinary object without deleting it.
+the object is a hook, which with --wait runs once the CRDs are served. It carries the marks
+of ownership, so that the next upgrade adopts it as an ordinary object without deleting it.
 */}}
 {{- range $list, $type := include "herald.configKinds" . | fromYaml }}
 {{- $annotations := dict "helm.sh/resource-policy" "keep" }}
@@ -10,6 +10,15 @@ so that the next upgrade adopts it as an ordinary object without deleting it.
   {{- $annotations = merge $annotations (dict "helm.sh/hook" "post-install,post-upgrade" "meta.helm.sh/release-name" $.Release.Name "meta.helm.sh/release-namespace" $.Release.Namespace) }}
 {{- end }}
 {{- range get $.Values $list }}
+{{- /* Helm 3 adopts an object as it is, and would drop a change to it without a word. */}}
+{{- if and (hasPrefix "v3" $.Capabilities.HelmVersion.Version) (le $.Release.Revision 2) (not (hasKey $annotations "helm.sh/hook")) }}
+  {{- $live := lookup $type.apiVersion $type.kind $.Release.Namespace .name }}
+  {{- $adopting := and $live (or $.Release.IsInstall (dig "metadata" "annotations" "helm.sh/hook" "" $live)) }}
+  {{- $spec := $live.spec | default dict }}
+  {{- if and $adopting (ne (toJson $spec) (toJson (mergeOverwrite (deepCopy $spec) (.spec | default dict)))) }}
+    {{- fail (printf "Helm 3 cannot change %s %q while it adopts it: run this once with the object's present spec, or use Helm 4" $type.kind .name) }}
+  {{- end }}
+{{- end }}
 ---
 apiVersion: {{ $type.apiVersion }}
 kind: {{ $type.kind }}
