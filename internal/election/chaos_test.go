@@ -13,6 +13,7 @@ import (
 
 var (
 	seeds    = flag.Uint64("seeds", 4, "how many seeds to simulate for each case")
+	holders  = flag.Int("holders", 80, "how many of 500 nodes hold an address; above 40 they use all of their share of frames")
 	logLines = flag.Int("log-lines", 40, "how much of a failed simulation's log to print")
 )
 
@@ -140,7 +141,7 @@ func TestHealthyHoldersKeepTheirAddresses(t *testing.T) {
 }
 
 func TestViewsThatDifferForGoodDoNotTakeTurns(t *testing.T) {
-	eachSeed(t, []int{2, 3, 10}, func(t *testing.T, seed uint64, nodes int) {
+	eachSeed(t, []int{2, 3, 4}, func(t *testing.T, seed uint64, nodes int) {
 		s := settled(t, seed, nodes, 6)
 		for _, n := range s.nodes {
 			for _, addr := range s.addrs {

@@ -28,14 +28,14 @@ const (
 
 // hearing is this member's watch over its own link.
 type hearing struct {
-	state  contact
-	ever   bool    // a frame has come from another host
-	proven bool    // another host has shown that it hears this member
-	mute   bool    // it has given up a peer while nobody answered it, and nobody has since
-	heard  instant // the last one
-	doubts int     // rounds of probes since then
-	probed instant
-	turn   int // of the peer that was probed last
+	state   contact
+	ever    bool    // a frame has come from another host
+	proven  bool    // another host has shown that it hears this member
+	mute    bool    // it has given up a peer while nobody answered it, and nobody has since
+	heard   instant // the last one
+	doubts  int     // rounds of probes since then
+	probeAt instant
+	turn    int // of the peer that was probed last
 	// answered is when a probe was last answered, which shows that frames get out too.
 	answered, provingAt instant
 
@@ -154,7 +154,7 @@ func (e *Election) watchSelf(suspecting bool) {
 		h.doubts = 0
 		return
 	}
-	if !e.due(h.heard+overdue(interval)) || (h.doubts > 0 && !e.due(h.probed+gap)) {
+	if !e.due(h.heard+overdue(interval)) || (h.doubts > 0 && !e.due(h.probeAt)) {
 		return
 	}
 	if h.doubts == probeLimit && h.state == inTouch {
@@ -163,9 +163,12 @@ func (e *Election) watchSelf(suspecting bool) {
 		return
 	}
 	e.probeOthers(min(h.doubts+1, maxProbedPeers))
-	h.doubts, h.probed = h.doubts+1, e.now
+	if h.doubts++; h.doubts == 1 {
+		h.probeAt = e.now
+	}
+	h.probeAt = nextProbe(h.probeAt, e.now, gap)
 	e.out.urgent = e.out.urgent || (h.doubts > 1 && h.state == inTouch)
-	e.scanBy(e.now + gap)
+	e.scanBy(h.probeAt)
 }
 
 // probeOthers probes up to limit peers that are not overdue, in turns, and the witnesses.

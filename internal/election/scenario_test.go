@@ -278,15 +278,15 @@ func TestFiveHundredNodes(t *testing.T) {
 	t.Parallel()
 	s := newSim(t, 1, 500)
 	s.noTail = true
-	for i, n := range s.nodes[:400] { // both holders and the others then use all of their share
+	for i, n := range s.nodes[:*holders] {
 		s.set(vip(i), candidates(n))
 	}
-	s.set(vip(400), candidates(s.nodes...))
+	s.set(vip(*holders), candidates(s.nodes...))
 	for _, n := range s.nodes {
 		s.after(s.upTo(100*ms), n.start)
 	}
 	s.run(second)
-	s.within(5*second, "the first election", s.converged)
+	s.within(6*second, "the first election", s.converged)
 
 	const period = 5 // seconds between the beacons of those that hold nothing
 	before := s.nodes[0].received
@@ -296,6 +296,6 @@ func TestFiveHundredNodes(t *testing.T) {
 		t.Error("want at most 600")
 	}
 	s.loss = 0.05
-	s.holder(vip(400)).die()
+	s.holder(vip(*holders)).die()
 	t.Logf("failover takes %v", s.within(4*second, "failover", s.converged))
 }

@@ -67,6 +67,10 @@ func overdue(interval time.Duration) time.Duration { return interval + interval/
 // probeGap is the time between two probes of such a host.
 func probeGap(interval time.Duration) time.Duration { return interval / 8 }
 
+// nextProbe returns when the probe after one that was due at planned is. Timers of a
+// busy process fire late, and up to half a gap of that does not add up.
+func nextProbe(planned, now instant, gap time.Duration) instant { return max(planned+gap, now+gap/2) }
+
 // listenFor is long enough to hear three of its beacons.
 func listenFor(interval time.Duration) time.Duration { return 3*interval + interval/2 }
 

@@ -92,7 +92,10 @@ func (e *Election) watchNode(p *peer) (gone bool) {
 	switch {
 	case p.probes < limit:
 		e.probe(p, p.probes > 0)
-		p.probes, p.probeAt = p.probes+1, e.now+probeGap(p.interval)
+		if p.probes++; p.probes == 1 {
+			p.probeAt = e.now
+		}
+		p.probeAt = nextProbe(p.probeAt, e.now, probeGap(p.interval))
 	case e.hearing.doubts > 0: // the fault may be this member's own
 		p.probeAt = e.now + probeGap(e.timers.beacon)
 	default:

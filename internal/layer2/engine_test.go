@@ -269,6 +269,8 @@ func TestKeys(t *testing.T) {
 		first, second := c.nodes[0], c.nodes[1]
 		first.SetPeer(second.name, Peer{Interfaces: second.Status().Interfaces})
 		second.SetPeer(first.name, Peer{Interfaces: first.Status().Interfaces})
+		second.Set(onLAN, Want{First: onLAN, Candidates: []Candidate{one}}) // so that it hears the announcement
+		c.wait(time.Millisecond)
 		c.set(onLAN, onLAN, one)
 		c.set(onLAN, onLAN, one, two)
 		steps := []struct {
