@@ -78,7 +78,7 @@ func New(o Options) *Loop {
 		Links: l.links, Log: o.Log, Registerer: o.Registerer, OnChange: changed.Raise,
 	})
 	l.bgp = bgp.New(bgp.Options{Node: o.Node, Links: l.links, Log: o.Log, Registerer: o.Registerer, OnChange: changed.Raise})
-	l.table = newTable(o.Node, l.view.endpoints.Of, l.layer2, newRoutes(l.bgp, changed.Raise))
+	l.table = newTable(o.Node, l.view.endpoints.Of, l.layer2, newRoutes(l.bgp, changed.Raise), l.wake.Raise)
 	l.reporter = newReporter(l, changed)
 	l.placed = prometheus.NewCounter(prometheus.CounterOpts{
 		Name: "herald_speaker_placements_total",

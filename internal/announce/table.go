@@ -27,18 +27,25 @@ type table struct {
 	endpoints func(service model.Key) model.Endpoints
 	segments  segments
 	routes    *routes
+	arrivals  arrivals // used by flush alone
 
 	mu      sync.Mutex // covers listing and stale; mirrors' subscribers take it
 	listing map[netip.Addr][]*model.Service
 	stale   map[netip.Addr]struct{}
 }
 
-func newTable(node string, endpoints func(model.Key) model.Endpoints, s segments, r *routes) *table {
-	return &table{
+// newTable makes a table that calls wake when it needs a flush although nothing has changed.
+func newTable(node string, endpoints func(model.Key) model.Endpoints, s segments, r *routes, wake func()) *table {
+	t := &table{
 		node: node, endpoints: endpoints, segments: s, routes: r,
 		listing: map[netip.Addr][]*model.Service{},
 		stale:   map[netip.Addr]struct{}{},
 	}
+	t.arrivals = arrivals{hosts: map[netip.Addr][]host{}, revisit: func(addr netip.Addr) {
+		t.touch([]netip.Addr{addr})
+		wake()
+	}}
+	return t
 }
 
 // replaceService records a change of a Service; either version may be nil.
@@ -109,6 +116,7 @@ func (t *table) flush(p *placement.Placer, holdLayer2 bool) int {
 		for _, s := range t.holders(addr) {
 			users = append(users, placement.User{Service: s, Endpoints: t.endpoints(s.Key)})
 		}
+		t.arrivals.filter(addr, users)
 		if l2 := p.Layer2(addr, users); l2.Reason == placement.Placed && !holdLayer2 {
 			t.segments.Set(addr, layer2.Want{First: l2.First, Candidates: l2.Candidates})
 		} else {

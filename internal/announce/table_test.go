@@ -46,7 +46,7 @@ func (n *network) Withdraw(peer string, prefix netip.Prefix) {
 func newTestTable() (*table, *network) {
 	n := &network{wants: map[netip.Addr]layer2.Want{}, routes: map[destination]bgp.Attributes{}}
 	endpoints := func(key model.Key) model.Endpoints { return model.Endpoints{{Node: key.Namespace, Ready: 1}} }
-	return newTable("a", endpoints, n, newRoutes(n, func() {})), n
+	return newTable("a", endpoints, n, newRoutes(n, func() {}), func() {}), n
 }
 
 func newTestPlacer(t interface{ Fatal(...any) }, community int) *placement.Placer {
