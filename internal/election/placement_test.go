@@ -91,7 +91,8 @@ func TestHandover(t *testing.T) {
 			old := s.holder(vip(0))
 			old.lag = time.Duration(i%2) * time.Hour // it may never learn of the change
 			s.set(vip(0), candidates(s.except(old)...))
-			s.within(10*ms, "handover", func() error {
+			// If views differ, two may claim at once, and the winner announces again 12.5 ms later.
+			s.within(25*ms, "handover", func() error {
 				if len(s.holders(vip(0))) == 0 {
 					s.fatalf("nobody answers")
 				}
