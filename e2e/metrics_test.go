@@ -161,7 +161,7 @@ func TestMetricsWithPrometheus(t *testing.T) {
 	owner := labtest.Get(l.WaitOwners(web...))(t)[web[0]]
 	labtest.Must(t, owner.Unplug())
 	labtest.Get(l.WaitOwners(web...))(t)
-	labtest.Must(t, owner.Mend(), owner.IP("link add kube-ipvs0 type bridge"), l.Except(owner)[0].IP("link add kube-ipvs0 type bridge"))
+	labtest.Must(t, owner.Mend(), l.Except(owner)[0].IP("link add kube-ipvs0 type bridge"))
 	explainWait(t, l, "web", metav1.ConditionTrue, verdict.IPVSWithoutStrictARP, "")
 	explainWait(t, l, "third", metav1.ConditionFalse, verdict.NotAssigned, "")
 	explainWaitWell(t, l, "routed")

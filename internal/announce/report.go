@@ -4,10 +4,12 @@ import (
 	"net/netip"
 	"slices"
 
+	"go4.org/netipx"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	heraldv1 "github.com/herald-lb/herald/internal/api/herald/v1"
 	"github.com/herald-lb/herald/internal/bgp"
+	"github.com/herald-lb/herald/internal/config"
 	"github.com/herald-lb/herald/internal/layer2"
 	"github.com/herald-lb/herald/internal/link"
 )
@@ -68,8 +70,8 @@ func writePeers(peers []bgp.PeerStatus) []heraldv1.Peer {
 }
 
 // problems adds to layer 2's own findings the kernel's settings that would defeat
-// it. They concern IPv4, and matter only where such an address is held.
-func problems(status layer2.Status, links []link.Link) []heraldv1.Problem {
+// it. They concern IPv4 only.
+func problems(status layer2.Status, links []link.Link, cfg *config.Config) []heraldv1.Problem {
 	var out []heraldv1.Problem
 	for _, p := range status.Problems {
 		one := heraldv1.Problem{Reason: heraldv1.ProblemReason(p.Reason), Message: p.Message, Interface: p.Interface}
@@ -78,18 +80,34 @@ func problems(status layer2.Status, links []link.Link) []heraldv1.Problem {
 		}
 		out = append(out, one)
 	}
-	holdsIPv4 := func(c layer2.Claims) bool { return slices.ContainsFunc(c.Addrs, netip.Addr.Is4) }
 	for _, i := range status.Interfaces {
 		at := slices.IndexFunc(links, func(l link.Link) bool { return l.Name == i.Name })
-		if at < 0 || !slices.ContainsFunc(i.Held, holdsIPv4) {
+		if at < 0 {
 			continue
 		}
-		if err := link.CheckStrictARP(links, links[at]); err != nil {
-			out = append(out, heraldv1.Problem{Reason: heraldv1.ProblemIPVSStrictARP, Message: err.Error(), Interface: i.Name})
+		if askedForIPv4(i, cfg) {
+			if err := link.CheckStrictARP(links, links[at]); err != nil {
+				out = append(out, heraldv1.Problem{Reason: heraldv1.ProblemIPVSStrictARP, Message: err.Error(), Interface: i.Name})
+			}
 		}
-		if err := link.CheckReversePath(links, links[at]); err != nil {
-			out = append(out, heraldv1.Problem{Reason: heraldv1.ProblemReversePathFilter, Message: err.Error(), Interface: i.Name})
+		if holdsIPv4(i) {
+			if err := link.CheckReversePath(links, links[at]); err != nil {
+				out = append(out, heraldv1.Problem{Reason: heraldv1.ProblemReversePathFilter, Message: err.Error(), Interface: i.Name})
+			}
 		}
 	}
 	return out
+}
+
+func holdsIPv4(i layer2.Interface) bool {
+	return slices.ContainsFunc(i.Held, func(c layer2.Claims) bool { return slices.ContainsFunc(c.Addrs, netip.Addr.Is4) })
+}
+
+// askedForIPv4 reports whether ARP requests for Service addresses reach an interface.
+// Without strict ARP the kernel answers them whichever node holds the address.
+func askedForIPv4(i layer2.Interface, cfg *config.Config) bool {
+	return holdsIPv4(i) || i.Carrier && slices.ContainsFunc(cfg.Origins, func(o config.Origin) bool {
+		return len(o.L2) > 0 && o.Range.From().Is4() &&
+			slices.ContainsFunc(i.Addrs, func(own netip.Prefix) bool { return netipx.RangeOfPrefix(own).Overlaps(o.Range) })
+	})
 }

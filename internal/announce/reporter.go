@@ -104,7 +104,7 @@ func (r *reporter) write(ctx context.Context, state heraldv1.SpeakerState) error
 	status.Interfaces = writeInterfaces(segments.Interfaces)
 	status.Peers = writePeers(l.bgp.Status())
 	status.Routed = heraldv1.FormatRanges(l.table.routes.addresses())
-	status.Problems = problems(segments, l.links.Links())
+	status.Problems = problems(segments, l.links.Links(), l.view.config.Current())
 	body, err := json.Marshal(heraldv1.Speaker{
 		TypeMeta:   metav1.TypeMeta{APIVersion: heraldv1.GroupVersion.String(), Kind: "Speaker"},
 		ObjectMeta: metav1.ObjectMeta{Namespace: l.Namespace, Name: l.Node},
