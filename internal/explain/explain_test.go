@@ -86,8 +86,26 @@ func TestAFreedPlaceGoesToAServiceThatWentWithout(t *testing.T) {
 		t.Fatalf("while full: %d omitted, woken %q", l.omissions(), woken)
 	}
 	l.index(model.Key{}, first, nil)
-	if l.omissions() != 0 || !slices.Contains(woken, "second") || !l.reserve(key("second")) {
-		t.Errorf("after a deletion: %d omitted, woken %q", l.omissions(), woken)
+	if !slices.Contains(woken, "second") || !l.reserve(key("second")) {
+		t.Errorf("after a deletion: woken %q", woken)
+	}
+}
+
+func TestAPlaceThatIsNotNeededIsPassedOn(t *testing.T) {
+	var woken []model.Key
+	l := newBGPLedger(nil, "metallb-system")
+	l.limit, l.changed = 1, func(service model.Key) { woken = append(woken, service) }
+	l.reserve(key("first"))
+	l.reserve(key("second"))
+	l.reserve(key("third"))
+	l.release()
+
+	deleted := woken[0]
+	if l.holds(deleted, nil) {
+		t.Fatal("the Service that was offered the place would not be looked at")
+	}
+	if err := l.set(t.Context(), &echo{}, deleted, nil); err != nil || len(woken) != 2 || woken[1] == deleted || l.omissions() != 1 {
+		t.Errorf("got %v, woken %v, %d omitted", err, woken, l.omissions())
 	}
 }
 

@@ -151,13 +151,13 @@ func (l *ledger) index(_ model.Key, before, after *entry) {
 	l.offerRoomLocked()
 }
 
-// offerRoomLocked gives a free place to any one of the Services that lack an object.
+// offerRoomLocked offers a free place to any one of the Services that lack an object.
+// That one counts as omitted until set has run, which passes on a place that it does not need.
 func (l *ledger) offerRoomLocked() {
 	if l.size >= l.limit {
 		return
 	}
 	for service := range l.omitted {
-		delete(l.omitted, service)
 		l.changed(service)
 		return
 	}
@@ -188,6 +188,7 @@ func (l *ledger) omissions() int {
 func (l *ledger) set(ctx context.Context, echo *echo, service model.Key, want []entry) error {
 	l.mu.Lock()
 	delete(l.omitted, service)
+	l.offerRoomLocked()
 	l.mu.Unlock()
 
 	have := map[string]*entry{}
