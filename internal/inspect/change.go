@@ -60,7 +60,8 @@ func compare(before, after *Snapshot, oldConfig, newConfig *config.Config) []Cha
 			add(Assigned, s.Assigned.Reason, s.Assigned.Message)
 		}
 
-		oldObstacles, obstacles := was.obstacles(old), is.obstacles(s)
+		present := was.Service(old).Addresses
+		oldObstacles, obstacles := obstaclesIn(present, nil), obstaclesIn(is.Service(s).Addresses, present)
 		fresh := slices.IndexFunc(obstacles, func(a verdict.Address) bool {
 			return !slices.ContainsFunc(oldObstacles, func(o verdict.Address) bool { return o.Addr == a.Addr })
 		})
@@ -76,10 +77,23 @@ func compare(before, after *Snapshot, oldConfig, newConfig *config.Config) []Cha
 	return changes
 }
 
-// obstacles returns the addresses that speakers would not announce even after catching up.
-func (v *view) obstacles(s *model.Service) []verdict.Address {
-	return slices.DeleteFunc(v.Service(s).Addresses, func(a verdict.Address) bool {
-		lacksLink := a.Reason == verdict.NoInterface || a.Reason == verdict.NoCarrier
-		return a.Announced || !lacksLink && verdict.Verdict{Addresses: []verdict.Address{a}}.NeedsSpeakers()
+// obstaclesIn returns the addresses that speakers would not announce even after catching up.
+// Nodes that cannot announce count only against an address that is announced at present:
+// otherwise they are no doing of the proposal's.
+func obstaclesIn(addresses, present []verdict.Address) []verdict.Address {
+	return slices.DeleteFunc(slices.Clone(addresses), func(a verdict.Address) bool {
+		switch {
+		case a.Announced:
+			return true
+		case a.Reason == verdict.NoInterface || a.Reason == verdict.NoCarrier:
+			return false
+		case slices.Contains(unfitNode, a.Reason):
+			return !slices.ContainsFunc(present, func(p verdict.Address) bool { return p.Addr == a.Addr && p.Announced })
+		default:
+			return verdict.Verdict{Addresses: []verdict.Address{a}}.NeedsSpeakers()
+		}
 	})
 }
+
+// unfitNode are the reasons that no change of configuration mends on the node concerned.
+var unfitNode = []verdict.Reason{verdict.NoSpeaker, verdict.NodeNotReady, verdict.NodeLost, verdict.InterfaceFailed, verdict.CutOff}

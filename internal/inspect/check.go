@@ -34,6 +34,8 @@ type Proposal struct {
 	// Namespace is Herald's. DefaultNamespace is that of objects that name none, as kubectl's
 	// --namespace would give it; if it is empty, they draw a warning.
 	Namespace, DefaultNamespace string
+	// ContextNamespace is that of the kubeconfig's context, where kubectl puts a Service if nothing else names one.
+	ContextNamespace string
 }
 
 // Review is the result of a check.
@@ -135,7 +137,7 @@ func (c *checker) admit(d *manifest.Document) {
 	namespace := cmp.Or(d.Object.GetNamespace(), c.DefaultNamespace)
 	switch obj := d.Object.(type) {
 	case *corev1.Service:
-		obj.Namespace = cmp.Or(namespace, metav1.NamespaceDefault)
+		obj.Namespace = cmp.Or(namespace, c.ContextNamespace, metav1.NamespaceDefault)
 		c.checkRequest(d, obj)
 	case *corev1.Secret:
 		obj.Namespace = cmp.Or(namespace, c.Namespace)

@@ -10,8 +10,10 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/herald-lb/herald/internal/api"
+	heraldv1 "github.com/herald-lb/herald/internal/api/herald/v1"
 	"github.com/herald-lb/herald/internal/manifest"
 	"github.com/herald-lb/herald/internal/model"
+	"github.com/herald-lb/herald/internal/verdict"
 )
 
 func object(kind, name, spec string) string {
@@ -88,6 +90,38 @@ func TestPreviewOfAMendedCluster(t *testing.T) {
 	review := Check(proposal(t, Apply, layer2), cluster(t, lan+service("a", "")+object("IPAddressPool", "bad", "addresses: [typo]")))
 	if len(review.Findings) != 0 || len(review.Changes) != 1 || review.Changes[0].Outcome != Announced || review.Changes[0].Harmful {
 		t.Errorf("got %+v", review)
+	}
+}
+
+func TestPreviewOfAMoveToANodeWithoutASpeaker(t *testing.T) {
+	live := cluster(t, lan+layer2+service("a", ""))
+	live.Nodes = append(live.Nodes, &model.Node{Name: "n2", Labels: model.NewPairs(map[string]string{"edge": "yes"})})
+	report := func(node string, held ...string) *verdict.Report {
+		s := &heraldv1.Speaker{Status: heraldv1.SpeakerStatus{
+			State:      heraldv1.SpeakerRunning,
+			Interfaces: []heraldv1.Interface{{Name: "eth0", Carrier: true, Held: []heraldv1.Claims{{Term: 1, Ranges: held}}}},
+		}}
+		s.Name = node
+		return verdict.NewReport(s)
+	}
+	move := object("L2Advertisement", "lan", "nodeSelectors: [{matchLabels: {edge: 'yes'}}]")
+
+	live.Reports = []*verdict.Report{report("n1", "10.0.0.1")}
+	if got := Check(proposal(t, Apply, move), live).Changes; len(got) != 1 || !got[0].Harmful || got[0].Reason != string(verdict.NoSpeaker) {
+		t.Errorf("with no speaker there: %+v", got)
+	}
+	live.Reports = append(live.Reports, report("n2"))
+	if review := Check(proposal(t, Apply, move), live); !review.Previewed || len(review.Changes) != 0 {
+		t.Errorf("with a speaker there: %+v", review)
+	}
+}
+
+func TestAServiceGoesToTheContextsNamespace(t *testing.T) {
+	live := cluster(t, lan+layer2+strings.Replace(service("a", ""), "name: a", "name: a, namespace: shop", 1))
+	p := proposal(t, Apply, service("a", "herald.lb/ipv4: 10.0.0.3"))
+	p.ContextNamespace = "shop"
+	if got := Check(p, live).Changes; len(got) != 1 || got[0].Service != "shop/a" || got[0].Outcome != Renumbered {
+		t.Errorf("got %+v", got)
 	}
 }
 

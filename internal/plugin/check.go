@@ -86,6 +86,7 @@ func (c *check) run(ctx context.Context) error {
 	live, clusterErr := c.cluster(ctx, p.Files)
 	if live != nil {
 		p.Namespace = live.Namespace
+		p.ContextNamespace, _, _ = c.flags.ToRawKubeConfigLoader().Namespace() // the kubeconfig has just served to read the cluster
 	} else if len(p.Files) == 0 || c.remove {
 		return clusterErr
 	}
