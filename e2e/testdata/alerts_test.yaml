@@ -126,6 +126,20 @@ tests:
               summary: n1 has not been able to read the configuration.
               description: Its log says what the API server answers. Check the CRDs and the RBAC objects.
 
+  - name: no controller pod
+    interval: 1m
+    input_series:
+      - {series: 'herald_controller_leader{instance="c1", pod="p1"}', values: 1x5 stale}
+    alert_rule_test:
+      - {alertname: HeraldNoLeader, eval_time: 7m, exp_alerts: []}
+      - alertname: HeraldNoLeader
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: No controller holds the Lease, so new Services get no address.
+              description: Running Services are not affected. Check that a controller runs and is scraped; its log says why it cannot take the Lease.
+
   - name: processes
     interval: 1m
     input_series:
@@ -142,7 +156,7 @@ tests:
           - exp_labels: {severity: critical}
             exp_annotations:
               summary: No controller holds the Lease, so new Services get no address.
-              description: Running Services are not affected. The controllers' logs say why they cannot take the Lease.
+              description: Running Services are not affected. Check that a controller runs and is scraped; its log says why it cannot take the Lease.
       - alertname: HeraldDown
         eval_time: 10m
         exp_alerts:

@@ -103,13 +103,14 @@ groups:
           description: "Its log says what the API server answers. Check the CRDs and the RBAC objects."
 
       - alert: HeraldNoLeader
-        expr: max without (instance, pod, node) (herald_controller_leader) == 0
+        # With no controller pod at all there is no target, and so no HeraldDown.
+        expr: max without (instance, pod, node) (herald_controller_leader) == 0 or absent(herald_controller_leader)
         for: 2m
         labels:
           severity: critical
         annotations:
           summary: "No controller holds the Lease, so new Services get no address."
-          description: "Running Services are not affected. The controllers' logs say why they cannot take the Lease."
+          description: "Running Services are not affected. Check that a controller runs and is scraped; its log says why it cannot take the Lease."
 
       - alert: HeraldDown
         expr: up{job=~"herald-(controller|speaker)"} == 0
