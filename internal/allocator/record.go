@@ -17,10 +17,12 @@ import (
 // record is what the controller last granted to a Service. It is the first sentence
 // of the Assigned condition's message, which only a writer of status can change:
 //
-//	Holds 192.0.2.1 (pool a), 2001:db8::1 (pool c, formerly b), shared under key "k" (terms 5d41402a).
+//	Holds 192.0.2.1 (pool a), 2001:db8::1 (pool c, formerly b), shared under key "k" (terms db030597).
 //
 // It lets any process, at any later time, tell an address that was granted from one
 // that was merely written, and an owner's edit from a change to the pools.
+//
+// It is stored state: every later release must read this wording, and arrive at the same termsDigest.
 type record struct {
 	grants []grant
 	key    string // the sharing key, cut to maxEcho
