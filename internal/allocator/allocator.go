@@ -29,9 +29,9 @@ type Allocator struct {
 	addresses map[netip.Addr]*address      // every address in use
 
 	// Indexes, so that no change needs a pass over all Services.
-	strays         map[netip.Addr]struct{}       // in use, but in no present pool
-	shareable      map[string]map[netip.Addr]int // by sharing key: the number of claims
-	pinned         map[netip.Addr]int            // how many Services ask for each
+	strays         map[netip.Addr]struct{} // in use, but in no present pool
+	shareable      shareable
+	pinned         map[netip.Addr]int // how many Services ask for each
 	servicesByPool map[string]int
 	freed          map[netip.Addr]*freedAddress
 	lastOwned      map[ownership]netip.Addr
@@ -76,7 +76,7 @@ func New(classes model.Classes) *Allocator {
 		services:       map[string]map[string]*entry{},
 		addresses:      map[netip.Addr]*address{},
 		strays:         map[netip.Addr]struct{}{},
-		shareable:      map[string]map[netip.Addr]int{},
+		shareable:      shareable{},
 		pinned:         map[netip.Addr]int{},
 		servicesByPool: map[string]int{},
 		freed:          map[netip.Addr]*freedAddress{},
@@ -185,7 +185,7 @@ func (a *Allocator) link(e *entry) {
 	for _, addr := range e.Addresses {
 		use := a.use(addr)
 		use.listing = append(use.listing, e)
-		a.countShareable(e, addr, +1)
+		a.shareable.count(e.Service, addr, +1)
 	}
 	a.count(e, +1)
 	a.touch(e)
@@ -201,7 +201,7 @@ func (a *Allocator) unlink(e *entry) {
 	for _, addr := range slices.Concat(e.Addresses, e.reserved) {
 		use := a.addresses[addr]
 		use.listing, use.reserving = slices.DeleteFunc(use.listing, is), slices.DeleteFunc(use.reserving, is)
-		a.countShareable(e, addr, -1)
+		a.shareable.count(e.Service, addr, -1)
 	}
 	a.count(e, -1)
 }
@@ -216,19 +216,6 @@ func (a *Allocator) count(e *entry, delta int) {
 			pools = append(pools, g.pool)
 			add(a.servicesByPool, g.pool, delta)
 		}
-	}
-}
-
-func (a *Allocator) countShareable(e *entry, addr netip.Addr, delta int) {
-	key := SharingKey(e.Service)
-	if key == "" {
-		return
-	}
-	if a.shareable[key] == nil {
-		a.shareable[key] = map[netip.Addr]int{}
-	}
-	if add(a.shareable[key], addr, delta); len(a.shareable[key]) == 0 {
-		delete(a.shareable, key)
 	}
 }
 
@@ -254,7 +241,7 @@ func (a *Allocator) reserve(e *entry, addr netip.Addr) {
 	use := a.use(addr)
 	use.reserving = append(use.reserving, e)
 	e.reserved = append(e.reserved, addr)
-	a.countShareable(e, addr, +1)
+	a.shareable.count(e.Service, addr, +1)
 	if len(use.listing)+len(use.reserving) == 1 {
 		a.wakeSharers(use)
 	}

@@ -156,13 +156,13 @@ func (p *plan) familiar(f model.Family, stocks []*stock) (netip.Addr, bool) {
 }
 
 // shared finds the lowest address of a stock on which the Service can join others.
-func (p *plan) shared(s *stock) (best netip.Addr, found bool) {
-	for addr := range p.shareable[SharingKey(p.Service)] {
-		if p.addresses[addr].stock == s && (!found || addr.Less(best)) && p.joinable(addr) && p.acceptable(s, addr) {
-			best, found = addr, true
+func (p *plan) shared(s *stock) (netip.Addr, bool) {
+	for addr := range p.shareable.withRoom(p.Service, s.span) {
+		if p.addresses[addr].stock == s && p.joinable(addr) && p.acceptable(s, addr) {
+			return addr, true
 		}
 	}
-	return best, found
+	return netip.Addr{}, false
 }
 
 // unused finds a free address. One that another Service pins is the last resort.

@@ -23,8 +23,7 @@ type pool struct {
 func newPool(c *config.Pool, unrecorded bool) *pool {
 	p := &pool{Pool: c, unrecorded: unrecorded}
 	for _, r := range c.Ranges {
-		s := p.stock(model.FamilyOf(r.From()))
-		s.ranges = append(s.ranges, r)
+		p.stock(model.FamilyOf(r.From())).add(r)
 	}
 	for _, s := range p.stocks() {
 		s.pool, s.used = p, map[netip.Addr]struct{}{}

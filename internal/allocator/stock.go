@@ -6,6 +6,7 @@ import (
 	"iter"
 	"math"
 	"net/netip"
+	"slices"
 
 	"go4.org/netipx"
 
@@ -21,6 +22,7 @@ const maxFreed = 10000
 type stock struct {
 	pool   *pool
 	ranges []netipx.IPRange
+	span   netipx.IPRange // from the lowest address of the ranges to the highest
 	used   map[netip.Addr]struct{}
 	// avoidedInUse counts used addresses that avoidBuggyIPs would not hand out today.
 	avoidedInUse int64
@@ -46,6 +48,15 @@ type freedAddress struct {
 type ownership struct {
 	owner  model.Key
 	family model.Family
+}
+
+func (s *stock) add(r netipx.IPRange) {
+	s.ranges = append(s.ranges, r)
+	if s.span.IsValid() {
+		ends := []netip.Addr{s.span.From(), s.span.To(), r.From(), r.To()}
+		r = netipx.IPRangeFrom(slices.MinFunc(ends, netip.Addr.Compare), slices.MaxFunc(ends, netip.Addr.Compare))
+	}
+	s.span = r
 }
 
 func (s *stock) restart() {
