@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -68,8 +69,18 @@ func ParseRange(text string) (netipx.IPRange, error) {
 	}
 	if fixed, parseErr := parseRange(plainDashes(s)); parseErr == nil {
 		err = fmt.Errorf("has a sign that is not part of a range; write %s", FormatRange(fixed))
+	} else if isListOfRanges(s) {
+		err = errors.New("holds several ranges; give each an entry of its own")
 	}
 	return netipx.IPRange{}, fmt.Errorf("%s %w", quote(text), err)
+}
+
+func isListOfRanges(s string) bool {
+	items := SplitList(s)
+	return len(items) > 1 && !slices.ContainsFunc(items, func(item string) bool {
+		_, err := parseRange(item)
+		return err != nil
+	})
 }
 
 var otherDashes = regexp.MustCompile(`\p{Pd}+|\x{2212}|~|\.{2,3}|\s+to\s+`)

@@ -35,6 +35,8 @@ var rangeCases = []struct{ text, want, refusal string }{
 	{text: "010.000.000.005", refusal: "write 10.0.0.5"},
 	{text: "10.0.0.010/31", refusal: "leading zeros"},
 	{text: "10.0.0.5-fd00::9", refusal: "one address family to the other"},
+	{text: "10.0.0.0/24 10.0.1.0/24", refusal: "give each an entry of its own"},
+	{text: "10.0.0.1-10.0.0.5\nfd00::/64\n", refusal: "give each an entry of its own"},
 	{text: "10.0.0.0/33", refusal: "from 0 to 32"},
 	{text: "fe80::1%eth0", refusal: "write fe80::1"},
 	{text: "10.0.0.5:80", refusal: "has a port"},
