@@ -139,12 +139,23 @@ func (p *plan) findHeld() {
 
 // ours tells an address to keep from one that another load balancer left behind.
 func (p *plan) ours(addr netip.Addr) bool {
-	if _, located := p.config.Locate(addr); located || p.record.holds(addr) {
+	if p.record.holds(addr) {
 		return true
+	}
+	if _, located := p.config.Locate(addr); located {
+		return !p.strayNodeAddress(addr)
 	}
 	// The range that has it may be one that cannot be read just now.
 	origin := p.originOf(addr)
 	return origin != "" && (p.config.PoolSetAside(origin) || p.config.MemoryUnreadable())
+}
+
+// strayNodeAddress recognises the work of a load balancer that publishes the nodes' own
+// addresses, in a pool that happens to cover them. Announcing one would cut its node off.
+// MetalLB, whose assignments must stay, lists one address a family and precedes any record.
+func (p *plan) strayNodeAddress(addr netip.Addr) bool {
+	return p.nodeAddresses[addr] > 0 && !slices.Contains(p.pins, addr) &&
+		(len(p.record.grants) > 0 || len(ofFamily(p.Addresses, model.FamilyOf(addr))) > 1)
 }
 
 // originOf names the pool that a held address was given from, as far as is known.

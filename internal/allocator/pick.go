@@ -36,7 +36,11 @@ func (p *plan) pick(f model.Family, want *FamilyRequest) (netip.Addr, bool) {
 		if key := SharingKey(p.Service); key != "" {
 			p.wait(p.entry, trigger{key: key})
 		}
-		p.report(problemf(PoolExhausted, "No %s address is free in %s; add addresses, or delete a Service that has one.", f, poolList(names)))
+		problem := problemf(PoolExhausted, "No %s address is free in %s; add addresses, or delete a Service that has one.", f, poolList(names))
+		if slices.ContainsFunc(stocks, (*stock).hasNodes) {
+			problem.Message += " A node's own address is skipped there; to use it all the same, pin it with " + AnnotationAddresses + "."
+		}
+		p.report(problem)
 	}
 	for _, problem := range refusals {
 		p.report(problem)

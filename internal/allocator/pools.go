@@ -71,6 +71,10 @@ func (a *Allocator) SetConfig(c *config.Config, unrecorded ...string) {
 	}
 	slices.SortStableFunc(a.ranked, func(x, y *pool) int { return cmp.Compare(x.rank(), y.rank()) })
 
+	if changed {
+		a.countNodes()
+	}
+
 	strays := a.strays
 	a.strays = map[netip.Addr]struct{}{}
 	a.rehome(strays)
@@ -84,6 +88,17 @@ func (a *Allocator) SetConfig(c *config.Config, unrecorded ...string) {
 	if setAside := poolsSetAside(c); changed || len(old) > 0 || !slices.Equal(setAside, a.setAside) {
 		a.setAside = setAside
 		a.wake(trigger{})
+	}
+}
+
+func (a *Allocator) countNodes() {
+	for _, p := range a.ranked {
+		p.v4.nodes, p.v6.nodes = 0, 0
+	}
+	for addr := range a.nodeAddresses {
+		if s := a.stockOf(addr); s != nil {
+			s.nodes++
+		}
 	}
 }
 
@@ -193,6 +208,9 @@ func (a *Allocator) SetNode(before, after *model.Node) {
 	if after != nil {
 		for _, addr := range after.Addresses {
 			a.nodeAddresses[addr]++
+			if s := a.stockOf(addr); s != nil && a.nodeAddresses[addr] == 1 {
+				a.countNode(s, +1)
+			}
 		}
 	}
 	if before == nil {
@@ -204,6 +222,7 @@ func (a *Allocator) SetNode(before, after *model.Node) {
 		}
 		delete(a.nodeAddresses, addr)
 		if s := a.stockOf(addr); s != nil {
+			a.countNode(s, -1)
 			s.rewind(addr)
 			a.offer(s)
 			if use := a.addresses[addr]; use != nil {
@@ -212,6 +231,17 @@ func (a *Allocator) SetNode(before, after *model.Node) {
 		}
 	}
 }
+
+// countNode wakes a stock's waiters if they are now to be told otherwise of nodes' addresses.
+func (a *Allocator) countNode(s *stock, delta int) {
+	had := s.hasNodes()
+	if s.nodes += delta; s.hasNodes() != had {
+		a.wake(trigger{vacancy: s})
+		a.wake(trigger{release: s})
+	}
+}
+
+func (s *stock) hasNodes() bool { return s.nodes > 0 }
 
 // SetNamespace notes a namespace's labels, which are nil once it is deleted.
 func (a *Allocator) SetNamespace(name string, labels model.Pairs) {

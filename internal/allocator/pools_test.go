@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"strconv"
+	"strings"
 	"testing"
 )
 
@@ -111,6 +112,43 @@ func TestNodeAddressesAreSkippedUnlessPinned(t *testing.T) {
 	w.want("pinned", "10.0.0.2", Assigned)
 	w.node("n1", "192.168.0.1")
 	w.want("b", "10.0.0.1", Assigned)
+}
+
+func TestAWaiterIsToldOfSkippedNodeAddresses(t *testing.T) {
+	w := newWorld(t)
+	w.pool("p", "10.0.0.1")
+	w.put("holder")
+	w.put("waiter")
+	w.want("waiter", "", PoolExhausted)
+	w.node("n1", "10.0.0.1")
+	w.want("waiter", "", PoolExhausted, "A node's own address", AnnotationAddresses)
+	w.wantQuietRestart()
+	w.node("n1", "192.168.0.1")
+	w.settle()
+	if message := w.stored[keyOf("waiter")].Assigned.Message; strings.Contains(message, "node") {
+		t.Errorf("the hint outlives its cause: %s", message)
+	}
+}
+
+func TestNodeAddressesLeftInAStatus(t *testing.T) {
+	const nodes = "10.0.0.1 10.0.0.2"
+	w := newWorld(t)
+	w.node("n1", "10.0.0.1")
+	w.node("n2", "10.0.0.2")
+	w.node("n3", "10.0.0.3")
+	w.pool("lan", "10.0.0.1-10.0.0.9")
+	w.put("first", status(nodes))
+	w.put("second", status(nodes))
+	w.put("metallb", status("10.0.0.3"))
+	w.want("first", "10.0.0.4", Assigned)
+	w.want("second", "10.0.0.5", Assigned)
+	w.want("metallb", "10.0.0.3", Assigned)
+
+	w.put("first", status("10.0.0.1")) // by a rival
+	w.want("first", "10.0.0.4", Assigned)
+	w.put("pinned", pin(nodes), status(nodes))
+	w.want("pinned", nodes, Assigned)
+	w.wantQuietRestart()
 }
 
 func TestFreedAddressesGoLast(t *testing.T) {

@@ -26,6 +26,7 @@ type stock struct {
 	used   map[netip.Addr]struct{}
 	// avoidedInUse counts used addresses that avoidBuggyIPs would not hand out today.
 	avoidedInUse int64
+	nodes        int // how many of its addresses are nodes' own
 
 	// The cursor: no address before ranges[at], next is fresh, unless missed is set.
 	at     int
