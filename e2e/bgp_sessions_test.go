@@ -256,7 +256,9 @@ func (s *bgpSessions) testDistantBIRD(t *testing.T) {
 		protocol bgp far4 from far { local %s port 1179 as 64514; neighbor %s as 64512; enable as4 off; ipv4 { import all; export none; }; }
 		protocol bgp far6 from far { local %s port 1179 as 64514; neighbor %s as 64512; ipv6 { import all; export none; }; }`,
 		s.Remote.V4, far4, s.Remote.V6, far6)))(t)
-	bgpFails(t, s.Lab, s.node, "far4", "set ebgpMultiHop")
+	// As in MetalLB's native mode, BGP needs no ebgpMultiHop. BFD does.
+	bgpShows(t, bird.Command, "show route protocol far4", bgpHostRoute(s.addrs[0]).String())
+	bgpNotes(t, s.Lab, s.node, "far4", "set ebgpMultiHop")
 	labtest.Must(t, s.Patch(lab.BGPPeer, "far4", `{"spec":{"ebgpMultiHop":true}}`))
 	for i, name := range []string{"far4", "far6"} {
 		bgpShows(t, bird.Command, "show route all protocol "+name, bgpHostRoute(s.addrs[i]).String(), "BGP.as_path: 64512")

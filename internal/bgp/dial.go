@@ -46,10 +46,9 @@ func (p Peer) sourceFor(ctx context.Context, router netip.Addr) (netip.Addr, err
 }
 
 func dialTCP(ctx context.Context, p Peer, e ends) (net.Conn, error) {
+	// eBGP is not held to one hop, since MetalLB's native mode reaches a distant router unasked.
+	// The highest TTL is also what a router that checks it expects (RFC 5082).
 	options := sockopt.Options{Device: p.device(), TTL: 255, MD5Key: string(p.Password), MD5Peer: e.router}
-	if !p.Multihop && !p.internal() {
-		options.TTL = 1
-	}
 	dialer := net.Dialer{
 		Timeout:   dialTimeout,
 		LocalAddr: net.TCPAddrFromAddrPort(netip.AddrPortFrom(e.local, 0)),
@@ -80,8 +79,8 @@ func (p Peer) explainDial(err error, adjacent bool) error {
 			err = op.Err
 		}
 		text = "cannot connect: " + err.Error()
-	case !adjacent && !p.Multihop && !p.internal():
-		text = "no answer from the router, which is on none of this node's subnets: set ebgpMultiHop"
+	case !adjacent && !p.internal():
+		text = "no answer from the router, which is on none of this node's subnets: it must allow multihop eBGP, and agree on the MD5 password"
 	case p.Password != "":
 		text = "no answer from the router with an MD5 password set: a router is silent if its password differs or it has none"
 	default:

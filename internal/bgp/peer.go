@@ -62,7 +62,7 @@ type Peer struct {
 	Source netip.Addr
 	// VRF is the device that the sockets are bound to, if any.
 	VRF string
-	// Multihop lets an eBGP router be more than one hop away.
+	// Multihop makes BFD with an eBGP router multihop. BGP itself goes any distance without it.
 	Multihop bool
 	// Password is the TCP MD5 key, of at most MaxPasswordLength bytes.
 	Password Password

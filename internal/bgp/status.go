@@ -80,6 +80,9 @@ func (s *session) status() PeerStatus {
 		status.BFD = b.State.String()
 	} else {
 		status.BFD = bfd.Down.String() // a one-way path alternates between Down and Init
+		if p := s.peer; p.Address.IsValid() && !p.Multihop && !p.internal() && !adjacent(s.links.Links(), p.Address) {
+			status.Notes = append(status.Notes, "BFD is single-hop, but the router is on none of this node's subnets: set ebgpMultiHop")
+		}
 	}
 	if s.peer.BFD.Echo {
 		status.Notes = append(status.Notes, "BFD is running without echo: echoMode is accepted but has no effect")

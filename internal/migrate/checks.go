@@ -91,34 +91,6 @@ func (m *migration) heraldUnready(ctx context.Context) (missing []string, err er
 	return missing, nil
 }
 
-// checkPeersInReach fails on a session that would not come up, while MetalLB's still stands.
-func (m *migration) checkPeersInReach(ctx context.Context) error {
-	live, err := m.liveNodes(ctx)
-	if err != nil {
-		return err
-	}
-	reports, err := m.reports(ctx)
-	if err != nil {
-		return err
-	}
-	for _, name := range m.singleHopPeers() {
-		peer := m.config.Peer(name)
-		onLink := func(i heraldv1.Interface) bool {
-			return slices.ContainsFunc(i.Subnets, func(subnet string) bool {
-				prefix, err := netip.ParsePrefix(subnet)
-				return err == nil && prefix.Contains(peer.Address)
-			})
-		}
-		for _, node := range m.speakerNodes() {
-			if live[node] != nil && peer.NodeSelectors.Matches(labels.Set(live[node].Labels)) && !slices.ContainsFunc(reports[node].Interfaces, onLink) {
-				return fmt.Errorf("BGPPeer %s: %s is on no network that the speaker on %s reports; set spec.ebgpMultiHop to true, "+
-					"or use --force if the router is one hop away all the same", name, peer.Address, node)
-			}
-		}
-	}
-	return nil
-}
-
 func serves(herald *corev1.Pod, class string) bool {
 	classes := model.DefaultClasses()
 	if list := flagValue(&herald.Spec, "lb-class"); list != "" {

@@ -79,10 +79,6 @@ func (s *survey) notes() []string {
 		out = append(out, "Each node's BGP sessions close and open again, one node at a time; "+
 			"an address that only one node announces is away until the router takes the new session")
 	}
-	if names := s.singleHopPeers(); len(names) > 0 {
-		out = append(out, "MetalLB's native BGP reaches a router several hops away unasked; "+
-			"set spec.ebgpMultiHop on any of these BGPPeers that is not on the nodes' own network: "+enumerate(names))
-	}
 	if s.usesBGP() && len(s.config.L2) > 0 {
 		out = append(out, "While MetalLB's speakers leave in turn, the others pull layer 2 addresses to their nodes; "+
 			"the addresses keep working, but open connections to them may break")
@@ -103,19 +99,6 @@ func (s *survey) notes() []string {
 		out = append(out, "MetalLB's NetworkPolicies go, and Herald brings none: "+enumerate(s.policies))
 	}
 	return out
-}
-
-// singleHopPeers names the eBGP peers that MetalLB may be reaching by a route, which Herald will not.
-func (s *survey) singleHopPeers() (names []string) {
-	if backend := envValue(s.speaker, "METALLB_BGP_TYPE"); s.speaker == nil || (backend != "" && backend != "native") {
-		return nil
-	}
-	for _, p := range s.config.Peers {
-		if !p.Multihop && p.Address.IsValid() && p.PeerASN != p.MyASN {
-			names = append(names, p.Name)
-		}
-	}
-	return names
 }
 
 // differences hold in every cluster.

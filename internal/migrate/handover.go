@@ -21,10 +21,7 @@ import (
 // time, while the other nodes' routes carry the traffic.
 func (m *migration) handover() []step {
 	steps := []step{{"Wait until Herald's controller is ready, and a speaker beside each of MetalLB's", func(ctx context.Context) error {
-		if err := m.await(ctx, m.heraldUnready); err != nil || m.Force {
-			return err
-		}
-		return m.checkPeersInReach(ctx)
+		return m.await(ctx, m.heraldUnready)
 	}}}
 	if len(m.nodePods) > 0 || m.has(api.HoldLayer2) {
 		steps = append(steps, step{"Let Herald answer ARP and NDP beside MetalLB, and wait until it holds the addresses", m.releaseLayer2})

@@ -221,19 +221,6 @@ func (in *install) findFRRConfigurations(ctx context.Context, c cluster, namespa
 	return err
 }
 
-// envValue returns the literal value of a pod's variable, or "" if it has none.
-func envValue(pod *corev1.PodSpec, name string) string {
-	if pod == nil {
-		return ""
-	}
-	for _, c := range pod.Containers {
-		if i := slices.IndexFunc(c.Env, func(e corev1.EnvVar) bool { return e.Name == name }); i >= 0 {
-			return c.Env[i].Value
-		}
-	}
-	return ""
-}
-
 func hasEnv(pod *corev1.PodSpec, name string) bool {
 	return slices.ContainsFunc(pod.Containers, func(c corev1.Container) bool {
 		return slices.ContainsFunc(c.Env, func(e corev1.EnvVar) bool { return e.Name == name })

@@ -89,7 +89,6 @@ func TestPlan(t *testing.T) {
 			more: `- {apiVersion: metallb.io/v1beta1, kind: BFDProfile, metadata: {name: echo, namespace: lb}, spec: {echoMode: true}}`,
 			want: `BFDProfile "echo": spec.echoMode`,
 		},
-		"native BGP": {edits: []string{"value: frr-k8s", "value: native"}, want: "set spec.ebgpMultiHop"},
 		"flags": {
 			edits: []string{speaker, "nodeSelector: {edge: 'yes'}\n        " + speaker + " args: [--ignore-exclude-lb, --lb-class, a/b],"},
 			want:  "loadBalancerClass: a/b\n      speaker:\n        ignoreExcludeLB: true\n        nodeSelector:\n          edge: \"yes\"\n",
@@ -135,7 +134,6 @@ func TestLeavesMetalLBAloneUnlessHeraldCanReplaceIt(t *testing.T) {
 		"no speaker of Herald's is ready on d":    {"{name: c}", "{name: d}", "nodeName: c", "nodeName: d"},
 		"no speaker of Herald's holds 192.0.2.66": {"192.0.2.65", "192.0.2.66"},
 		`set its loadBalancerClass to "a/b"`:      {"{name: speaker, env", "{name: speaker, args: [--lb-class=a/b], env"},
-		"198.51.100.1 is on no network":           {"value: frr-k8s", "value: native"},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			w := newWorld(t, edits...)
@@ -145,6 +143,17 @@ func TestLeavesMetalLBAloneUnlessHeraldCanReplaceIt(t *testing.T) {
 			}
 		})
 	}
+}
+
+// The router is on none of the nodes' subnets, and its peer has no ebgpMultiHop.
+func TestNativeBGPNeedsNoChange(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, "value: frr-k8s", "value: native")
+		if err := w.migrate(false); err != nil {
+			t.Fatal(err)
+		}
+		w.wantFinished()
+	})
 }
 
 func TestNoMetalLB(t *testing.T) {
