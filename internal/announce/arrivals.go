@@ -13,6 +13,10 @@ import (
 // arrivalTime is how long kube-proxy may need to follow a new endpoint: its default minSyncPeriod.
 const arrivalTime = time.Second
 
+// overlapTime is how long a node keeps its routes after its successor's wait is over. Each
+// speaker goes by its own clock, so without it the router could be left with no path.
+const overlapTime = time.Second
+
 // arrivals keeps traffic off a node that has only just got an endpoint of a Local
 // Service, for as long as kube-proxy there may still drop it and another node
 // serves. In a rolling update, the address thus stays with the terminating pod
@@ -55,14 +59,29 @@ func (a *arrivals) filter(addr netip.Addr, users []placement.User) {
 	}
 	if arrived {
 		time.AfterFunc(arrivalTime, func() { a.revisit(addr) })
+		time.AfterFunc(arrivalTime+overlapTime, func() { a.revisit(addr) })
 	}
+	hide(users, hosts, func(h host) bool { return !counts(h) })
+}
+
+// overlap follows filter, and also hides the other nodes' endpoints that have only just
+// begun to count. A node whose pod is terminating thus withdraws after they have announced.
+func (a *arrivals) overlap(addr netip.Addr, users []placement.User, self string) {
+	if hosts := a.hosts[addr]; len(hosts) > 1 {
+		now := time.Now()
+		hide(users, hosts, func(h host) bool { return h.node != self && now.Before(h.until.Add(overlapTime)) })
+	}
+}
+
+// hide takes hosts out of the endpoints of each Local Service that has others.
+func hide(users []placement.User, hosts []host, hidden func(host) bool) {
 	for i, u := range users {
 		if !u.Service.Local {
 			continue
 		}
 		rest := slices.DeleteFunc(slices.Clone(u.Endpoints), func(e model.NodeEndpoints) bool {
 			at, known := findHost(hosts, e.Node)
-			return known && !counts(hosts[at])
+			return known && hidden(hosts[at])
 		})
 		if len(rest) > 0 {
 			users[i].Endpoints = rest

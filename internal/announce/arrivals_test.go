@@ -40,3 +40,33 @@ func TestANewEndpointWaitsOnlyWhileAnotherServes(t *testing.T) {
 		}
 	})
 }
+
+func TestARollingUpdateMakesTheNewRouteBeforeItBreaksTheOld(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		placer := newTestPlacer(t, 1)
+		endpoints := model.Endpoints{{Node: "a", Ready: 1}}
+		service := localService("a", "web", 1)
+		tables, nets := map[string]*table{}, map[string]*network{}
+		for _, node := range []string{"a", "b"} {
+			tables[node], nets[node] = newTestTable()
+			tables[node].node, tables[node].endpoints = node, func(model.Key) model.Endpoints { return endpoints }
+			tables[node].replaceService(nil, service)
+			tables[node].flush(placer, false)
+			tables[node].touchAll()
+		}
+		endpoints = model.Endpoints{{Node: "a", Terminating: 1}, {Node: "b", Ready: 1}}
+		for _, step := range []struct {
+			wait time.Duration
+			a, b bool
+		}{{0, true, false}, {arrivalTime, true, true}, {overlapTime, false, true}} {
+			time.Sleep(step.wait)
+			synctest.Wait()
+			for node, want := range map[string]bool{"a": step.a, "b": step.b} {
+				tables[node].flush(placer, false)
+				if got := len(nets[node].routes) > 0; got != want {
+					t.Errorf("step %+v: %s has routes: %t", step, node, got)
+				}
+			}
+		}
+	})
+}

@@ -122,6 +122,7 @@ func (t *table) flush(p *placement.Placer, holdLayer2 bool) int {
 		} else {
 			t.segments.Remove(addr)
 		}
+		t.arrivals.overlap(addr, users, t.node)
 		t.routes.replace(addr, p.Routes(addr, users, t.node))
 	}
 	return len(stale)
