@@ -28,10 +28,12 @@ type Slice struct {
 // NewSlice cuts an EndpointSlice down.
 func NewSlice(s *discoveryv1.EndpointSlice) *Slice {
 	out := &Slice{Service: Key{intern(s.Namespace), s.Labels[discoveryv1.LabelServiceName]}}
-	if s.AddressType == discoveryv1.AddressTypeIPv4 {
+	switch s.AddressType {
+	case discoveryv1.AddressTypeIPv4:
 		out.Family = IPv4
-	} else if s.AddressType == discoveryv1.AddressTypeIPv6 {
+	case discoveryv1.AddressTypeIPv6:
 		out.Family = IPv6
+	case discoveryv1.AddressTypeFQDN:
 	}
 	for _, e := range s.Endpoints {
 		one := NodeEndpoints{Node: intern(ptr.Deref(e.NodeName, ""))}

@@ -182,7 +182,7 @@ func condition(all []metav1.Condition, conditionType string) Condition {
 
 func statusManager(fields []metav1.ManagedFieldsEntry) string {
 	for _, f := range fields {
-		if f.Subresource == "status" && f.FieldsV1 != nil && strings.Contains(string(f.FieldsV1.Raw), `"f:ingress"`) {
+		if f.Subresource == "status" && f.FieldsV1 != nil && strings.Contains(f.FieldsV1.GetRawString(), `"f:ingress"`) {
 			return f.Manager
 		}
 	}
