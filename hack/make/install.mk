@@ -22,7 +22,7 @@ images: ## Build both images with docker, podman or buildah (REGISTRY, TAG, ARCH
 	@$(IMAGES) build
 
 .PHONY: push
-push: ## Push the images to REGISTRY, and write dist/herald.yaml, which names them
+push: $(filter images,$(MAKECMDGOALS)) ## Push the images to REGISTRY, and write dist/herald.yaml, which names them
 	@$(IMAGES) push
 
 .PHONY: dist
