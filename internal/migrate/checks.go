@@ -190,18 +190,16 @@ func (m *migration) sessionsDown(ctx context.Context, on func(node string) bool)
 	return down, err
 }
 
-// stillRunning names MetalLB's pods on the given nodes.
-func (m *migration) stillRunning(ctx context.Context, on []string) (running []string, err error) {
-	var now install
-	if err := now.findNodePods(ctx, m.cluster, m.Namespace); err != nil {
+// stillRunning names those of the deleted pods that a live node has yet to stop.
+func (m *migration) stillRunning(ctx context.Context, deleted []object) (running []string, err error) {
+	all, err := m.cluster.list(ctx, pods, m.Namespace)
+	if err != nil {
 		return nil, err
 	}
 	live, err := m.liveNodes(ctx)
-	for _, node := range on {
-		for _, pod := range now.nodePods[node] {
-			if live[node] != nil {
-				running = append(running, pod.String()+" is still there")
-			}
+	for _, pod := range all {
+		if live[pod.text("spec", "nodeName")] != nil && slices.ContainsFunc(deleted, func(o object) bool { return o.GetName() == pod.GetName() }) {
+			running = append(running, pod.String()+" is still there")
 		}
 	}
 	return running, err

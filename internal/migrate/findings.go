@@ -79,7 +79,7 @@ func (s *survey) notes() []string {
 		out = append(out, "Each node's BGP sessions close and open again, one node at a time; "+
 			"an address that only one node announces is away until the router takes the new session")
 	}
-	if s.usesBGP() && len(s.config.L2) > 0 {
+	if s.usesBGP() && len(s.config.L2) > 0 && !slices.ContainsFunc(s.speakerNodes(), s.outlivesSessions) {
 		out = append(out, "While MetalLB's speakers leave in turn, the others pull layer 2 addresses to their nodes; "+
 			"the addresses keep working, but open connections to them may break")
 	}

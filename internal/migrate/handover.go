@@ -18,7 +18,8 @@ import (
 // Layer 2 is made before it is broken. Herald ranks nodes by MetalLB's hash, so if all of its
 // speakers start claiming at one instant, each address is answered twice with the same MAC.
 // A router takes only one session from a node, so BGP is broken and made one node at a
-// time, while the other nodes' routes carry the traffic.
+// time, while the other nodes' routes carry the traffic. Speakers stay through that where
+// they can, since each one that leaves has the others pull its layer 2 addresses to their nodes.
 func (m *migration) handover() []step {
 	steps := []step{{"Wait until Herald's controller is ready, and a speaker beside each of MetalLB's", func(ctx context.Context) error {
 		return m.await(ctx, m.heraldUnready)
@@ -27,8 +28,9 @@ func (m *migration) handover() []step {
 		steps = append(steps, step{"Let Herald answer ARP and NDP beside MetalLB, and wait until it holds the addresses", m.releaseLayer2})
 	}
 	if m.usesBGP() {
-		steps = append(steps, step{"Node by node, stop MetalLB's speaker and wait for Herald's BGP sessions", m.replaceSpeakersInTurn})
-	} else {
+		steps = append(steps, step{"Node by node, stop the pod that has MetalLB's BGP sessions and wait for Herald's", m.replaceSessionsInTurn})
+	}
+	if !m.usesBGP() || slices.ContainsFunc(m.speakerNodes(), m.outlivesSessions) {
 		steps = append(steps, step{"Stop MetalLB's speakers, all at once", m.stopSpeakers})
 	}
 	return append(steps, step{"Remove the rest of MetalLB and its status objects", m.finish})
@@ -69,16 +71,18 @@ func (m *migration) stopSpeakers(ctx context.Context) error {
 		return err
 	}
 	var g errgroup.Group
+	var all []object
 	for _, pods := range m.nodePods {
+		all = append(all, pods...)
 		g.Go(func() error { return m.cluster.remove(ctx, metav1.DeletePropagationBackground, pods...) })
 	}
 	if err := g.Wait(); err != nil {
 		return err
 	}
-	return m.await(ctx, func(ctx context.Context) ([]string, error) { return m.stillRunning(ctx, m.speakerNodes()) })
+	return m.await(ctx, func(ctx context.Context) ([]string, error) { return m.stillRunning(ctx, all) })
 }
 
-func (m *migration) replaceSpeakersInTurn(ctx context.Context) error {
+func (m *migration) replaceSessionsInTurn(ctx context.Context) error {
 	if err := m.orphanPods(ctx); err != nil {
 		return err
 	}
@@ -90,8 +94,12 @@ func (m *migration) replaceSpeakersInTurn(ctx context.Context) error {
 	}
 	for _, node := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(held, m.speakerNodes())))) {
 		fmt.Fprintln(m.out, " ", node)
-		// An frr-k8s that stays keeps a session open for as long as the FRRConfiguration exists.
-		doomed := slices.Concat(m.nodePods[node], filter(m.frrOwn, func(o object) bool { return o.GetName() == "metallb-"+node }))
+		holders := m.sessionPods(node)
+		doomed := holders
+		if !m.outlivesSessions(node) {
+			// An frr-k8s that stays keeps a session open for as long as the FRRConfiguration exists.
+			doomed = slices.Concat(holders, filter(m.frrOwn, func(o object) bool { return o.GetName() == "metallb-"+node }))
+		}
 		if err := m.cluster.remove(ctx, metav1.DeletePropagationBackground, doomed...); err != nil {
 			return err
 		}
@@ -100,7 +108,7 @@ func (m *migration) replaceSpeakersInTurn(ctx context.Context) error {
 		if err := m.record(ctx, api.HoldBGP, strings.Join(held, "\n")); err != nil {
 			return err
 		}
-		if err := m.await(ctx, func(ctx context.Context) ([]string, error) { return m.stillRunning(ctx, []string{node}) }); err != nil {
+		if err := m.await(ctx, func(ctx context.Context) ([]string, error) { return m.stillRunning(ctx, holders) }); err != nil {
 			return err
 		}
 		// The speaker may have written its FRRConfiguration again before it stopped.

@@ -30,6 +30,8 @@ type install struct {
 	rest []object
 	// nodePods are the speakers and frr-k8s daemons, by node.
 	nodePods map[string][]object
+	// viaFRRK8s names the speakers among them that leave their BGP sessions to frr-k8s.
+	viaFRRK8s map[string]bool
 	// frrOwn are the FRRConfigurations that MetalLB's speakers wrote; frrUsers are the others.
 	frrOwn, frrUsers []object
 	// controller and speaker are the programs' pod specs, where they are still known.
@@ -191,7 +193,7 @@ func (in *install) findNodePods(ctx context.Context, c cluster, namespace string
 	if err != nil {
 		return err
 	}
-	in.nodePods = map[string][]object{}
+	in.nodePods, in.viaFRRK8s = map[string][]object{}, map[string]bool{}
 	for _, o := range all {
 		pod, err := as[corev1.Pod](o)
 		if err != nil {
@@ -203,6 +205,9 @@ func (in *install) findNodePods(ctx context.Context, c cluster, namespace string
 			continue
 		}
 		in.nodePods[pod.Spec.NodeName] = append(in.nodePods[pod.Spec.NodeName], o)
+		in.viaFRRK8s[pod.Name] = slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool {
+			return slices.Contains(c.Env, corev1.EnvVar{Name: "METALLB_BGP_TYPE", Value: "frr-k8s"})
+		})
 	}
 	return nil
 }

@@ -13,6 +13,9 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"k8s.io/apimachinery/pkg/runtime"
+	clienttesting "k8s.io/client-go/testing"
+
 	"github.com/herald-lb/herald/internal/api"
 	"github.com/herald-lb/herald/internal/kube"
 )
@@ -23,7 +26,7 @@ func (w *world) wantFinished() {
 		w.t.Errorf("afterwards: %v\n%s", err, out)
 	}
 	_, role := w.get(clusterRoles, "", "lb:speaker")
-	if role || w.exists(from(kube.ServiceL2Statuses), "l2-abcde") || w.exists(frrConfigurations, "metallb-a") {
+	if role || w.exists(pods, "speaker-a") || w.exists(pods, "speaker-c") || w.exists(from(kube.ServiceL2Statuses), "l2-abcde") || w.exists(frrConfigurations, "metallb-a") {
 		w.t.Error("something of MetalLB's is left")
 	}
 }
@@ -123,6 +126,41 @@ func TestStopsWhileSessionsStayDown(t *testing.T) {
 			}
 		}
 		if err := w.migrate(true); err != nil {
+			t.Fatal(err)
+		}
+		w.wantFinished()
+	})
+}
+
+// A speaker that left early would have the others take its layer 2 addresses, and break their connections.
+func TestSpeakersOutliveFRRK8s(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t)
+		w.useFRRK8s()
+		w.routerOff = true
+		wantError(t, w.migrate(false), "the session of a with BGPPeer keep is not up")
+		if w.exists(pods, "frr-a") || !w.exists(pods, "speaker-a") {
+			t.Fatal("want the first node's frr-k8s gone, and its speaker there")
+		}
+		w.routerOff = false
+		w.client.PrependReactor("delete", "pods", func(a clienttesting.Action) (bool, runtime.Object, error) {
+			if name := a.(clienttesting.DeleteAction).GetName(); strings.HasPrefix(name, "speaker-") && !w.established("c") {
+				t.Errorf("%s was stopped before the last node had its session", name)
+			}
+			return false, nil, nil
+		})
+		if err := w.migrate(false); err != nil {
+			t.Fatal(err)
+		}
+		w.wantFinished()
+	})
+}
+
+func TestSpeakersLeaveInTurnIfFRRK8sStays(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, "hostNetwork: true}", "hostNetwork: true, containers: [{env: [{name: METALLB_BGP_TYPE, value: frr-k8s}]}]}",
+			"name: frr-a, namespace: lb", "name: frr-a, namespace: frr-k8s-system")
+		if err := w.migrate(false); err != nil {
 			t.Fatal(err)
 		}
 		w.wantFinished()

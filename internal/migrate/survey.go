@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -185,5 +186,20 @@ func (s *survey) buildConfig(ctx context.Context, c cluster) error {
 }
 
 func (s *survey) usesBGP() bool { return len(s.config.Peers) > 0 || s.peersUnread }
+
+// sessionPods returns the pods that must go for a node's BGP sessions to close. A speaker that
+// leaves them to frr-k8s can stay, unless that frr-k8s is not ours to stop.
+func (s *survey) sessionPods(node string) []object {
+	holders := filter(s.nodePods[node], func(o object) bool { return !s.viaFRRK8s[o.GetName()] })
+	if len(holders) == 0 && (s.progress == nil || slices.Contains(strings.Fields(s.progress[api.HoldBGP]), node)) {
+		return s.nodePods[node]
+	}
+	return holders
+}
+
+// outlivesSessions reports whether a node's speaker can stay while its BGP sessions move.
+func (s *survey) outlivesSessions(node string) bool {
+	return len(s.sessionPods(node)) < len(s.nodePods[node])
+}
 
 func (s *survey) speakerNodes() []string { return slices.Sorted(maps.Keys(s.nodePods)) }

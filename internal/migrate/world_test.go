@@ -39,6 +39,7 @@ type world struct {
 	released  map[string]time.Time // when the hold on "layer2" or on a node's BGP ended
 	reported  map[string]string    // what each node's report says
 	routerOff bool
+	frrK8s    bool // the speakers have no sessions of their own
 }
 
 // lag is how long everything in the world takes.
@@ -120,8 +121,22 @@ func (w *world) active(what string) bool {
 	return ok && time.Since(at) >= lag
 }
 
+// useFRRK8s puts an frr-k8s daemon beside each speaker, and leaves the sessions to it.
+func (w *world) useFRRK8s() {
+	for _, node := range []string{"a", "b", "c"} {
+		w.put(`- {apiVersion: v1, kind: Pod, metadata: {name: frr-%s, namespace: lb, labels: {app: frr-k8s}}, spec: {nodeName: %[1]s, hostNetwork: true}}
+- {apiVersion: v1, kind: Pod, metadata: {name: speaker-%[1]s, namespace: lb, labels: {app: metallb}},
+   spec: {nodeName: %[1]s, hostNetwork: true, containers: [{env: [{name: METALLB_BGP_TYPE, value: frr-k8s}]}]}}`, node)
+	}
+	w.frrK8s = true
+}
+
+func (w *world) metalLBHasSession(node string) bool {
+	return w.exists(pods, "frr-"+node) || (!w.frrK8s && w.exists(pods, "speaker-"+node))
+}
+
 func (w *world) established(node string) bool {
-	return w.active(node) && !w.routerOff && !w.exists(pods, "speaker-"+node) && !w.exists(pods, "frr-"+node)
+	return w.active(node) && !w.routerOff && !w.metalLBHasSession(node)
 }
 
 // advance does what the rest of the cluster would have done by now.
@@ -194,7 +209,7 @@ func (w *world) checkDeletion(o object) {
 			w.t.Errorf("%s was stopped before Herald held the address", o)
 		}
 		for _, other := range []string{"a", "b", "c"} {
-			dark := !w.exists(pods, "speaker-"+other) && !w.established(other)
+			dark := !w.metalLBHasSession(other) && !w.established(other)
 			if other != o.text("spec", "nodeName") && dark && w.exists(from(kube.BGPPeers), "keep") && !w.routerOff {
 				w.t.Errorf("%s was stopped while node %s had no session", o, other)
 			}
