@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
 	"github.com/herald-lb/herald/internal/config"
@@ -39,7 +40,9 @@ func (s *survey) obstacles() []string {
 			"do without these, and delete them: "+enumerate(s.frrUsers))
 	}
 	for _, o := range s.controllers {
-		if by := manager(o); by != "" {
+		// Once it has stayed stopped, asking for Force again would only switch off the hand-over's own checks.
+		replicas, set, _ := unstructured.NestedInt64(o.Object, "spec", "replicas")
+		if by := manager(o); by != "" && (!s.has(preparedKey) || !set || replicas > 0) {
 			out = append(out, fmt.Sprintf("%s is managed by %s, which would start it again beside Herald's controller; "+
 				"suspend that, or remove MetalLB from it without pruning, and then use --force", o, by))
 		}
@@ -59,6 +62,12 @@ func manager(o object) string {
 			return "Argo CD"
 		case "helm.toolkit.fluxcd.io", "kustomize.toolkit.fluxcd.io":
 			return "Flux"
+		}
+	}
+	// Argo CD may track by a label that Helm charts set too.
+	for _, entry := range o.GetManagedFields() {
+		if strings.HasPrefix(entry.Manager, "argocd-") {
+			return "Argo CD"
 		}
 	}
 	return ""
@@ -125,8 +134,7 @@ func (s *survey) values() string {
 		if flagValue(pod, "ignore-exclude-lb") == "true" {
 			speaker["ignoreExcludeLB"] = true
 		}
-		selector := maps.Clone(pod.NodeSelector)
-		if delete(selector, corev1.LabelOSStable); len(selector) > 0 {
+		if selector := ownSelector(pod); len(selector) > 0 {
 			speaker["nodeSelector"] = selector
 		}
 		others := filter(pod.Tolerations, func(t corev1.Toleration) bool {
@@ -144,6 +152,18 @@ func (s *survey) values() string {
 	} else if len(s.controllers) > 0 && len(s.nodePods) == 0 && len(s.config.L2)+len(s.config.BGP) == 0 {
 		speaker["enabled"] = false
 	}
+	if pod := s.controller; pod != nil {
+		controller := fields{}
+		if selector := ownSelector(pod); len(selector) > 0 {
+			controller["nodeSelector"] = selector
+		}
+		if len(pod.Tolerations) > 0 {
+			controller["tolerations"] = pod.Tolerations
+		}
+		if len(controller) > 0 {
+			values["controller"] = controller
+		}
+	}
 	if len(speaker) > 0 {
 		values["speaker"] = speaker
 	}
@@ -152,4 +172,11 @@ func (s *survey) values() string {
 	}
 	text, _ := yaml.Marshal(values) // Strings and API types always encode.
 	return string(text)
+}
+
+// ownSelector returns a pod's node selector without what Herald's chart sets anyway.
+func ownSelector(pod *corev1.PodSpec) map[string]string {
+	selector := maps.Clone(pod.NodeSelector)
+	delete(selector, corev1.LabelOSStable)
+	return selector
 }

@@ -11,6 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 )
 
 const (
@@ -54,13 +56,13 @@ var chartLabel = regexp.MustCompile(`^(metallb|frr-k8s)-v?\d`)
 
 // isMetalLB tells MetalLB's objects by the labels that its chart and manifests set.
 func isMetalLB(o metav1.Object) bool {
-	labels := o.GetLabels()
+	own := o.GetLabels()
 	for _, key := range []string{"app", nameLabel, "app.kubernetes.io/part-of"} {
-		if labels[key] == "metallb" || labels[key] == "frr-k8s" {
+		if own[key] == "metallb" || own[key] == "frr-k8s" {
 			return !isHerald(o)
 		}
 	}
-	return chartLabel.MatchString(labels["helm.sh/chart"])
+	return chartLabel.MatchString(own["helm.sh/chart"])
 }
 
 func isHerald(o metav1.Object) bool { return o.GetLabels()[nameLabel] == "herald" }
@@ -102,7 +104,26 @@ func findInstall(ctx context.Context, c cluster, namespace string) (*install, er
 	return in, nil
 }
 
+// usedBy reports whether a pod mounts the Secret or stands behind the Service.
+func usedBy(o object, pod *corev1.Pod) bool {
+	if o.resource == services {
+		selector, _, _ := unstructured.NestedStringMap(o.Object, "spec", "selector")
+		return len(selector) > 0 && labels.SelectorFromSet(selector).Matches(labels.Set(pod.Labels))
+	}
+	return o.resource == secrets && slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
+		return v.Secret != nil && v.Secret.SecretName == o.GetName()
+	})
+}
+
 func (in *install) findNamespaced(ctx context.Context, c cluster, namespace string) error {
+	everyone, err := listAs[corev1.Pod](ctx, c, pods, namespace)
+	if err != nil {
+		return err
+	}
+	// In a shared namespace, a name such as webhook-server-cert may well be another program's.
+	strangers := filter(everyone, func(p *corev1.Pod) bool {
+		return !isMetalLB(p) && !isHerald(p) && !is(p, "statuscleaner") && !hasEnv(&p.Spec, "METALLB_NODE_NAME")
+	})
 	for _, r := range []resource{
 		serviceAccounts, roles, roleBindings, secrets, configMaps, services,
 		podMonitors, serviceMonitors, prometheusRules, networkPolicies, deployments, daemonSets,
@@ -113,6 +134,7 @@ func (in *install) findNamespaced(ctx context.Context, c cluster, namespace stri
 		}
 		for _, o := range filter(all, belongs) {
 			switch {
+			case !isMetalLB(o) && slices.ContainsFunc(strangers, func(p *corev1.Pod) bool { return usedBy(o, p) }):
 			case r == deployments && is(o, "controller"):
 				d, err := as[appsv1.Deployment](o)
 				if err != nil {

@@ -80,6 +80,11 @@ func TestPlan(t *testing.T) {
 		"another class's": {edits: []string{"ip: 192.0.2.65", "ip: 192.0.2.9", "type: LoadBalancer", "type: LoadBalancer, loadBalancerClass: a/b"}, want: "Services: 0"},
 		"Flux":            {edits: []string{controller, controller + " annotations: {helm.toolkit.fluxcd.io/name: x},"}, want: "managed by Flux", obstacle: true},
 		"an operator":     {edits: []string{controller, controller + " ownerReferences: [{kind: MetalLB, name: m}],"}, want: `managed by MetalLB "m"`, obstacle: true},
+		"Argo CD":         {edits: []string{controller, controller + " managedFields: [{manager: argocd-controller}],"}, want: "managed by Argo CD", obstacle: true},
+		"the controller's place": {
+			edits: []string{"replicas: 1,", "replicas: 1, template: {spec: {nodeSelector: {infra: a}, tolerations: [{key: infra}]}},"},
+			want:  "controller:\n        nodeSelector:\n          infra: a\n        tolerations:\n        - key: infra\n",
+		},
 		"raw FRR": {
 			more: `- {apiVersion: v1, kind: ConfigMap, metadata: {name: bgpextras, namespace: lb}, data: {extras: log stdout}}`,
 			want: "bgpextras holds raw FRR", obstacle: true,
@@ -189,6 +194,42 @@ func TestNativeBGPNeedsNoChange(t *testing.T) {
 		w := newWorld(t, "value: frr-k8s", "value: native")
 		if err := w.migrate(false); err != nil {
 			t.Fatal(err)
+		}
+		w.wantFinished()
+	})
+}
+
+func TestSuspendedManagerNeedsForceOnlyOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, "{name: controller, namespace: lb,", "{name: controller, namespace: lb, annotations: {helm.toolkit.fluxcd.io/name: x},")
+		if _, err := w.run(Options{Apply: true, Force: true}); err != nil {
+			t.Fatal(err)
+		}
+		w.installHerald()
+		controller, _ := w.get(deployments, "lb", "controller")
+		for replicas, want := range []error{nil, ErrObstacles} {
+			if err := (cluster{w.client}).patch(t.Context(), controller, fields{"spec": fields{"replicas": replicas}}); err != nil {
+				t.Fatal(err)
+			}
+			if _, err := w.run(Options{}); !errors.Is(err, want) {
+				t.Errorf("with %d replicas: got %v, want %v", replicas, err, want)
+			}
+		}
+	})
+}
+
+func TestSparesAnotherProgramsWebhook(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t)
+		w.put(`- {apiVersion: v1, kind: Secret, metadata: {name: webhook-server-cert, namespace: lb}}
+- {apiVersion: v1, kind: Service, metadata: {name: webhook-service, namespace: lb}, spec: {selector: {app: other}}}
+- {apiVersion: v1, kind: Pod, metadata: {name: other, namespace: lb, labels: {app: other}},
+   spec: {volumes: [{secret: {secretName: webhook-server-cert}}]}}`)
+		if err := w.migrate(false); err != nil {
+			t.Fatal(err)
+		}
+		if !w.exists(secrets, "webhook-server-cert") || !w.exists(services, "webhook-service") || w.exists(secrets, "memberlist") {
+			t.Error("want the other program's Secret and Service kept, and MetalLB's Secret gone")
 		}
 		w.wantFinished()
 	})
