@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -74,6 +75,7 @@ func TestBGPAdvertisementFields(t *testing.T) {
 	t.Run("aggregation", r.testAggregation)
 	t.Run("selectors", r.testSelectors)
 	t.Run("traffic policies", r.testTrafficPolicies)
+	t.Run("rolling updates", r.testRollouts)
 	t.Run("weights", r.testWeights)
 	t.Run("draining", r.testDraining)
 }
@@ -155,6 +157,53 @@ func (r *bgpRoutes) testTrafficPolicies(t *testing.T) {
 		labtest.Must(t, r.SetEndpoints("policy", step.endpoints...))
 		bgpRouted(t, r.Lab, step.via, addrs...)
 	}
+}
+
+// walk sets a Service's endpoints, and watches the router until it sends addr to the wanted nodes
+// alone. Every table seen on the way must be sound, given the most time that can have passed.
+func (r *bgpRoutes) walk(t *testing.T, service string, addr netip.Addr, endpoints []lab.Endpoint, want []string, sound func([]string, time.Duration) bool) {
+	t.Helper()
+	start := time.Now()
+	labtest.Must(t, r.SetEndpoints(service, endpoints...))
+	labtest.Eventually(t, fmt.Sprint("the router sends ", addr, " to ", want), func() error {
+		table, err := r.Router.Routes()
+		via, passed := table.Via(addr), time.Since(start)
+		if err == nil && !sound(via, passed) {
+			return lab.Permanent(fmt.Errorf("%v after the change it sends it to %v", passed, via))
+		}
+		return bgpExpect(slices.Equal(via, want), via, err)
+	})
+}
+
+// testRollouts moves a Local Service's pod from the first node to the second. It checks only that
+// nothing comes too early, which a slow machine cannot cause. It watches IPv4, since FRR changes
+// an IPv6 route by deleting it first.
+func (r *bgpRoutes) testRollouts(t *testing.T) {
+	one, two := r.Nodes[0], r.Nodes[1]
+	surge := r.offer(t, lab.Service{Name: "surge", Local: true, Endpoints: lab.On(one)}, "")[0]
+	swap := r.offer(t, lab.Service{Name: "swap", Local: true, Endpoints: lab.On(one)}, "")[0]
+	// Once both speakers announce a later Service, they know where these two are served.
+	bgpRouted(t, r.Lab, r.Nodes, r.offer(t, lab.Service{Name: "later"}, "")...)
+	bgpRouted(t, r.Lab, r.Nodes[:1], surge, swap)
+
+	second, both := []string{two.Name}, []string{one.Name, two.Name}
+	waitsForProxy := func(via []string, passed time.Duration) bool {
+		return passed >= time.Second || !slices.Contains(via, two.Name)
+	}
+	keepsSecond := func(via []string, _ time.Duration) bool { return slices.Contains(via, two.Name) }
+	labtest.Must(t, r.SetEndpoints("surge", lab.Endpoint{Node: one}, lab.Endpoint{Node: two, NotReady: true}))
+	labtest.Consistently(t, "a pod that is not ready draws no traffic", 1500*time.Millisecond, func() error { return r.RoutedVia(r.Nodes[:1], surge) })
+	r.walk(t, "surge", surge, lab.On(one, two), both, func(via []string, passed time.Duration) bool {
+		return slices.Contains(via, one.Name) && waitsForProxy(via, passed)
+	})
+	r.walk(t, "surge", surge, []lab.Endpoint{{Node: one, Terminating: true}, {Node: two}}, second, keepsSecond)
+	labtest.Must(t, r.SetEndpoints("surge", lab.Endpoint{Node: two}))
+
+	// A Deployment ends the old pod as soon as the new one is ready.
+	r.walk(t, "swap", swap, []lab.Endpoint{{Node: one, Terminating: true}, {Node: two}}, second, func(via []string, passed time.Duration) bool {
+		return (passed >= 2*time.Second || slices.Contains(via, one.Name)) && waitsForProxy(via, passed)
+	})
+	labtest.Must(t, r.RoutedVia(r.Nodes[1:], surge), r.Remote.WaitServed(surge, swap))
 }
 
 func (r *bgpRoutes) testWeights(t *testing.T) {
