@@ -13,6 +13,8 @@ import (
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
+	utilversion "k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
@@ -81,6 +83,17 @@ func (e *env) migrate(ctx context.Context, o migrate.Options) error {
 	config.QPS = -1 // all speakers must be stopped at once
 	config.Timeout = cmp.Or(config.Timeout, time.Minute)
 	config.WarningHandler = rest.NoWarnings{}
+	server, err := discovery.NewDiscoveryClientForConfig(config)
+	if err != nil {
+		return err
+	}
+	info, err := server.ServerVersion()
+	if err != nil {
+		return fmt.Errorf("asking for the cluster's version: %w", err)
+	}
+	if err := checkKubernetes(info.GitVersion); err != nil {
+		return err
+	}
 	client, err := dynamic.NewForConfig(config)
 	if err != nil {
 		return err
@@ -91,6 +104,16 @@ func (e *env) migrate(ctx context.Context, o migrate.Options) error {
 		return errProblems
 	}
 	return err
+}
+
+// checkKubernetes refuses a cluster that would reject the CRDs only once MetalLB's controller was stopped.
+// A development build, which calls itself v0.0.0, passes.
+func checkKubernetes(gitVersion string) error {
+	oldest := utilversion.MajorMinor(1, 31) // for isIP and isCIDR in validation rules
+	if v, err := utilversion.ParseGeneric(gitVersion); err == nil && v.Major() > 0 && v.LessThan(oldest) {
+		return fmt.Errorf("the cluster runs Kubernetes %s, and Herald needs %s or later; upgrade it first", v, oldest)
+	}
+	return nil
 }
 
 // safeWriter passes each line through safe. A write must not end inside a character.
