@@ -9,16 +9,19 @@ LDFLAGS = -s -w -X github.com/herald-lb/herald/internal/version.Version=$(VERSIO
 PROGRAMS := controller speaker kubectl-herald
 MODULES := . e2e
 
+# Go's own version stamp fails in a checkout that belongs to another user, and VERSION does its job.
+export GOFLAGS := -buildvcs=false $(shell go env GOFLAGS)
+
 # hack/setup installs what a target needs; `hack/setup path` says where.
 K8S_BIN = $(shell hack/setup path kubernetes)
 LINT_BIN = $(shell hack/setup path lint)
 
 # AS_ROOT runs a program of the lab, through sudo unless the user is root already.
-AS_ROOT = $(CURDIR)/hack/as-root HERALD_K8S_BIN=$(K8S_BIN) HERALD_BIN=$(CURDIR)/bin HERALD_LAB_LOGS=$(abspath $(HERALD_LAB_LOGS))
+AS_ROOT = "$(CURDIR)/hack/as-root" "HERALD_K8S_BIN=$(K8S_BIN)" "HERALD_BIN=$(CURDIR)/bin" "HERALD_LAB_LOGS=$(abspath $(HERALD_LAB_LOGS))"
 
 .PHONY: help
 help: ## List the targets
-	@grep -hE '^[a-z0-9-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | awk -F'\t' '{printf "  %-16s %s\n", $$1, $$2}'
+	@grep -hE '^[a-z0-9-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | awk -F'\t' '{printf "  %-20s %s\n", $$1, $$2}'
 
 .PHONY: build
 build: ## Build the three static programs into bin/
