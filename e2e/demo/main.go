@@ -48,6 +48,10 @@ type demo struct {
 func main() {
 	stay := flag.Bool("stay", false, "kill no node, and keep the cluster up until Ctrl-C")
 	flag.Parse()
+	if flag.NArg() > 0 {
+		fmt.Fprintf(os.Stderr, "demo: unexpected argument %q; -help lists the flags\n", flag.Arg(0))
+		os.Exit(2)
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := run(ctx, *stay)
 	if ctx.Err() != nil && !*stay {

@@ -85,17 +85,18 @@ func (a *APIServer) waitReady() error {
 func (l *Lab) startAPIServer() error {
 	a := &APIServer{URL: apiURL, AdminToken: rand.Text(), lab: l, proxyToken: rand.Text()}
 	l.API = a
-	if _, err := l.Control.Start("etcd", "etcd", "--data-dir=etcd", "--unsafe-no-fsync", "--logger=zap", "--log-level=warn",
+	etcd, err := l.Control.Start("etcd", "etcd", "--data-dir=etcd", "--unsafe-no-fsync", "--logger=zap", "--log-level=warn",
 		"--heartbeat-interval=10", "--election-timeout=100", "--listen-client-urls="+etcdURL, "--advertise-client-urls="+etcdURL,
 		"--listen-peer-urls=http://127.0.0.1:2380", "--initial-advertise-peer-urls=http://127.0.0.1:2380",
-		"--initial-cluster=default=http://127.0.0.1:2380"); err != nil {
+		"--initial-cluster=default=http://127.0.0.1:2380")
+	if err != nil {
 		return err
 	}
 	if err := errors.Join(a.writeFiles(), l.makeClients()); err != nil {
 		return err
 	}
 	// The API server would back off for a second if it came first.
-	err := l.Eventually(func() error {
+	err = etcd.await(func() error {
 		_, err := l.Control.Get(etcdURL + "/health")
 		return err
 	})

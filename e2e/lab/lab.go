@@ -167,7 +167,8 @@ func (l *Lab) start() error {
 // makeDir makes Dir, and a janitor that removes it once our end of a pipe closes: at
 // Close, or when this process dies in any way.
 func (l *Lab) makeDir() (err error) {
-	if l.Dir, err = os.MkdirTemp("", "herald-lab-"); err != nil {
+	// $TMPDIR may be closed to the users that the programs run as, or too long for a socket's path.
+	if l.Dir, err = os.MkdirTemp("/tmp", "herald-lab-"); err != nil {
 		return err
 	}
 	cmd := exec.Command("sh", "-c", `read -r _; rm -rf "$0" || { sleep 1; rm -rf "$0"; }`, l.Dir)

@@ -47,9 +47,13 @@ func main() {
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := run(ctx, *period, *seed, *only, strings.Fields(*speakerFlags))
+	outcome := "failed"
+	if ctx.Err() != nil {
+		outcome = "was interrupted"
+	}
 	stop()
 	if err != nil {
-		fmt.Fprintf(os.Stderr, "soak with -seed %d failed: %v\n", *seed, err)
+		fmt.Fprintf(os.Stderr, "soak with -seed %d %s: %v\n", *seed, outcome, err)
 		os.Exit(1)
 	}
 }
