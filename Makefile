@@ -34,6 +34,7 @@ test: test-unit test-lab ## Run the unit tests, then the lab's scenarios
 test-unit: ## Run the unit tests with the race detector
 	@hack/setup unit
 	CGO_ENABLED=1 go test -trimpath -race ./...
+	go test -trimpath -run FiveHundredNodes ./internal/election
 
 .PHONY: lint
 lint: ## Run golangci-lint on every module

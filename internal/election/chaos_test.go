@@ -13,7 +13,6 @@ import (
 
 var (
 	seeds    = flag.Uint64("seeds", 4, "how many seeds to simulate for each case")
-	holders  = flag.Int("holders", 80, "how many of 500 nodes hold an address; above 40 they use all of their share of frames")
 	logLines = flag.Int("log-lines", 40, "how much of a failed simulation's log to print")
 )
 
@@ -26,25 +25,32 @@ func eachSeed(t *testing.T, sizes []int, run func(t *testing.T, seed uint64, nod
 	}
 }
 
+// fault is something that befalls one node.
+type fault struct {
+	name       string
+	start, end func(*node)
+}
+
+var faults = []fault{
+	{"stopped", (*node).stop, (*node).start},
+	{"killed", (*node).kill, (*node).start},
+	{"rebooted", (*node).die, (*node).start},
+	{"paused", (*node).pause, (*node).resume},
+	{"deaf", func(n *node) { n.deaf = true }, func(n *node) { n.deaf = false }},
+	{"mute", func(n *node) { n.mute = true }, func(n *node) { n.mute = false }},
+	{"isolated", func(n *node) { n.side = 1 + n.index }, func(n *node) { n.side = 0 }},
+}
+
+func (s *sim) inflict(n *node, f fault, d time.Duration) {
+	s.logf("%v is %s for %v", n, f.name, d)
+	f.start(n)
+	s.after(d, func() { f.end(n) })
+}
+
 // harm puts one node through a fault that ends by itself.
 func (s *sim) harm(n *node) {
 	d := []time.Duration{s.upTo(400 * ms), s.upTo(3 * second), s.upTo(12 * second)}[s.rand.IntN(3)]
-	faults := []struct {
-		name       string
-		start, end func()
-	}{
-		{"stopped", n.stop, n.start},
-		{"killed", n.kill, n.start},
-		{"rebooted", n.die, n.start},
-		{"paused", n.pause, n.resume},
-		{"deaf", func() { n.deaf = true }, func() { n.deaf = false }},
-		{"mute", func() { n.mute = true }, func() { n.mute = false }},
-		{"isolated", func() { n.side = 1 + n.index }, func() { n.side = 0 }},
-	}
-	f := faults[s.rand.IntN(len(faults))]
-	s.logf("%v is %s for %v", n, f.name, d)
-	f.start()
-	s.after(d, f.end)
+	s.inflict(n, faults[s.rand.IntN(len(faults))], d)
 }
 
 // disturb makes any kind of trouble, which ends within 12 s.

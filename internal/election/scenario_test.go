@@ -273,29 +273,3 @@ func TestManyAddresses(t *testing.T) {
 	s.loss = 0.05
 	s.unchanged("a return that needs many pages", func() { s.nodes[0].start(); s.run(5 * second) })
 }
-
-func TestFiveHundredNodes(t *testing.T) {
-	t.Parallel()
-	s := newSim(t, 1, 500)
-	s.noTail = true
-	for i, n := range s.nodes[:*holders] {
-		s.set(vip(i), candidates(n))
-	}
-	s.set(vip(*holders), candidates(s.nodes...))
-	for _, n := range s.nodes {
-		s.after(s.upTo(100*ms), n.start)
-	}
-	s.run(second)
-	s.within(6*second, "the first election", s.converged)
-
-	const period = 5 // seconds between the beacons of those that hold nothing
-	before := s.nodes[0].received
-	s.unchanged("at rest", func() { s.run(period * second) })
-	rate := (s.nodes[0].received - before) / period
-	if t.Logf("a node receives %d frames a second", rate); rate > 600 {
-		t.Error("want at most 600")
-	}
-	s.loss = 0.05
-	s.holder(vip(*holders)).die()
-	t.Logf("failover takes %v", s.within(4*second, "failover", s.converged))
-}

@@ -225,9 +225,7 @@ func (s *sim) reachable() error {
 }
 
 func (s *sim) logf(format string, args ...any) {
-	if len(s.nodes) <= maxSigned {
-		s.log = append(s.log, fmt.Sprintf("%9.3f ", s.now.Seconds())+fmt.Sprintf(format, args...))
-	}
+	s.log = append(s.log, fmt.Sprintf("%9.3f ", s.now.Seconds())+fmt.Sprintf(format, args...))
 }
 
 func (s *sim) fatalf(format string, args ...any) {
