@@ -252,6 +252,27 @@ func TestAllRestartFromTheirReports(t *testing.T) {
 	})
 }
 
+func TestRestartWithoutAnInterfaceEndsTheGrace(t *testing.T) {
+	withCluster(t, 2, nil, func(c *cluster) {
+		first, second := c.nodes[0], c.nodes[1]
+		c.set(onLAN, onLAN, one)
+		c.set(onLAN, onLAN, one, two)
+		first.stop()
+		last := first.Status().Interfaces
+		second.SetPeer(first.name, Peer{Stopped: true, Interfaces: last})
+		c.wait(2 * time.Second)
+		if held := second.Status().Interfaces[0].Held; len(held) > 0 {
+			t.Fatalf("%s took %v during the grace period", second.name, held)
+		}
+
+		second.SetPeer(first.name, Peer{Interfaces: last[1:]})
+		c.wait(10 * time.Millisecond)
+		if held := second.Status().Interfaces[0].Held; len(held) != 1 || !slices.Contains(held[0].Addrs, onLAN) {
+			t.Errorf("%s holds %v, want %s", second.name, held, onLAN)
+		}
+	})
+}
+
 func TestFailedInterfaceIsReportedAndTriedAgain(t *testing.T) {
 	withCluster(t, 1, func(c *cluster) { c.hosts[0].broken["mgmt0"] = os.ErrPermission }, func(c *cluster) {
 		c.set(elsewhere, elsewhere, one)
