@@ -85,7 +85,7 @@ func (t *term) reportFaults(ctx context.Context) {
 	defer t.Config.Subscribe(func(*config.Config) { changed.Raise() })()
 	defer kube.Notify(t.Nodes, changed)()
 	var reported map[config.Fault]bool
-	for changed.Raise(); changed.Wait(ctx); sleep(ctx, housekeepingPause) {
+	for changed.Raise(); changed.Wait(ctx); kube.Sleep(ctx, housekeepingPause) {
 		c, present := t.Config.Current(), map[config.Fault]bool{}
 		for _, f := range append(c.NodeFaults(t.Nodes.All()), c.Faults...) {
 			if present[f] = true; reported[f] {

@@ -55,7 +55,7 @@ func (l *leavers) run(ctx context.Context) {
 			if err != nil {
 				l.Log.Debug("cannot clean up after a change of type; will try again", zap.Stringer("service", key), zap.Error(err))
 				l.add(key)
-				sleep(ctx, housekeepingPause)
+				kube.Sleep(ctx, housekeepingPause)
 			}
 		}
 	}
@@ -71,7 +71,7 @@ func (l *leavers) findMissed(ctx context.Context) {
 				l.add(kube.KeyOf(s))
 			}
 		})
-		if err == nil || !sleep(ctx, housekeepingPause) {
+		if err == nil || !kube.Sleep(ctx, housekeepingPause) {
 			return
 		}
 	}

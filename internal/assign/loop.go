@@ -179,13 +179,3 @@ func (t *term) serviceChanged(key model.Key, before, after *model.Service) {
 	}
 	t.usageChanged.Raise()
 }
-
-// sleep reports whether the context is still alive afterwards.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}

@@ -28,7 +28,7 @@ func (t *term) reportUsage(ctx context.Context, mayPrune kube.Signal) {
 		return
 	}
 	failing := false
-	for ; t.usageChanged.Wait(ctx); sleep(ctx, housekeepingPause) {
+	for ; t.usageChanged.Wait(ctx); kube.Sleep(ctx, housekeepingPause) {
 		t.WaitIdle(ctx)
 		mayPrune.Raise()
 		err := t.writeUsage(ctx, shown)

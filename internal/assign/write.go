@@ -35,7 +35,7 @@ func (t *term) write(ctx context.Context) error {
 				err := t.carryOut(writing, d)
 				t.finish(d.Service, err)
 				if err != nil && !kube.IsStale(err) {
-					sleep(ctx, firstRetry) // so that a failing API server is not asked for thousands of Services at full speed
+					kube.Sleep(ctx, firstRetry) // so that a failing API server is not asked for thousands of Services at full speed
 				}
 			}
 		})

@@ -43,13 +43,8 @@ func New(client *kube.Client, namespace string, log *zap.Logger) *Keeper {
 // Run keeps the Secret until ctx ends. Only one controller at a time should run it.
 func (k *Keeper) Run(ctx context.Context) error {
 	secrets := kube.NewMirror(k.client, kube.Named(kube.Secrets, k.key.Namespace, k.key.Name), (*corev1.Secret).DeepCopy)
-	changed := make(chan struct{}, 1)
-	defer secrets.Subscribe(func(model.Key, *corev1.Secret, *corev1.Secret) {
-		select {
-		case changed <- struct{}{}:
-		default:
-		}
-	})()
+	changed := kube.NewSignal()
+	defer kube.Notify(secrets, changed)()
 	done := make(chan struct{})
 	go func() { defer close(done); kube.RunAll(ctx, secrets) }()
 	defer func() { <-done }()

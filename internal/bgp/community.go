@@ -79,9 +79,6 @@ func ParseCommunity(text string) (Community, error) {
 	return c, nil
 }
 
-// IsLarge tells a large community from a standard one.
-func (c Community) IsLarge() bool { return c.large }
-
 // String gives the numeric form that ParseCommunity reads.
 func (c Community) String() string {
 	if c.large {

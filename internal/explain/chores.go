@@ -49,10 +49,7 @@ func (t *term) keepHouse(ctx context.Context) {
 		if err != nil || len(orphans) > 0 {
 			t.choresWake.Raise()
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(choresPause):
-		}
+		kube.Sleep(ctx, choresPause)
 	}
 }
 

@@ -95,13 +95,8 @@ func (e *Elector) Run(ctx context.Context, duties ...Duty) error {
 func (e *Elector) standBy(ctx context.Context) *coordinationv1.Lease {
 	ctx, cancel := context.WithCancel(ctx)
 	leases := NewMirror(e.client, Named(Leases, e.Lease.Namespace, e.Lease.Name), (*coordinationv1.Lease).DeepCopy)
-	changed := make(chan struct{}, 1)
-	leases.Subscribe(func(model.Key, *coordinationv1.Lease, *coordinationv1.Lease) {
-		select {
-		case changed <- struct{}{}:
-		default:
-		}
-	})
+	changed := NewSignal()
+	Notify(leases, changed)
 	stopped := make(chan struct{})
 	go func() { defer close(stopped); RunAll(ctx, leases) }()
 	defer func() { cancel(); <-stopped }()

@@ -33,10 +33,7 @@ func AwaitMetalLBGone(ctx context.Context, c *Client, namespace, ownPod string, 
 				log.Warn("assigning no address while MetalLB's controller is running; take over with kubectl herald migrate", zap.String("pod", rival))
 			}
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(interval):
-		}
+		Sleep(ctx, interval)
 	}
 }
 

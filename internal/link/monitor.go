@@ -50,18 +50,6 @@ func (m *Monitor) ByIndex(index int) (Link, bool) {
 	return l, ok
 }
 
-// ByName returns the interface with the given name.
-func (m *Monitor) ByName(name string) (Link, bool) {
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	for _, l := range m.links {
-		if l.Name == name {
-			return l, true
-		}
-	}
-	return Link{}, false
-}
-
 // Subscribe returns a channel that receives when an interface changes for which
 // interested is true before or after the change; nil stands for all. Changes that
 // come faster than they are read collapse into one. interested must not call the Monitor.

@@ -19,6 +19,7 @@ import (
 	"k8s.io/client-go/dynamic"
 
 	"github.com/herald-lb/herald/internal/api"
+	"github.com/herald-lb/herald/internal/kube"
 )
 
 // Options say what to migrate and how.
@@ -194,10 +195,7 @@ func (m *migration) await(ctx context.Context, missing func(context.Context) ([]
 			told = time.Now()
 			fmt.Fprintln(m.out, "  waiting:", enumerate(things))
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(pollInterval):
-		}
+		kube.Sleep(ctx, pollInterval)
 	}
 }
 
