@@ -711,8 +711,8 @@ spec:
                 maxLength: 1024
                 type: string
               ebgpMultiHop:
-                description: EBGPMultiHop lets an eBGP router be more than one hop
-                  away.
+                description: EBGPMultiHop says that an eBGP router is more than one
+                  hop away, which makes BFD multihop.
                 type: boolean
               holdTime:
                 description: |-
@@ -915,8 +915,8 @@ spec:
                 - external
                 type: string
               ebgpMultiHop:
-                description: EBGPMultiHop lets an eBGP router be more than one hop
-                  away.
+                description: EBGPMultiHop says that an eBGP router is more than one
+                  hop away, which makes BFD multihop.
                 type: boolean
               enableGracefulRestart:
                 description: EnableGracefulRestart asks the router to keep the routes

@@ -89,7 +89,7 @@ type BGPPeerSpec struct {
 	// BFDProfile names the BFDProfile of a BFD session with the router. Unset, there is none.
 	// +kubebuilder:validation:MaxLength=1024
 	BFDProfile string `json:"bfdProfile,omitempty"`
-	// EBGPMultiHop lets an eBGP router be more than one hop away.
+	// EBGPMultiHop says that an eBGP router is more than one hop away, which makes BFD multihop.
 	EBGPMultiHop bool `json:"ebgpMultiHop,omitempty"`
 	// ConnectTime is the gap between attempts to connect, in whole seconds, such as 10s.
 	// +kubebuilder:validation:MaxLength=64
