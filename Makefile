@@ -39,7 +39,7 @@ test-unit: ## Run the unit tests with the race detector
 .PHONY: lint
 lint: ## Run golangci-lint on every module
 	@hack/setup lint
-	for module in $(MODULES); do (cd $$module && $(LINT_BIN)/golangci-lint run ./...); done
+	for module in $(MODULES); do (cd $$module && GOLANGCI_LINT_CACHE="$(CURDIR)/.cache/lint" $(LINT_BIN)/golangci-lint run ./...); done
 
 # The files in hack/make/ add their generators as prerequisites.
 .PHONY: generate
