@@ -31,7 +31,7 @@ type hearing struct {
 	state   contact
 	ever    bool    // a frame has come from another host
 	proven  bool    // another host has shown that it hears this member
-	mute    bool    // it has given up a peer while nobody answered it, and nobody has since
+	mute    bool    // nobody answered it for as long as it takes to give up a peer, and nobody has since
 	heard   instant // the last one
 	doubts  int     // rounds of probes since then
 	probeAt instant
@@ -127,6 +127,13 @@ func (e *Election) prove(answer bool) {
 	}
 	if !wasSure && h.sure() && len(e.self.claims) > 0 && !e.starting {
 		e.listen(listenFor(e.census.interval))
+	}
+}
+
+// noteMute notes that this member's frames do not seem to get out.
+func (h *hearing) noteMute(now instant) {
+	if !h.mute {
+		h.mute, h.surveyAt, h.surveyGap = true, now, 0
 	}
 }
 

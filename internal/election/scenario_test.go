@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"reflect"
 	"slices"
 	"testing"
 	"time"
@@ -95,6 +96,28 @@ func TestMuteNodeStealsNothingFromAStalledPeer(t *testing.T) {
 		holder.resume()
 		s.run(second)
 		s.within(0, "afterwards", s.converged)
+	})
+}
+
+func TestMuteNodeStealsNothingFromARestartingPeer(t *testing.T) {
+	eachSeed(t, []int{3, 4}, func(t *testing.T, seed uint64, nodes int) {
+		s := settled(t, seed, nodes, 24)
+		holder := s.holder(vip(0))
+		mute := s.except(holder)[0]
+		mute.mute = true
+		s.run(second)
+		s.within(second, "takeover from the mute node", s.reachable)
+		held := holder.election.Status().Held
+		holder.stop()
+		s.run(3*second + s.upTo(100*ms))
+		mute.mute = false
+		s.run(2 * second)
+		holder.start()
+		s.run(2 * second)
+		s.within(0, "afterwards", s.converged)
+		if now := holder.election.Status().Held; !reflect.DeepEqual(now, held) {
+			s.fatalf("%v held %v, and now holds %v", holder, held, now)
+		}
 	})
 }
 

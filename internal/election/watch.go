@@ -88,6 +88,12 @@ func (e *Election) watchNode(p *peer) (gone bool) {
 	unanswered := p.probes > 1 && !e.answeredSince(p.heard+overdue(p.interval))
 	if unanswered {
 		limit *= 3 // the probes may not be getting out, so only more lost beacons will do
+		if e.now >= p.heard+overdue(p.interval)+time.Duration(limit)*probeGap(p.interval) {
+			e.hearing.noteMute(e.now)
+		}
+		if e.othersCanJudge() {
+			p.probes = min(p.probes, probeLimit/2) // the rest must go unanswered once they do get out
+		}
 	}
 	switch {
 	case p.probes < limit:
@@ -99,13 +105,21 @@ func (e *Election) watchNode(p *peer) (gone bool) {
 	case e.hearing.doubts > 0: // the fault may be this member's own
 		p.probeAt = e.now + probeGap(e.timers.beacon)
 	default:
-		if h := &e.hearing; unanswered {
-			h.mute, h.surveyAt, h.surveyGap = true, e.now, 0
+		if unanswered {
+			e.hearing.noteMute(e.now)
 		}
 		return true
 	}
 	e.scanBy(p.probeAt)
 	return false
+}
+
+// othersCanJudge reports whether a member whose probes all go unanswered had better leave
+// a silent peer to the rest: hosts that used to answer it do not, and some speaker is at work.
+func (e *Election) othersCanJudge() bool {
+	return len(e.hearing.witnesses) > 0 && slices.ContainsFunc(e.peers, func(p *peer) bool {
+		return p.state == live && p.flags&Isolated == 0 && p.Node != e.self.Node && p.probes == 0
+	})
 }
 
 // probe asks p's kernel for its own address. A thorough probe tries every other way as
