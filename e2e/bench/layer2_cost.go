@@ -40,20 +40,31 @@ func answerTime(r *Run) error {
 		defer p.Close()
 		probers = append(probers, p)
 	}
-	for family, protocol := range []string{"ARP", "NDP"} {
+	// A unicast solicitation is spared the kernel's search of its multicast groups, so it shows what that costs.
+	for _, kind := range []struct {
+		name    string
+		family  int
+		unicast bool
+	}{{"ARP", 0, false}, {"NDP", 1, false}, {"unicast NDP", 1, true}} {
+		family := kind.family
 		subjects := []struct {
 			prober  *lab.Prober
+			node    *lab.Node
 			addrs   []netip.Addr
 			samples []time.Duration
 		}{
-			{prober: probers[0], addrs: one[family]},
-			{prober: probers[1], addrs: many[family]},
-			{prober: probers[0], addrs: few.Nodes[0].Both()[family:][:1]},
+			{prober: probers[0], node: few.Nodes[0], addrs: one[family]},
+			{prober: probers[1], node: crowded.Nodes[0], addrs: many[family]},
+			{prober: probers[0], node: few.Nodes[0], addrs: few.Nodes[0].Both()[family:][:1]},
 		}
 		for range 100 * r.Trials {
 			for _, i := range rand.Perm(len(subjects)) {
 				s := &subjects[i]
-				d, err := roundTrip(s.prober, s.addrs[rand.N(len(s.addrs))])
+				ask := s.prober.Ask
+				if kind.unicast {
+					ask = func(addr netip.Addr) error { return s.prober.AskAt(addr, s.node.MAC) }
+				}
+				d, err := roundTrip(s.prober, ask, s.addrs[rand.N(len(s.addrs))])
 				if err != nil {
 					return err
 				}
@@ -63,7 +74,7 @@ func answerTime(r *Run) error {
 		}
 		withOne, withMany, kernel := median(subjects[0].samples), median(subjects[1].samples), median(subjects[2].samples)
 		r.Report(Row{
-			Name: protocol + " answer with 10,000 addresses, median", Value: took(withMany), Target: atMost(took(withOne * 12 / 10)),
+			Name: kind.name + " answer with 10,000 addresses, median", Value: took(withMany), Target: atMost(took(withOne * 12 / 10)),
 			Beside: map[string]Quantity{"with one": took(withOne), "kernel": took(kernel)},
 		})
 	}
@@ -72,13 +83,13 @@ func answerTime(r *Run) error {
 
 // roundTrip ends when the answer reaches the asker's interface. Unlike a cable, a veth
 // keeps the asker itself busy until the other kernel has finished with the question.
-func roundTrip(p *lab.Prober, addr netip.Addr) (time.Duration, error) {
+func roundTrip(p *lab.Prober, ask func(netip.Addr) error, addr netip.Addr) (time.Duration, error) {
 	// Announcements that have queued up must not be read on the clock.
 	for err := error(nil); err == nil; {
 		_, err = p.Next(time.Now().Add(100 * time.Microsecond))
 	}
 	start := time.Now()
-	if err := p.Ask(addr); err != nil {
+	if err := ask(addr); err != nil {
 		return 0, err
 	}
 	for {

@@ -79,19 +79,20 @@ func failover(r *Run) error {
 		s.freezeAPI = variant.freezeAPI
 		sites = append(sites, s)
 	}
-	var g errgroup.Group
+	var g, beside errgroup.Group // a failure of keepalived must not cost the other results
 	keepalived := map[string]*series{}
 	if !r.Other {
 		master, err := startKeepalived(sites[0].Lab)
 		if err != nil {
 			return err
 		}
-		g.Go(func() error { return failKeepalived(r, sites[0].Lab, master, keepalived) })
+		beside.Go(func() error { return failKeepalived(r, sites[0].Lab, master, keepalived) })
 	}
 	for _, s := range sites {
 		g.Go(func() error { return s.suffer(faults...) })
 	}
-	if err := g.Wait(); err != nil {
+	err, besideErr := g.Wait(), beside.Wait()
+	if err != nil {
 		return err
 	}
 	for _, s := range sites {
@@ -102,7 +103,7 @@ func failover(r *Run) error {
 	for _, s := range sites {
 		s.reportReturns()
 	}
-	return nil
+	return besideErr
 }
 
 func (s *faultSite) suffer(faults ...fault) error {
@@ -186,7 +187,6 @@ func (s *faultSite) reportReturns() {
 func failKeepalived(r *Run, l *lab.Lab, master *lab.Host, results map[string]*series) error {
 	for _, f := range faults {
 		outages := &series{}
-		results[f.name] = outages
 		for trial := 0; trial < r.Trials && !outages.gaveUp; trial++ {
 			if err := waitMaster(l, master); err != nil {
 				return err
@@ -198,6 +198,7 @@ func failKeepalived(r *Run, l *lab.Lab, master *lab.Host, results map[string]*se
 				return err
 			}
 		}
+		results[f.name] = outages
 	}
 	return nil
 }

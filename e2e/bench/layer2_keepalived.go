@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"net/netip"
 
@@ -74,9 +75,10 @@ func answerMeters(h *lab.Host, addr netip.Addr) error {
 	return nil
 }
 
-// waitMaster waits until the master alone answers for vrrpAddrs.
+// waitMaster waits until the master alone answers for vrrpAddrs. The client then forgets
+// them: a master that never noticed its absence does not announce them again.
 func waitMaster(l *lab.Lab, master *lab.Host) error {
-	return l.Eventually(func() error {
+	err := l.Eventually(func() error {
 		names, err := l.WhoAnswers(vrrpAddrs...)
 		for _, addr := range vrrpAddrs {
 			if err == nil && (len(names[addr]) != 1 || names[addr][0] != master.Name) {
@@ -85,4 +87,8 @@ func waitMaster(l *lab.Lab, master *lab.Host) error {
 		}
 		return err
 	})
+	for _, addr := range vrrpAddrs {
+		err = errors.Join(err, l.Client.IP("neigh flush to "+addr.String()))
+	}
+	return err
 }

@@ -175,10 +175,17 @@ func (n *Node) Revive() error {
 	if err := n.Boot(); err != nil {
 		return err
 	}
-	if err := n.Speaker.Start(); err != nil {
-		return err
+	start := func() error {
+		if err := n.Speaker.Start(); err != nil {
+			return err
+		}
+		return n.Speaker.WaitReady()
 	}
-	return n.Speaker.WaitReady()
+	if n.lab.opts.Other != "" {
+		// MetalLB's speaker exits if it cannot reach the API server at once, and a kubelet would start it again.
+		return n.lab.Eventually(start)
+	}
+	return start()
 }
 
 // Boot is Revive without the speaker.
