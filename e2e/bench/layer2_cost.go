@@ -18,7 +18,7 @@ func init() {
 const burstTail = 8 * time.Second
 
 // answerTime asks, in turn, a node with one address of each family, a node with 10,000
-// of each, and the first node's kernel, so that all three meet the same noise.
+// of each, and the kernels of both, so that all meet the same noise and are woken equally often.
 func answerTime(r *Run) error {
 	few, one, err := serveMany(r, 1, 1)
 	if err != nil {
@@ -56,6 +56,7 @@ func answerTime(r *Run) error {
 			{prober: probers[0], node: few.Nodes[0], addrs: one[family]},
 			{prober: probers[1], node: crowded.Nodes[0], addrs: many[family]},
 			{prober: probers[0], node: few.Nodes[0], addrs: few.Nodes[0].Both()[family:][:1]},
+			{prober: probers[1], node: crowded.Nodes[0], addrs: crowded.Nodes[0].Both()[family:][:1]},
 		}
 		for range 100 * r.Trials {
 			for _, i := range rand.Perm(len(subjects)) {
@@ -72,10 +73,12 @@ func answerTime(r *Run) error {
 				time.Sleep(time.Millisecond) // so that every question finds the speaker asleep
 			}
 		}
-		withOne, withMany, kernel := median(subjects[0].samples), median(subjects[1].samples), median(subjects[2].samples)
+		withOne, withMany := median(subjects[0].samples), median(subjects[1].samples)
 		r.Report(Row{
 			Name: kind.name + " answer with 10,000 addresses, median", Value: took(withMany), Target: atMost(took(withOne * 12 / 10)),
-			Beside: map[string]Quantity{"with one": took(withOne), "kernel": took(kernel)},
+			Beside: map[string]Quantity{
+				"with one": took(withOne), "kernel": took(median(subjects[2].samples)), "kernel beside 10,000": took(median(subjects[3].samples)),
+			},
 		})
 	}
 	return nil

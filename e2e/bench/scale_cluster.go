@@ -99,10 +99,10 @@ func cpuDuring(l *lab.Lab, f func() error) (cpu, wall time.Duration, err error) 
 	return after.cpu - before.cpu, time.Since(start), err
 }
 
-// settle waits until the programs have stopped writing.
+// settle waits until the programs have stopped writing, for longer than a speaker may hold back its report.
 func settle(r *Run, l *lab.Lab) error {
 	r.Progress("waiting for the writes to end")
-	return lab.Within(r, longWait, func() error { return l.API.Quiet(3 * time.Second) })
+	return lab.Within(r, longWait, func() error { return l.API.Quiet(7 * time.Second) })
 }
 
 func writesSince(l *lab.Lab, since time.Time) (lab.Requests, error) {

@@ -21,9 +21,8 @@ import (
 const (
 	// reportDelay lets the changes that one event causes go into one write.
 	reportDelay = 50 * time.Millisecond
-	// reportInterval is the least time between writes, after a few in a row.
-	reportInterval = time.Second
-	reportBurst    = 3
+	// reportBurst is how many writes may follow each other before reportInterval holds them back.
+	reportBurst = 3
 	// recheckInterval is how often the kernel's settings, which give no notice, are read again.
 	recheckInterval = 10 * time.Second
 	// farewellTimeout bounds the last write, so that an absent API server delays no shutdown.
@@ -60,8 +59,16 @@ func (r *reporter) rewrite() {
 	r.changed.Raise()
 }
 
+// reportInterval is the time between writes while changes keep coming. The API server and
+// every speaker read each report whole, so a long one is written less often. The limit keeps
+// it within the time that the controller waits for a speaker before it blames one.
+func reportInterval(size int) time.Duration {
+	const bytesPerSecond, least, most = 8 << 10, time.Second, 6 * time.Second
+	return min(max(time.Duration(size)*time.Second/bytesPerSecond, least), most)
+}
+
 func (r *reporter) run(ctx context.Context) {
-	pace := rate.NewLimiter(rate.Every(reportInterval), reportBurst)
+	pace := rate.NewLimiter(rate.Every(reportInterval(0)), reportBurst)
 	recheck := time.NewTicker(recheckInterval)
 	defer recheck.Stop()
 	failing := false
@@ -74,6 +81,7 @@ func (r *reporter) run(ctx context.Context) {
 		if failing = err != nil; failing {
 			continue
 		}
+		pace.SetLimit(rate.Every(reportInterval(len(r.written))))
 		select {
 		case <-r.changed:
 		case <-recheck.C:

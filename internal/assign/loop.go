@@ -22,7 +22,7 @@ const (
 	// maxYield is the longest that less urgent work is held up at a time.
 	maxYield = 2 * time.Second
 	// maxBurst is how long assigning may be busy without a break before nothing yields to it any more.
-	maxBurst = 30 * time.Second
+	maxBurst = 2 * time.Minute
 )
 
 // Options are what a Loop works with. The caller runs the mirrors.
