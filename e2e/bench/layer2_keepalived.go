@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"net/netip"
 
@@ -11,6 +10,8 @@ import (
 // vrrpAddrs lie on the LAN, outside the pools.
 var vrrpAddrs = []netip.Addr{netip.MustParseAddr("10.1.1.1"), netip.MustParseAddr("fd00:1::101")}
 
+// vrrpInstance announces every second: a master that never noticed its absence would
+// otherwise leave the client with the backup's MAC, and the next trial could not start.
 const vrrpInstance = `
 vrrp_instance v%d {
 	version 3
@@ -18,6 +19,7 @@ vrrp_instance v%d {
 	virtual_router_id %[1]d
 	priority %d
 	advert_int 0.1
+	garp_master_refresh 1
 	virtual_ipaddress {
 		%s
 	}
@@ -75,10 +77,9 @@ func answerMeters(h *lab.Host, addr netip.Addr) error {
 	return nil
 }
 
-// waitMaster waits until the master alone answers for vrrpAddrs. The client then forgets
-// them: a master that never noticed its absence does not announce them again.
+// waitMaster waits until the master alone answers for vrrpAddrs.
 func waitMaster(l *lab.Lab, master *lab.Host) error {
-	err := l.Eventually(func() error {
+	return l.Eventually(func() error {
 		names, err := l.WhoAnswers(vrrpAddrs...)
 		for _, addr := range vrrpAddrs {
 			if err == nil && (len(names[addr]) != 1 || names[addr][0] != master.Name) {
@@ -87,8 +88,4 @@ func waitMaster(l *lab.Lab, master *lab.Host) error {
 		}
 		return err
 	})
-	for _, addr := range vrrpAddrs {
-		err = errors.Join(err, l.Client.IP("neigh flush to "+addr.String()))
-	}
-	return err
 }
