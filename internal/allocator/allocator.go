@@ -288,14 +288,10 @@ func (a *Allocator) wakeSharers(use *address) {
 
 func (a *Allocator) release(addr netip.Addr, use *address, wasListed bool, owner model.Key) {
 	delete(a.addresses, addr)
+	a.unsettle(addr, use)
 	s := use.stock
 	if s == nil {
-		delete(a.strays, addr)
 		return
-	}
-	delete(s.used, addr)
-	if s.pool.avoids(addr) {
-		s.avoidedInUse--
 	}
 	if wasListed {
 		a.noteFreed(s, addr, owner)

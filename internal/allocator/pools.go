@@ -2,6 +2,7 @@ package allocator
 
 import (
 	"cmp"
+	"maps"
 	"math"
 	"net/netip"
 	"reflect"
@@ -21,15 +22,44 @@ type pool struct {
 }
 
 func newPool(c *config.Pool, unrecorded bool) *pool {
-	p := &pool{Pool: c, unrecorded: unrecorded}
+	p := &pool{}
+	for _, s := range p.stocks() {
+		s.pool, s.used = p, map[netip.Addr]struct{}{}
+	}
+	p.configure(c, unrecorded)
+	return p
+}
+
+func (p *pool) configure(c *config.Pool, unrecorded bool) {
+	p.Pool, p.unrecorded = c, unrecorded
+	for _, s := range p.stocks() {
+		s.ranges, s.span = nil, netipx.IPRange{}
+	}
 	for _, r := range c.Ranges {
 		p.stock(model.FamilyOf(r.From())).add(r)
 	}
 	for _, s := range p.stocks() {
-		s.pool, s.used = p, map[netip.Addr]struct{}{}
 		s.restart()
 	}
-	return p
+}
+
+// sameTerms reports whether two versions of a pool think alike of a Service that holds an address of both.
+func sameTerms(a, b *config.Pool) bool {
+	return a.AvoidBuggyIPs == b.AvoidBuggyIPs && slices.Equal(a.Namespaces, b.Namespaces) &&
+		reflect.DeepEqual(a.NamespaceSelectors, b.NamespaceSelectors) && reflect.DeepEqual(a.ServiceSelectors, b.ServiceSelectors)
+}
+
+// dropped returns the ranges that the next version of a pool no longer has.
+func dropped(before, after *config.Pool) []netipx.IPRange {
+	var b netipx.IPSetBuilder
+	for _, r := range before.Ranges {
+		b.AddRange(r)
+	}
+	for _, r := range after.Ranges {
+		b.RemoveRange(r)
+	}
+	set, _ := b.IPSet() // it fails only on invalid ranges, and pools have none
+	return set.Ranges()
 }
 
 func (p *pool) stocks() []*stock { return []*stock{&p.v4, &p.v6} }
@@ -54,17 +84,23 @@ func (p *pool) rank() int {
 }
 
 // SetConfig replaces the pools. Nothing is handed out from those named as unrecorded.
-// It costs work only for waiting Services and for those in pools that changed.
+// It costs work only for waiting Services, for those whose address has left its pool, and
+// for those in a pool whose terms have changed.
 func (a *Allocator) SetConfig(c *config.Config, unrecorded ...string) {
 	old := a.pools
 	a.config, a.pools, a.ranked = c, make(map[string]*pool, len(c.Pools)), nil
-	changed := false
+	changed, shrunk := false, map[*pool][]netipx.IPRange{}
 	for _, next := range c.Pools {
 		p, withheld := old[next.Name], slices.Contains(unrecorded, next.Name)
-		if p != nil && p.unrecorded == withheld && reflect.DeepEqual(p.Pool, next) {
-			delete(old, next.Name)
-		} else {
+		switch {
+		case p == nil || !sameTerms(p.Pool, next):
 			p, changed = newPool(next, withheld), true
+		case p.unrecorded != withheld || !reflect.DeepEqual(p.Pool, next):
+			shrunk[p], changed = dropped(p.Pool, next), true
+			p.configure(next, withheld)
+			fallthrough
+		default:
+			delete(old, next.Name)
 		}
 		a.pools[p.Name] = p
 		a.ranked = append(a.ranked, p)
@@ -75,13 +111,18 @@ func (a *Allocator) SetConfig(c *config.Config, unrecorded ...string) {
 		a.countNodes()
 	}
 
-	strays := a.strays
-	a.strays = map[netip.Addr]struct{}{}
-	a.rehome(strays)
+	a.rehome(slices.Collect(maps.Keys(a.strays)))
+	for p, ranges := range shrunk {
+		for _, r := range ranges {
+			s := p.stock(model.FamilyOf(r.From()))
+			a.rehome(s.usedIn(r))
+			a.moveFreed(s, r)
+		}
+	}
 	for _, p := range old {
 		for _, s := range p.stocks() {
-			a.rehome(s.used)
-			a.moveFreed(s)
+			a.rehome(s.usedIn(s.span))
+			a.moveFreed(s, s.span)
 			delete(a.vacant, s)
 		}
 	}
@@ -112,19 +153,25 @@ func poolsSetAside(c *config.Config) []string {
 	return slices.Compact(names)
 }
 
-func (a *Allocator) rehome(addrs map[netip.Addr]struct{}) {
-	for addr := range addrs {
-		a.settle(addr, a.addresses[addr])
-		for _, e := range a.addresses[addr].claimants() {
+// rehome counts addresses against the stocks that have them now, and queues their Services.
+func (a *Allocator) rehome(addrs []netip.Addr) {
+	for _, addr := range addrs {
+		use := a.addresses[addr]
+		a.unsettle(addr, use)
+		a.settle(addr, use)
+		for _, e := range use.claimants() {
 			a.touch(e)
 		}
 	}
 }
 
-// moveFreed hands the freed addresses of a replaced stock to the stocks that have them now.
-func (a *Allocator) moveFreed(from *stock) {
-	for from.freed.Len() > 0 {
-		f := freedAt(from.freed.Front())
+// moveFreed hands the freed addresses of a range that a stock has lost to the stocks that have them now.
+func (a *Allocator) moveFreed(from *stock, lost netipx.IPRange) {
+	for el := from.freed.Front(); el != nil; {
+		f := freedAt(el)
+		if el = el.Next(); !lost.Contains(f.addr) {
+			continue
+		}
 		a.forgetFreed(f.addr)
 		if to := a.stockOf(f.addr); to != nil {
 			a.noteFreed(to, f.addr, f.owner)
@@ -150,6 +197,18 @@ func (a *Allocator) settle(addr netip.Addr, use *address) {
 	use.stock.used[addr] = struct{}{}
 	if use.stock.pool.avoids(addr) {
 		use.stock.avoidedInUse++
+	}
+}
+
+// unsettle undoes settle.
+func (a *Allocator) unsettle(addr netip.Addr, use *address) {
+	if use.stock == nil {
+		delete(a.strays, addr)
+		return
+	}
+	delete(use.stock.used, addr)
+	if use.stock.pool.avoids(addr) {
+		use.stock.avoidedInUse--
 	}
 }
 

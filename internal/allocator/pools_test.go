@@ -99,6 +99,35 @@ func TestClosedPoolsKeepTheirServices(t *testing.T) {
 	w.want("new", "10.0.0.2", Assigned)
 }
 
+func TestAPoolEditConcernsOnlyAffectedServices(t *testing.T) {
+	for _, c := range []struct {
+		name, addresses, field string
+		queued                 int
+	}{
+		{"grown", "10.0.0.1-10.0.0.9 10.0.1.0/24 fd00::/64", "", 0},
+		{"shrunk by unused addresses", "10.0.0.1-10.0.0.5", "", 0},
+		{"shrunk by a few used ones", "10.0.0.3-10.0.0.9", "", 2},
+		{"shrunk by more than are used", "10.0.0.1-10.0.0.2", "", 3},
+		{"closed to automatic assignment", "10.0.0.1-10.0.0.9", "autoAssign: false", 0},
+		{"given a priority", "10.0.0.1-10.0.0.9", "serviceAllocation: {priority: 1}", 0},
+		{"restricted", "10.0.0.1-10.0.0.9", "serviceAllocation: {namespaces: [other]}", 5},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			w := newWorld(t)
+			w.pool("p", "10.0.0.1-10.0.0.9")
+			for i := range 5 {
+				w.put(strconv.Itoa(i))
+			}
+			w.settle()
+			w.pool("p", c.addresses, c.field)
+			if queued := w.allocator.dirty.Len(); queued != c.queued {
+				t.Errorf("%d Services are to be decided on again, want %d", queued, c.queued)
+			}
+			w.wantQuietRestart()
+		})
+	}
+}
+
 func TestNodeAddressesAreSkippedUnlessPinned(t *testing.T) {
 	w := newWorld(t)
 	w.node("n1", "10.0.0.1")

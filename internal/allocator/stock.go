@@ -4,6 +4,7 @@ import (
 	"container/list"
 	"encoding/binary"
 	"iter"
+	"maps"
 	"math"
 	"net/netip"
 	"slices"
@@ -58,6 +59,19 @@ func (s *stock) add(r netipx.IPRange) {
 		r = netipx.IPRangeFrom(slices.MinFunc(ends, netip.Addr.Compare), slices.MaxFunc(ends, netip.Addr.Compare))
 	}
 	s.span = r
+}
+
+// usedIn returns the used addresses of a range. It walks the range if that is the shorter way.
+func (s *stock) usedIn(r netipx.IPRange) (addrs []netip.Addr) {
+	for addr, steps := r.From(), len(s.used); steps > 0; addr, steps = addr.Next(), steps-1 {
+		if _, used := s.used[addr]; used {
+			addrs = append(addrs, addr)
+		}
+		if addr == r.To() {
+			return addrs
+		}
+	}
+	return slices.DeleteFunc(slices.Collect(maps.Keys(s.used)), func(addr netip.Addr) bool { return !r.Contains(addr) })
 }
 
 func (s *stock) restart() {
