@@ -40,11 +40,10 @@ func manyServices(r *Run, families []corev1.IPFamily) error {
 	if err != nil {
 		return err
 	}
-	latency, err := oneMore(r, empty, families)
+	err = oneMore(r, empty, families, Row{Name: alone, Target: againstOther(28*time.Millisecond, 1, alone)})
 	if err = errors.Join(err, empty.Close()); err != nil {
 		return err
 	}
-	r.Report(Row{Name: alone, Value: took(latency), Target: againstOther(28*time.Millisecond, 1, alone)})
 
 	small, err := startCrowd(r, 1000, 40, families)
 	if err != nil {
@@ -66,10 +65,9 @@ func manyServices(r *Run, families []corev1.IPFamily) error {
 	if err := large.quietWrites(r); err != nil {
 		return err
 	}
-	if latency, err = oneMore(r, large.Lab, families); err != nil {
+	if err := oneMore(r, large.Lab, families, Row{Name: "one more Service: beside 10000", Target: againstOther(28*time.Millisecond, 2, alone)}); err != nil {
 		return err
 	}
-	r.Report(Row{Name: "one more Service: beside 10000", Value: took(latency), Target: againstOther(28*time.Millisecond, 2, alone)})
 	if r.Other {
 		return nil // MetalLB answers an edit with a pass over all Services, which takes minutes here.
 	}
@@ -175,28 +173,35 @@ func (c *crowd) quietWrites(r *Run) error {
 	return nil
 }
 
-// oneMore returns the median time from the call that creates a Service, whose endpoints are
-// there already, to the first answer for its address.
-func oneMore(r *Run, l *lab.Lab, families []corev1.IPFamily) (time.Duration, error) {
-	var samples []time.Duration
+// oneMore fills a row with the median time from the call that creates a Service, whose endpoints
+// are there already, to the first answer for its address. Beside it stands the call's own time.
+func oneMore(r *Run, l *lab.Lab, families []corev1.IPFamily, row Row) error {
+	var samples, calls []time.Duration
 	for i := range r.Trials + r.Trials/2 {
 		s := lab.Service{Name: fmt.Sprintf("more-%d", i), Families: families, Endpoints: lab.On()}
 		for _, slice := range lab.EndpointSlices(s.Object(), lab.On(l.Nodes...)) {
 			if _, err := l.Slices.EndpointSlices(slice.Namespace).Create(r, slice, metav1.CreateOptions{}); err != nil {
-				return 0, err
+				return err
 			}
 		}
 		// Late writes about the Service before must not be taken for this one's.
 		if err := l.API.WaitQuiet(time.Second); err != nil {
-			return 0, err
+			return err
 		}
-		elapsed, err := timeToAnswers(r, l, 1, time.Millisecond, func() error { return l.CreateService(s) })
+		elapsed, err := timeToAnswers(r, l, 1, time.Millisecond, func() error {
+			start := time.Now()
+			err := l.CreateService(s)
+			calls = append(calls, time.Since(start))
+			return err
+		})
 		if err != nil {
-			return 0, err
+			return err
 		}
 		samples = append(samples, elapsed)
 	}
-	return median(samples), nil
+	row.Value, row.Beside = took(median(samples)), map[string]Quantity{"create call": took(median(calls))}
+	r.Report(row)
+	return nil
 }
 
 // edits each change one object in a way that affects at most one Service.
