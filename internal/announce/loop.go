@@ -15,6 +15,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
 
 	heraldv1 "github.com/herald-lb/herald/internal/api/herald/v1"
 	"github.com/herald-lb/herald/internal/bgp"
@@ -25,6 +26,13 @@ import (
 	"github.com/herald-lb/herald/internal/link"
 	"github.com/herald-lb/herald/internal/model"
 	"github.com/herald-lb/herald/internal/placement"
+)
+
+const (
+	// A change is handed on at once, until batchAfter have come in a row. Then they are
+	// gathered for batchInterval, and so share their beacons, MLD reports and BGP updates.
+	batchAfter    = 20
+	batchInterval = 50 * time.Millisecond
 )
 
 // Options configure a Loop.
@@ -153,9 +161,7 @@ func (l *Loop) Run(ctx context.Context) error {
 		if kube.WaitSynced(ctx, l.view.sources()...) == nil {
 			l.start()
 			g.Go(func() error { l.reporter.run(ctx); return nil })
-			for l.wake.Wait(ctx) {
-				l.announce()
-			}
+			l.follow(ctx)
 		}
 		return nil
 	})
@@ -177,6 +183,15 @@ func (l *Loop) start() {
 		l.Log.Error("this speaker can announce nothing", zap.Error(err))
 	}
 	l.Log.Info("read the cluster's state", zap.String("node", l.Node))
+}
+
+// follow hands on changes until the context ends.
+func (l *Loop) follow(ctx context.Context) {
+	pace := rate.NewLimiter(rate.Every(batchInterval), batchAfter)
+	for l.wake.Wait(ctx) && pace.Wait(ctx) == nil {
+		l.wake.Lower()
+		l.announce()
+	}
 }
 
 // announce hands on what has changed since it last ran.
