@@ -17,8 +17,9 @@ import (
 )
 
 // timeToAnswers runs act, and returns the time from its start until n new addresses have
-// been assigned and each has been answered. It asks for an address when it is assigned or
-// announced, and again at an interval, at no more than 20 questions a millisecond.
+// been assigned and each has been answered. It asks for an address once it is both assigned
+// and announced. Those that are only assigned it asks for at an interval, at no more than
+// 20 questions a millisecond: every question costs each host on the LAN some of the same CPU.
 func timeToAnswers(r *Run, l *lab.Lab, n int, interval time.Duration, act func() error) (time.Duration, error) {
 	prober, err := l.Observer.NewProber()
 	if err != nil {
@@ -55,6 +56,7 @@ func timeToAnswers(r *Run, l *lab.Lab, n int, interval time.Duration, act func()
 	var (
 		queue          []netip.Addr
 		answered       = map[netip.Addr]bool{} // has a key for each assigned address
+		announced      = map[netip.Addr]bool{}
 		done           int
 		last           time.Time
 		tick, progress = time.NewTicker(interval), time.NewTicker(5 * time.Second)
@@ -65,10 +67,12 @@ func timeToAnswers(r *Run, l *lab.Lab, n int, interval time.Duration, act func()
 		select {
 		case addr := <-assigned:
 			if _, known := answered[addr]; !known {
-				answered[addr], queue = false, append(queue, addr)
-				err = prober.Ask(addr)
+				if answered[addr], queue = false, append(queue, addr); announced[addr] {
+					err = prober.Ask(addr)
+				}
 			}
 		case a := <-answers:
+			announced[a.Addr] = announced[a.Addr] || a.Announcement
 			switch was, known := answered[a.Addr]; {
 			case was || !known:
 			case a.Announcement:

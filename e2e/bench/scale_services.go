@@ -104,7 +104,7 @@ func startCrowd(r *Run, full int, maxMiB int64, families []corev1.IPFamily) (*cr
 		return nil, err
 	}
 	start := time.Now()
-	elapsed, err := timeToAnswers(r, l, c.size, 10*time.Millisecond, l.Launch)
+	elapsed, err := timeToAnswers(r, l, c.size, 250*time.Millisecond, l.Launch)
 	if err != nil {
 		return nil, err
 	}
