@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"reflect"
+	"slices"
 	"strings"
 	"time"
 
@@ -21,8 +23,9 @@ import (
 const (
 	// reportDelay lets the changes that one event causes go into one write.
 	reportDelay = 50 * time.Millisecond
-	// reportBurst is how many writes may follow each other before reportInterval holds them back.
-	reportBurst = 3
+	// reportInterval is the time between writes once reportBurst of them have followed each other.
+	reportInterval = time.Second
+	reportBurst    = 3
 	// recheckInterval is how often the kernel's settings, which give no notice, are read again.
 	recheckInterval = 10 * time.Second
 	// farewellTimeout bounds the last write, so that an absent API server delays no shutdown.
@@ -39,7 +42,34 @@ type reporter struct {
 	changed  kube.Signal
 	deleted  kube.Signal
 
-	written []byte // what the API server is known to hold
+	written stored // zero if it is not known
+}
+
+// stored is the report that the API server holds.
+type stored struct {
+	body   []byte
+	status heraldv1.SpeakerStatus
+	at     time.Time
+}
+
+// mayStand reports whether the next report can wait. The API server and every speaker read
+// each one whole, so a long one is rewritten less often if only its addresses have changed.
+// The controller waits longer for an address than this can last, but not for other news.
+func (s *stored) mayStand(next *heraldv1.SpeakerStatus, now time.Time) bool {
+	const bytesPerSecond, maxSeconds = 8 << 10, 5
+	lasts := time.Duration(min(len(s.body)/bytesPerSecond, maxSeconds)) * time.Second
+	return now.Sub(s.at) < lasts && reflect.DeepEqual(withoutAddresses(s.status), withoutAddresses(*next))
+}
+
+func withoutAddresses(s heraldv1.SpeakerStatus) heraldv1.SpeakerStatus {
+	s.Routed, s.Interfaces, s.Peers = nil, slices.Clone(s.Interfaces), slices.Clone(s.Peers)
+	for i := range s.Interfaces {
+		s.Interfaces[i].Held = nil
+	}
+	for i := range s.Peers {
+		s.Peers[i].Routes = 0
+	}
+	return s
 }
 
 func newReporter(l *Loop, changed kube.Signal) *reporter {
@@ -59,16 +89,8 @@ func (r *reporter) rewrite() {
 	r.changed.Raise()
 }
 
-// reportInterval is the time between writes while changes keep coming. The API server and
-// every speaker read each report whole, so a long one is written less often. The limit keeps
-// it within the time that the controller waits for a speaker before it blames one.
-func reportInterval(size int) time.Duration {
-	const bytesPerSecond, least, most = 8 << 10, time.Second, 6 * time.Second
-	return min(max(time.Duration(size)*time.Second/bytesPerSecond, least), most)
-}
-
 func (r *reporter) run(ctx context.Context) {
-	pace := rate.NewLimiter(rate.Every(reportInterval(0)), reportBurst)
+	pace := rate.NewLimiter(rate.Every(reportInterval), reportBurst)
 	recheck := time.NewTicker(recheckInterval)
 	defer recheck.Stop()
 	failing := false
@@ -81,7 +103,6 @@ func (r *reporter) run(ctx context.Context) {
 		if failing = err != nil; failing {
 			continue
 		}
-		pace.SetLimit(rate.Every(reportInterval(len(r.written))))
 		select {
 		case <-r.changed:
 		case <-recheck.C:
@@ -95,11 +116,11 @@ func (r *reporter) run(ctx context.Context) {
 	}
 }
 
-// write stores the present report, unless it is stored already.
+// write stores the present report, unless it is stored already or can wait.
 func (r *reporter) write(ctx context.Context, state heraldv1.SpeakerState) error {
 	l := r.loop
 	if r.deleted.Lower() {
-		r.written = nil
+		r.written = stored{}
 	}
 	segments := l.layer2.Status()
 	// Until layer 2 has settled, the last process's report is the better record. And
@@ -121,13 +142,17 @@ func (r *reporter) write(ctx context.Context, state heraldv1.SpeakerState) error
 	if err != nil {
 		return fmt.Errorf("encoding the report: %w", err)
 	}
-	if bytes.Equal(body, r.written) {
+	if bytes.Equal(body, r.written.body) {
 		return nil
 	}
-	r.written = nil // a write that fails may have been stored all the same
+	if r.written.mayStand(&status, time.Now()) {
+		r.changed.Raise() // to look again
+		return nil
+	}
+	r.written = stored{} // a write that fails may have been stored all the same
 	if err := l.Client.Apply(ctx, kube.Speakers, l.view.key(l.Node), fieldManager, body); err != nil {
 		return err
 	}
-	r.written = body
+	r.written = stored{body, status, time.Now()}
 	return nil
 }
