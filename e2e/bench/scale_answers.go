@@ -53,13 +53,18 @@ func timeToAnswers(r *Run, l *lab.Lab, n int, interval time.Duration, act func()
 	start := time.Now()
 	g.Go(act)
 
+	type question struct {
+		addr netip.Addr
+		due  time.Time
+	}
+	step := min(interval, 10*time.Millisecond)
 	var (
-		queue          []netip.Addr
+		queue          []question              // in order of time
 		answered       = map[netip.Addr]bool{} // has a key for each assigned address
 		announced      = map[netip.Addr]bool{}
 		done           int
 		last           time.Time
-		tick, progress = time.NewTicker(interval), time.NewTicker(5 * time.Second)
+		tick, progress = time.NewTicker(step), time.NewTicker(5 * time.Second)
 	)
 	defer tick.Stop()
 	defer progress.Stop()
@@ -67,7 +72,7 @@ func timeToAnswers(r *Run, l *lab.Lab, n int, interval time.Duration, act func()
 		select {
 		case addr := <-assigned:
 			if _, known := answered[addr]; !known {
-				if answered[addr], queue = false, append(queue, addr); announced[addr] {
+				if answered[addr], queue = false, append(queue, question{addr, time.Now().Add(interval)}); announced[addr] {
 					err = prober.Ask(addr)
 				}
 			}
@@ -80,11 +85,11 @@ func timeToAnswers(r *Run, l *lab.Lab, n int, interval time.Duration, act func()
 			default:
 				answered[a.Addr], done, last = true, done+1, a.At
 			}
-		case <-tick.C:
-			for budget := min(len(queue), int(20*interval.Milliseconds())); budget > 0 && len(queue) > 0 && err == nil; {
-				addr := queue[0]
+		case now := <-tick.C:
+			for budget := 20 * step.Milliseconds(); budget > 0 && len(queue) > 0 && !queue[0].due.After(now) && err == nil; {
+				addr := queue[0].addr
 				if queue = queue[1:]; !answered[addr] {
-					queue, budget, err = append(queue, addr), budget-1, prober.Ask(addr)
+					queue, budget, err = append(queue, question{addr, now.Add(interval)}), budget-1, prober.Ask(addr)
 				}
 			}
 		case <-progress.C:

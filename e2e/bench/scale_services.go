@@ -207,13 +207,15 @@ func oneMore(r *Run, l *lab.Lab, families []corev1.IPFamily, row Row) error {
 // edits each change one object in a way that affects at most one Service.
 var edits = []struct {
 	name string
-	do   func(l *lab.Lab, i int) error
+	// reported is set if speakers report the edit, which they may do some seconds later.
+	reported bool
+	do       func(l *lab.Lab, i int) error
 }{
-	{"delete a Service", func(l *lab.Lab, i int) error { return l.DeleteService(serviceName(i)) }},
-	{"edit a pool", func(l *lab.Lab, i int) error {
+	{"delete a Service", true, func(l *lab.Lab, i int) error { return l.DeleteService(serviceName(i)) }},
+	{"edit a pool", false, func(l *lab.Lab, i int) error {
 		return l.Patch(lab.IPAddressPool, "layer2", fmt.Sprintf(`{"spec":{"addresses":[%q,%q,"10.1.64.%d/32"]}}`, lab.Layer2V4, lab.Layer2V6, i+1))
 	}},
-	{"label a Node", func(l *lab.Lab, i int) error { return l.Nodes[0].Label("round", fmt.Sprint(i)) }},
+	{"label a Node", false, func(l *lab.Lab, i int) error { return l.Nodes[0].Label("round", fmt.Sprint(i)) }},
 }
 
 // editCosts returns the CPU time that one of each edit costs all programs, less what they use when idle.
@@ -238,6 +240,9 @@ func (c *crowd) editCosts(r *Run) ([]time.Duration, error) {
 				if err := errors.Join(edit.do(c.Lab, i), lab.Sleep(r, pause)); err != nil {
 					return err
 				}
+			}
+			if edit.reported {
+				return settle(r, c.Lab)
 			}
 			return nil
 		})
