@@ -34,6 +34,7 @@ func TestAllocation(t *testing.T) {
 	run("a node's address in a pool", allocationNodeAddress)
 	run("classes", allocationClasses)
 	run("failed writes and lost replies", func(l allocationLab) { allocationMishaps(l, proxy) })
+	run("a burst against a slow API server", func(l allocationLab) { allocationBurst(l, proxy) })
 	run("a range that cannot be stored", func(l allocationLab) { allocationUnrecorded(l, proxy) })
 	run("pool edits", allocationPoolEdits)
 	run("changes while the controller is down", allocationDowntime)
@@ -221,6 +222,37 @@ func allocationMishaps(l allocationLab, proxy *lab.Proxy) {
 	l.want("mishap-5", "", allocator.PoolExhausted)
 	if n := labtest.Get(l.Controller().Metrics())(l.t).Sum("metallb_k8s_client_update_errors_total"); n < 3 {
 		l.t.Errorf("%v failed writes were counted, want at least 3", n)
+	}
+}
+
+// allocationBurst stalls every write, so one that comes soon after another is in flight beside it.
+func allocationBurst(l allocationLab, proxy *lab.Proxy) {
+	const services, inFlight = 30, 16 + 4 // assignments and explanations
+	l.must(l.Apply(allocationPool("burst", "10.8.20.0/24")))
+	l.wantRemembered("10.8.20.0", true)
+	var arrivals []time.Time
+	defer proxy.Set(nil)
+	proxy.Set(func(r *http.Request) lab.Mishap {
+		if r.Method != http.MethodPatch || !strings.Contains(r.URL.Path, "/services/burst-") {
+			return lab.Pass
+		}
+		arrivals = append(arrivals, time.Now())
+		return lab.Stall
+	})
+	for i := range services {
+		l.create(fmt.Sprint("burst-", i), "burst")
+	}
+	for i := range services {
+		labtest.Get(l.WaitAddresses(fmt.Sprint("burst-", i)))(l.t)
+	}
+	proxy.Set(nil)
+	if len(arrivals) < services {
+		l.t.Fatalf("the proxy saw %d writes, want at least %d", len(arrivals), services)
+	}
+	for i, at := range arrivals[inFlight:] {
+		if at.Sub(arrivals[i]) < lab.StallTime {
+			l.t.Fatalf("more than %d writes were in flight at once", inFlight)
+		}
 	}
 }
 

@@ -27,11 +27,14 @@ const (
 	// Fail answers 500, and Throttle 429, without asking the API server.
 	Fail
 	Throttle
-	// Stall holds the request for three seconds, and then forwards it.
+	// Stall holds the request for StallTime, and then forwards it.
 	Stall
 	// LoseReply lets the API server do the work, and then resets the stream.
 	LoseReply
 )
+
+// StallTime is how long a Stall lasts.
+const StallTime = 3 * time.Second
 
 // Proxy stands between Herald's programs and the API server. The lab's own clients go around it.
 type Proxy struct {
@@ -111,7 +114,7 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		lossy.ErrorHandler = func(http.ResponseWriter, *http.Request, error) { panic(http.ErrAbortHandler) }
 		lossy.ServeHTTP(w, r)
 	case Stall:
-		_ = Sleep(ctx, 3*time.Second) // If the client has gone, forwarding fails.
+		_ = Sleep(ctx, StallTime) // If the client has gone, forwarding fails.
 		fallthrough
 	case Pass:
 		p.forward.ServeHTTP(w, r)

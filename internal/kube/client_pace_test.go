@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/herald-lb/herald/internal/model"
 )
 
@@ -69,10 +71,10 @@ func TestThrottledRequestWaitsAndGoesAgain(t *testing.T) {
 	}
 }
 
-func TestRateLimitSparesASeparateClient(t *testing.T) {
+func TestRateLimitSparesTheLease(t *testing.T) {
 	server := &pacedServer{}
 	limited := server.connect(t, 0.001) // one request, and the next long after its timeout
-	separate, err := limited.Separate()
+	elector, err := NewElector(limited, ElectorOptions{Registerer: prometheus.NewRegistry()})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -83,7 +85,7 @@ func TestRateLimitSparesASeparateClient(t *testing.T) {
 		t.Error("a request of another API group got past the limit")
 	}
 	for range 20 {
-		if err := sendOne(t.Context(), separate, Leases); err != nil {
+		if err := sendOne(t.Context(), elector.client, Leases); err != nil {
 			t.Fatal(err)
 		}
 	}
