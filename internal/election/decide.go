@@ -134,7 +134,8 @@ func (e *Election) reviewUnheld(x *entry) instant {
 	if reason == noCause {
 		return never
 	}
-	if turn := e.turn(x); turn > e.now {
+	// The wait after its own last claim ends every round of reviews, whatever peers have sent.
+	if turn := max(e.turn(x), x.claimed+probeGap(e.timers.beacon)); turn > e.now {
 		return turn
 	}
 	term := x.term + 1
@@ -158,6 +159,7 @@ func (e *Election) reasonToClaim(x *entry) Cause {
 		return x.vacancy()
 	}
 	switch theirs := x.candidate(&h.peer.Member); {
+	case h.peer.confirmed && !e.hearing.sure(): // a claim with term 0 would lose at once
 	case theirs == nil && (x.newer || h.peer.state == away):
 		// A claim that is newer than this view may rest on a newer view. Leaving it alone
 		// is what keeps speakers whose views differ from taking turns.

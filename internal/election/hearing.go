@@ -125,8 +125,12 @@ func (e *Election) prove(answer bool) {
 	if h.proven = true; answer {
 		h.answered, h.mute = e.now, false
 	}
-	if !wasSure && h.sure() && len(e.self.claims) > 0 && !e.starting {
+	switch {
+	case wasSure || !h.sure() || e.starting:
+	case len(e.self.claims) > 0:
 		e.listen(listenFor(e.census.interval))
+	default:
+		e.touchAll()
 	}
 }
 

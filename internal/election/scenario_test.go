@@ -121,6 +121,33 @@ func TestMuteNodeStealsNothingFromARestartingPeer(t *testing.T) {
 	})
 }
 
+// Its claim would lose to the absent holder's at once, and leave it as keen to claim as before.
+func TestMuteNodeWaitsToTakeOverFromAStoppedPeer(t *testing.T) {
+	eachSeed(t, []int{3, 4}, func(t *testing.T, seed uint64, nodes int) {
+		s := settled(t, seed, nodes, 24)
+		holder := s.holder(vip(0))
+		mute := s.except(holder)[0]
+		mute.mute = true
+		s.run(second)
+		holder.stop()
+		s.run(2 * second)
+		s.set(vip(0), candidates(mute))
+		s.run(second)
+		if mute.election.Holds(vip(0)) {
+			s.fatalf("%v claims an address that nobody can learn of", mute)
+		}
+		mute.mute = false
+		s.within(5*second, "the hand-over", func() error {
+			if !mute.election.Holds(vip(0)) {
+				return fmt.Errorf("%v has not taken over", mute)
+			}
+			return nil
+		})
+		holder.start()
+		s.within(5*second, "afterwards", s.converged)
+	})
+}
+
 func TestLastNodeClaimsWithoutAWitness(t *testing.T) {
 	eachSeed(t, []int{2}, func(t *testing.T, seed uint64, nodes int) {
 		s := settled(t, seed, nodes, 4, func(s *sim) { s.noRouter = true })
