@@ -41,6 +41,7 @@ func main() {
 		o.Namespace, o.Pod, o.Classes = d.Namespace, d.PodName, d.Classes
 		o.Client, o.Log, o.Registerer = d.Client, d.Log, d.Registry
 		loop := announce.New(o)
+		d.Health.Live.Add("layer2", loop.Alive)
 		d.Health.Ready.Add("announcing", loop.Ready)
 		return loop.Run(ctx)
 	})

@@ -219,6 +219,9 @@ func (l *Loop) setPeers() {
 	}
 }
 
+// Alive says why the speaker should be restarted, or returns nil.
+func (l *Loop) Alive() error { return l.layer2.Alive() }
+
 // Ready says why the speaker is not at work yet, or returns nil. A rolling update
 // waits for it, so it covers taking back what the node announced before a restart.
 // It stays nil while the API server or a router is away.

@@ -5,9 +5,11 @@ package layer2
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"net/netip"
 	"regexp"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -59,6 +61,8 @@ type Engine struct {
 
 	stateMu sync.Mutex // covers state; Run holds it except while it waits
 	state   *state
+
+	stepBegan atomic.Pointer[time.Time] // nil while Run waits
 }
 
 // linkSource is what the engine needs of a link.Monitor.
@@ -150,6 +154,16 @@ func (e *Engine) Status() Status {
 	return e.state.status()
 }
 
+// Alive fails if the elections have hung. The node would then go on answering for
+// addresses that its peers take over.
+func (e *Engine) Alive() error {
+	const longestStep = 30 * time.Second
+	if began := e.stepBegan.Load(); began != nil && time.Since(*began) > longestStep {
+		return fmt.Errorf("layer 2 has not come to rest for %s", time.Since(*began).Round(time.Second))
+	}
+	return nil
+}
+
 // Run answers until ctx ends, then says goodbye to the other speakers. It may be called once.
 // An interface that fails is reported in Status and tried again, so there is no error to return.
 func (e *Engine) Run(ctx context.Context) error {
@@ -188,6 +202,8 @@ func (e *Engine) Run(ctx context.Context) error {
 
 // step does all that has come up. Frames go first, so that no decision rests on less than has arrived.
 func (e *Engine) step(ctx context.Context, first event, relink bool) (due time.Time, ok bool) {
+	e.stepBegan.Store(new(time.Now()))
+	defer e.stepBegan.Store(nil)
 	e.mu.Lock()
 	in := e.inbox
 	e.inbox = inbox{}

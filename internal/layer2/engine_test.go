@@ -314,3 +314,22 @@ func TestKeys(t *testing.T) {
 		}
 	})
 }
+
+func TestOnlyAHungEngineIsNotAlive(t *testing.T) {
+	withCluster(t, 1, nil, func(c *cluster) {
+		n, release := c.nodes[0], make(chan struct{})
+		defer close(release)
+		c.wait(time.Minute)
+		if err := n.Alive(); err != nil {
+			t.Errorf("an idle engine: %v", err)
+		}
+		n.stateMu.Lock()
+		n.state.opts.OnChange = func() { <-release }
+		n.stateMu.Unlock()
+		c.set(onLAN, onLAN, Candidate{Node: n.name})
+		c.wait(time.Minute)
+		if n.Alive() == nil {
+			t.Error("an engine that has hung for a minute counts as alive")
+		}
+	})
+}
