@@ -26,6 +26,10 @@ type wish struct {
 	ready    []*lab.Node
 }
 
+func (w wish) String() string {
+	return fmt.Sprintf("%v, routed: %t, local: %t, ready on %v", w.families, w.routed, w.local, w.ready)
+}
+
 // announcers are the nodes that may draw the Service's traffic.
 func (w wish) announcers(all []*lab.Node) []*lab.Node {
 	if w.local || len(w.ready) == 0 {

@@ -73,7 +73,7 @@ func (s *soak) compare(ever []netip.Addr) error {
 		service := &services.Items[i]
 		if w, ours := s.churn.wishes[service.Name]; ours {
 			if err := s.compareService(service, w, v); err != nil {
-				errs = append(errs, fmt.Errorf("%s %v (%+v): %w", service.Name, lab.Ingress(service), w, err))
+				errs = append(errs, fmt.Errorf("%s %v (%v): %w", service.Name, lab.Ingress(service), w, err))
 			}
 		}
 	}
