@@ -46,7 +46,7 @@ func main() {
 	flag.IntVar(&s.trials, "trials", 10, "how often to repeat a measurement that varies")
 	flag.Float64Var(&s.scale, "scale", 1, "shrink counts and durations by this `factor` to try a case out; it then gets no verdict")
 	flag.StringVar(&s.other, "other", "", "also measure the implementation in this `folder`: controller, speaker and crds/*.yaml, with MetalLB's flags")
-	flag.IntVar(&s.otherMax, "other-max", 10000, "leave the other implementation out of cases with more waiting Services than this `count`")
+	flag.IntVar(&s.otherMax, "other-max", 10000, "leave the other implementation out of cases with more Services than this `count`")
 	flag.StringVar(&s.json, "json", "bench.json", "write the results to this `file` too")
 	flag.BoolVar(&s.list, "list", false, "list the cases and exit")
 	flag.Parse()

@@ -17,6 +17,9 @@ func init() { register(Case{Name: "scale/unrelated-objects", Run: unrelatedObjec
 // unrelatedObjects fills the cluster around one Service with ClusterIP Services and with
 // Nodes that send status updates as kubelets do.
 func unrelatedObjects(r *Run) error {
+	if r.tooMany(10000) {
+		return nil
+	}
 	l, _, err := serveOne(r, lab.Options{})
 	if err != nil {
 		return err
