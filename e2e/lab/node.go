@@ -55,7 +55,10 @@ func (l *Lab) AddNode() (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	return n, n.join()
+	if err = n.join(); err == nil && l.opts.Other != "" {
+		err = l.createPod(n.Speaker)
+	}
+	return n, err
 }
 
 // Node returns the node with a name, or nil.
@@ -175,17 +178,16 @@ func (n *Node) Revive() error {
 	if err := n.Boot(); err != nil {
 		return err
 	}
-	start := func() error {
-		if err := n.Speaker.Start(); err != nil {
+	if n.lab.opts.Other != "" {
+		// MetalLB's speaker exits if it cannot reach the API server at once.
+		if err := n.lab.Eventually(n.reachAPI); err != nil {
 			return err
 		}
-		return n.Speaker.WaitReady()
 	}
-	if n.lab.opts.Other != "" {
-		// MetalLB's speaker exits if it cannot reach the API server at once, and a kubelet would start it again.
-		return n.lab.Eventually(start)
+	if err := n.Speaker.Start(); err != nil {
+		return err
 	}
-	return start()
+	return n.Speaker.WaitReady()
 }
 
 // Boot is Revive without the speaker.
