@@ -77,13 +77,19 @@ func TestFailoverAndReturn(t *testing.T) {
 	}
 }
 
+// muteBesideHolder returns the first address's holder, and another node that has been mute for a second.
+func (s *sim) muteBesideHolder() (holder, mute *node) {
+	holder = s.holder(vip(0))
+	mute = s.except(holder)[0]
+	mute.mute = true
+	s.run(second)
+	return holder, mute
+}
+
 func TestMuteNodeStealsNothingFromAStalledPeer(t *testing.T) {
 	eachSeed(t, []int{2, 3}, func(t *testing.T, seed uint64, nodes int) {
 		s := settled(t, seed, nodes, 9)
-		holder := s.holder(vip(0))
-		mute := s.except(holder)[0]
-		mute.mute = true
-		s.run(second)
+		holder, mute := s.muteBesideHolder()
 		s.onRelease = func(n *node, addr netip.Addr) {
 			if n != mute {
 				s.fatalf("%v gave up %s", n, addr)
@@ -102,10 +108,7 @@ func TestMuteNodeStealsNothingFromAStalledPeer(t *testing.T) {
 func TestMuteNodeStealsNothingFromARestartingPeer(t *testing.T) {
 	eachSeed(t, []int{3, 4}, func(t *testing.T, seed uint64, nodes int) {
 		s := settled(t, seed, nodes, 24)
-		holder := s.holder(vip(0))
-		mute := s.except(holder)[0]
-		mute.mute = true
-		s.run(second)
+		holder, mute := s.muteBesideHolder()
 		s.within(second, "takeover from the mute node", s.reachable)
 		held := holder.election.Status().Held
 		holder.stop()
@@ -125,10 +128,7 @@ func TestMuteNodeStealsNothingFromARestartingPeer(t *testing.T) {
 func TestMuteNodeWaitsToTakeOverFromAStoppedPeer(t *testing.T) {
 	eachSeed(t, []int{3, 4}, func(t *testing.T, seed uint64, nodes int) {
 		s := settled(t, seed, nodes, 24)
-		holder := s.holder(vip(0))
-		mute := s.except(holder)[0]
-		mute.mute = true
-		s.run(second)
+		holder, mute := s.muteBesideHolder()
 		holder.stop()
 		s.run(2 * second)
 		s.set(vip(0), candidates(mute))
