@@ -66,13 +66,14 @@ func (f fixture) wipe(t *testing.T) {
 	t.Helper()
 	f.kubectl(t, "delete", "services", "--field-selector=spec.type=LoadBalancer")
 	f.kubectl(t, "delete", "--ignore-not-found", "--filename", f.path("manifests/herald.yaml"))
-	labtest.Must(t, f.Client.IP("neighbour flush all"))
 }
 
-// pods lists those in Herald's namespace that match a selector.
+// pods lists those in Herald's namespace that match a selector and have not ended. A deleted
+// pod's object outlives its containers by a moment.
 func (f fixture) pods(t *testing.T, selector string) []corev1.Pod {
 	t.Helper()
-	return labtest.Get(f.Core.Pods(lab.Namespace).List(f.Context(), metav1.ListOptions{LabelSelector: selector}))(t).Items
+	options := metav1.ListOptions{LabelSelector: selector, FieldSelector: "status.phase!=Succeeded,status.phase!=Failed"}
+	return labtest.Get(f.Core.Pods(lab.Namespace).List(f.Context(), options))(t).Items
 }
 
 func (f fixture) waitNoPods(t *testing.T, selector string) {

@@ -8,7 +8,7 @@ ARGS ?=
 test-lab: build ## Run the lab's scenarios (RUN=regexp picks some)
 	@hack/setup lab
 	cd e2e && CGO_ENABLED=0 go test -trimpath -exec '$(AS_ROOT)' -v -count=1 -p 1 -parallel 8 -timeout 25m -run '$(RUN)' \
-		./lab/... ./bench/... ./soak/... . | grep --line-buffered -vE '^=== (RUN|PAUSE|CONT)'
+		./lab/... ./bench/... ./soak/... . | ../hack/test-report
 
 .PHONY: demo
 demo: build .cache/demo ## Watch Herald serve a Service and survive the death of a node
