@@ -38,6 +38,8 @@ type node struct {
 	newest   []int // the last frame of each node, where frames are not signed
 	causes   map[election.Cause]int
 
+	announcedNew []netip.Addr
+
 	report  []election.Claim
 	stopped bool
 	stale   bool // the report is of an earlier boot
@@ -248,7 +250,15 @@ func (n *node) Quiet(quiet bool) {
 	}
 }
 
-func (n *node) Announce(addr netip.Addr) {
+func (n *node) Announce(addr netip.Addr) { n.announce(addr, !n.s.noTail) }
+
+// AnnounceNew never repeats, which is the worst that a responder may do.
+func (n *node) AnnounceNew(addr netip.Addr) {
+	n.announcedNew = append(n.announcedNew, addr)
+	n.announce(addr, false)
+}
+
+func (n *node) announce(addr netip.Addr, repeat bool) {
 	s := n.s
 	if n.served[addr] != n.MAC {
 		s.fatalf("%v announces %s without answering for it", n, addr)
@@ -267,7 +277,7 @@ func (n *node) Announce(addr netip.Addr) {
 			}
 		})
 	}
-	if round(); !n.quiet && !s.noTail {
+	if round(); !n.quiet && repeat {
 		for _, d := range []time.Duration{1100 * ms, 3100 * ms, 7100 * ms} {
 			n.later(d, round)
 		}

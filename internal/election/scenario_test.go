@@ -77,6 +77,27 @@ func TestFailoverAndReturn(t *testing.T) {
 	}
 }
 
+func TestOnlyAnAddressThatCameLaterIsAnnouncedAsNew(t *testing.T) {
+	eachSeed(t, []int{2, 3}, func(t *testing.T, seed uint64, nodes int) {
+		s := settled(t, seed, nodes, 6)
+		late := vip(6)
+		s.set(late, candidates(s.nodes...))
+		s.within(second, "the new address", s.converged)
+		first := s.holder(late)
+		first.die()
+		s.within(failover, "failover", s.reachable)
+		for _, n := range s.nodes {
+			var want []netip.Addr
+			if n == first {
+				want = append(want, late)
+			}
+			if !slices.Equal(n.announcedNew, want) {
+				s.fatalf("%v announced %v as new, want %v", n, n.announcedNew, want)
+			}
+		}
+	})
+}
+
 // muteBesideHolder returns the first address's holder, and another node that has been mute for a second.
 func (s *sim) muteBesideHolder() (holder, mute *node) {
 	holder = s.holder(vip(0))

@@ -110,7 +110,12 @@ func (e *Election) flush() {
 
 	// After the claims, so that the old holder falls silent before hosts hear of the new one.
 	for _, x := range o.announce {
-		if x.mine != nil {
+		switch {
+		case x.mine == nil:
+		case x.fresh:
+			x.fresh = false
+			e.net.AnnounceNew(x.addr)
+		default:
 			e.net.Announce(x.addr)
 		}
 	}

@@ -67,6 +67,7 @@ type entry struct {
 	reason    Cause    // why this member means to claim it, if it does
 	vacated   Cause    // why its last holder lost it
 	touched   bool
+	fresh     bool // it came after Synced, and has been neither announced nor taken over
 	newer     bool // want has changed since the last new claim was heard
 	removed   bool // its last holder saw it go, and want has not changed since
 	preempted bool // it was taken by preference, and want has not changed since

@@ -129,6 +129,8 @@ func (w *fakeWire) AnswerFor(addr netip.Addr, mac link.MAC) {
 	w.served[addr] = mac
 }
 
+func (w *fakeWire) AnnounceNew(addr netip.Addr) { w.Announce(addr) }
+
 func (w *fakeWire) Announce(addr netip.Addr) {
 	w.reach(beacon.Group(), func(o *fakeWire) {
 		o.onEvent(neighbor.Event{Kind: neighbor.Announced, Addr: addr, MAC: w.mac, Source: w.mac, Service: true})

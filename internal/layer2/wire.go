@@ -33,6 +33,7 @@ type wire interface {
 	AnswerFor(addr netip.Addr, mac link.MAC)
 	Forget(addr netip.Addr)
 	Announce(addr netip.Addr)
+	AnnounceNew(addr netip.Addr)
 	SetQuiet(quiet bool)
 	ProbeKernel(mac link.MAC, addr netip.Addr) bool
 	ProbeHost(mac link.MAC, addr netip.Addr) bool
