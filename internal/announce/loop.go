@@ -4,6 +4,7 @@
 package announce
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,7 +16,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
-	"golang.org/x/time/rate"
 
 	heraldv1 "github.com/herald-lb/herald/internal/api/herald/v1"
 	"github.com/herald-lb/herald/internal/bgp"
@@ -26,13 +26,6 @@ import (
 	"github.com/herald-lb/herald/internal/link"
 	"github.com/herald-lb/herald/internal/model"
 	"github.com/herald-lb/herald/internal/placement"
-)
-
-const (
-	// A change is handed on at once, until batchAfter have come in a row. Then they are
-	// gathered for batchInterval, and so share their beacons, MLD reports and BGP updates.
-	batchAfter    = 20
-	batchInterval = 50 * time.Millisecond
 )
 
 // Options configure a Loop.
@@ -67,7 +60,7 @@ type Loop struct {
 	reporter *reporter
 	placed   prometheus.Counter
 
-	wake    kube.Signal // some address is marked, or replan is raised
+	pace    *pacer      // woken when some address is marked, or replan is raised
 	replan  kube.Signal // the configuration, a Node or the migration's hold has changed
 	started atomic.Bool // the first whole view has been handed on
 	atWork  atomic.Bool // Ready has seen the start-up end
@@ -79,14 +72,15 @@ type Loop struct {
 
 // New returns a Loop that does nothing until Run.
 func New(o Options) *Loop {
-	l := &Loop{Options: o, view: newView(o), links: link.NewMonitor(o.Log), wake: kube.NewSignal(), replan: kube.NewSignal()}
+	l := &Loop{Options: o, view: newView(o), links: link.NewMonitor(o.Log), replan: kube.NewSignal()}
+	l.pace = newPacer(cmp.Or(o.Failover, layer2.DefaultFailover))
 	changed := kube.NewSignal()
 	l.layer2 = layer2.New(layer2.Options{
 		Node: o.Node, Failover: o.Failover, Refresh: o.Refresh, Promiscuous: o.Promiscuous, Exclude: l.excluded(nil),
 		Links: l.links, Log: o.Log, Registerer: o.Registerer, OnChange: changed.Raise,
 	})
 	l.bgp = bgp.New(bgp.Options{Node: o.Node, Links: l.links, Log: o.Log, Registerer: o.Registerer, OnChange: changed.Raise})
-	l.table = newTable(o.Node, l.view.endpoints.Of, l.layer2, newRoutes(l.bgp, changed.Raise), l.wake.Raise)
+	l.table = newTable(o.Node, l.view.endpoints.Of, l.layer2, newRoutes(l.bgp, changed.Raise), l.pace.changed)
 	l.reporter = newReporter(l, changed)
 	l.placed = prometheus.NewCounter(prometheus.CounterOpts{
 		Name: "herald_speaker_placements_total",
@@ -101,20 +95,24 @@ func (l *Loop) subscribe() {
 	v := l.view
 	v.services.Subscribe(func(_ model.Key, before, after *model.Service) {
 		l.table.replaceService(before, after)
-		l.wake.Raise()
+		if before == nil {
+			l.pace.newcomer()
+		} else {
+			l.pace.changed()
+		}
 	})
 	v.endpoints.SubscribeServices(func(key model.Key) {
 		if s := v.services.Get(key); s != nil {
 			l.table.touch(s.Addresses)
-			l.wake.Raise()
+			l.pace.changed()
 		}
 	})
 	v.config.Subscribe(func(*config.Config) {
 		l.replan.Raise()
-		l.wake.Raise()
+		l.pace.changed()
 	})
-	kube.Notify(v.nodes, l.replan, l.wake)
-	kube.Notify(v.migration, l.replan, l.wake)
+	kube.Notify(v.nodes, l.replan, l.pace.wake)
+	kube.Notify(v.migration, l.replan, l.pace.wake)
 	v.reports.Subscribe(func(key model.Key, _, after *heraldv1.SpeakerStatus) {
 		switch {
 		case key.Name == l.Node:
@@ -161,7 +159,9 @@ func (l *Loop) Run(ctx context.Context) error {
 		if kube.WaitSynced(ctx, l.view.sources()...) == nil {
 			l.start()
 			g.Go(func() error { l.reporter.run(ctx); return nil })
-			l.follow(ctx)
+			for l.pace.wait(ctx) {
+				l.announce()
+			}
 		}
 		return nil
 	})
@@ -183,15 +183,6 @@ func (l *Loop) start() {
 		l.Log.Error("this speaker can announce nothing", zap.Error(err))
 	}
 	l.Log.Info("read the cluster's state", zap.String("node", l.Node))
-}
-
-// follow hands on changes until the context ends.
-func (l *Loop) follow(ctx context.Context) {
-	pace := rate.NewLimiter(rate.Every(batchInterval), batchAfter)
-	for l.wake.Wait(ctx) && pace.Wait(ctx) == nil {
-		l.wake.Lower()
-		l.announce()
-	}
 }
 
 // announce hands on what has changed since it last ran.
