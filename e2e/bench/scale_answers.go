@@ -28,6 +28,8 @@ func timeToAnswers(r *Run, l *lab.Lab, n int, interval time.Duration, act func()
 	defer prober.Close()
 	ctx, cancel := context.WithTimeout(r, longWait)
 	defer cancel()
+	// The watch has the group's context, so it never ends before the group knows why.
+	g, ctx := errgroup.WithContext(ctx)
 	list, err := l.Core.Services("").List(ctx, metav1.ListOptions{Limit: 1})
 	if err != nil {
 		return 0, err
@@ -37,7 +39,6 @@ func timeToAnswers(r *Run, l *lab.Lab, n int, interval time.Duration, act func()
 		return 0, err
 	}
 
-	g, ctx := errgroup.WithContext(ctx)
 	assigned, answers := make(chan netip.Addr, 1024), make(chan lab.Answer, 1024)
 	g.Go(func() error { return followAssignments(ctx, l, events, list.ResourceVersion, assigned) })
 	g.Go(func() error {
