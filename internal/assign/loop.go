@@ -21,6 +21,9 @@ const (
 	writers = 16
 	// maxYield is the longest that less urgent work is held up at a time.
 	maxYield = 2 * time.Second
+	// headStart is the time that speakers get to hear of an assignment before less urgent
+	// writes compete with it for the API server.
+	headStart = 25 * time.Millisecond
 	// maxBurst is how long assigning may be busy without a break before nothing yields to it any more.
 	maxBurst = 2 * time.Minute
 )
@@ -70,6 +73,7 @@ type term struct {
 	inFlight  int
 	idle      chan struct{} // closed while nothing is in flight
 	busySince time.Time
+	idleSince time.Time
 	// lastDoubt is when a write last ended without a verdict from the API server.
 	lastDoubt    time.Time
 	failures     map[model.Key]int
@@ -117,8 +121,8 @@ func (l *Loop) Run(ctx context.Context) error {
 	return err
 }
 
-// WaitIdle returns when no assignment is being written, when the context ends, or after
-// a few seconds at most. Less urgent work calls it before each of its own writes.
+// WaitIdle returns when no assignment is being written and the last has had its head start, when the
+// context ends, or after a few seconds at most. Less urgent work calls it before each of its own writes.
 func (l *Loop) WaitIdle(ctx context.Context) {
 	t := l.current.Load()
 	if t == nil {
@@ -129,6 +133,10 @@ func (l *Loop) WaitIdle(ctx context.Context) {
 	t.mu.Unlock()
 	select {
 	case <-idle:
+		t.mu.Lock()
+		rest := headStart - time.Since(t.idleSince)
+		t.mu.Unlock()
+		kube.Sleep(ctx, rest)
 	case <-ctx.Done():
 	case <-time.After(patience):
 	}

@@ -29,6 +29,7 @@ func (t *term) reportUsage(ctx context.Context, mayPrune kube.Signal) {
 	}
 	failing := false
 	for ; t.usageChanged.Wait(ctx); kube.Sleep(ctx, housekeepingPause) {
+		kube.Sleep(ctx, headStart) // a new Service raises the signal before a writer has taken it up
 		t.WaitIdle(ctx)
 		mayPrune.Raise()
 		err := t.writeUsage(ctx, shown)

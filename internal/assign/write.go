@@ -82,6 +82,7 @@ func (t *term) markIdle(idle bool) {
 		}
 	default:
 		if idle {
+			t.idleSince = time.Now()
 			close(t.idle)
 		}
 	}
