@@ -29,9 +29,10 @@ type table struct {
 	routes    *routes
 	arrivals  arrivals // used by flush alone
 
-	mu      sync.Mutex // covers listing and stale; mirrors' subscribers take it
+	mu      sync.Mutex // covers the rest; mirrors' subscribers take it
 	listing map[netip.Addr][]*model.Service
 	stale   map[netip.Addr]struct{}
+	fresh   map[netip.Addr]struct{} // those of stale that no Service listed at the last flush
 }
 
 // newTable makes a table that calls wake when it needs a flush although nothing has changed.
@@ -40,6 +41,7 @@ func newTable(node string, endpoints func(model.Key) model.Endpoints, s segments
 		node: node, endpoints: endpoints, segments: s, routes: r,
 		listing: map[netip.Addr][]*model.Service{},
 		stale:   map[netip.Addr]struct{}{},
+		fresh:   map[netip.Addr]struct{}{},
 	}
 	t.arrivals = arrivals{hosts: map[netip.Addr][]host{}, revisit: func(addr netip.Addr) {
 		t.touch([]netip.Addr{addr})
@@ -64,6 +66,9 @@ func (t *table) replaceService(before, after *model.Service) {
 	}
 	if after != nil {
 		for _, addr := range after.Addresses {
+			if _, changed := t.stale[addr]; !changed && t.listing[addr] == nil {
+				t.fresh[addr] = struct{}{}
+			}
 			t.listing[addr] = append(t.listing[addr], after)
 			t.stale[addr] = struct{}{}
 		}
@@ -95,10 +100,11 @@ func (t *table) touchSet(set *netipx.IPSet) {
 	}
 }
 
-// touchAll marks every address in use.
+// touchAll marks every address in use, as one that hosts may know from before this speaker.
 func (t *table) touchAll() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	clear(t.fresh)
 	for addr := range t.listing {
 		t.stale[addr] = struct{}{}
 	}
@@ -107,8 +113,8 @@ func (t *table) touchAll() {
 // flush places the marked addresses, and returns how many there were.
 func (t *table) flush(p *placement.Placer, holdLayer2 bool) int {
 	t.mu.Lock()
-	stale := t.stale
-	t.stale = map[netip.Addr]struct{}{}
+	stale, fresh := t.stale, t.fresh
+	t.stale, t.fresh = map[netip.Addr]struct{}{}, map[netip.Addr]struct{}{}
 	t.mu.Unlock()
 
 	for addr := range stale {
@@ -118,7 +124,8 @@ func (t *table) flush(p *placement.Placer, holdLayer2 bool) int {
 		}
 		t.arrivals.filter(addr, users)
 		if l2 := p.Layer2(addr, users); l2.Reason == placement.Placed && !holdLayer2 {
-			t.segments.Set(addr, layer2.Want{First: l2.First, Candidates: l2.Candidates})
+			_, isNew := fresh[addr]
+			t.segments.Set(addr, layer2.Want{First: l2.First, Candidates: l2.Candidates, New: isNew})
 		} else {
 			t.segments.Remove(addr)
 		}

@@ -24,6 +24,9 @@ const (
 	// headStart is the time that speakers get to hear of an assignment before less urgent
 	// writes compete with it for the API server.
 	headStart = 25 * time.Millisecond
+	// streamGap is the break that an assignment must follow to get a head start. In a steady
+	// stream of them, the other writes would hardly get a turn.
+	streamGap = 4 * headStart
 	// maxBurst is how long assigning may be busy without a break before nothing yields to it any more.
 	maxBurst = 2 * time.Minute
 )
@@ -69,11 +72,12 @@ type term struct {
 	work      *sync.Cond // the allocator may have a decision, or the term is over
 	allocator *allocator.Allocator
 	// paused holds decisions back until the pools are known and recorded.
-	paused    bool
-	inFlight  int
-	idle      chan struct{} // closed while nothing is in flight
-	busySince time.Time
-	idleSince time.Time
+	paused       bool
+	inFlight     int
+	idle         chan struct{} // closed while nothing is in flight
+	busySince    time.Time
+	idleSince    time.Time
+	headStartEnd time.Time
 	// lastDoubt is when a write last ended without a verdict from the API server.
 	lastDoubt    time.Time
 	failures     map[model.Key]int
@@ -121,8 +125,8 @@ func (l *Loop) Run(ctx context.Context) error {
 	return err
 }
 
-// WaitIdle returns when no assignment is being written and the last has had its head start, when the
-// context ends, or after a few seconds at most. Less urgent work calls it before each of its own writes.
+// WaitIdle waits for a break in assigning, for a few seconds at most, and then for the last
+// assignment's head start. Less urgent work calls it before each of its own writes.
 func (l *Loop) WaitIdle(ctx context.Context) {
 	t := l.current.Load()
 	if t == nil {
@@ -134,7 +138,7 @@ func (l *Loop) WaitIdle(ctx context.Context) {
 	select {
 	case <-idle:
 		t.mu.Lock()
-		rest := headStart - time.Since(t.idleSince)
+		rest := time.Until(t.headStartEnd)
 		t.mu.Unlock()
 		kube.Sleep(ctx, rest)
 	case <-ctx.Done():

@@ -144,7 +144,6 @@ func (e *Election) reviewUnheld(x *entry) instant {
 	}
 	e.watchNew(e.putClaim(e.self, x, term, false))
 	x.reason, x.announceAt = noCause, e.now
-	x.fresh = x.fresh && reason == CauseNew
 	x.preempted = x.preempted || reason == CausePreferred
 	e.net.Record(Event{Kind: Claimed, Addr: x.addr, Cause: reason})
 	return never

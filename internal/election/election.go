@@ -106,7 +106,7 @@ func (e *Election) Set(now time.Time, addr netip.Addr, want *Want) {
 	old := x.want
 	x.want = want
 	if old == nil {
-		x.fresh = e.synced && len(x.rivals) == 0
+		x.fresh = want.New && e.synced && len(x.rivals) == 0
 		e.net.Serve(addr, link.MAC{})
 	} else if old.Equal(*want) {
 		return

@@ -76,6 +76,9 @@ func (s *state) apply(now time.Time, in inbox) {
 			s.wants[addr] = want
 		}
 		s.place(now, addr, want)
+		if want != nil {
+			want.New = false // on an interface that gets it later, it has moved
+		}
 	}
 	s.changed = s.changed || hadWants != (len(s.wants) > 0)
 }
