@@ -116,7 +116,7 @@ func (t *term) yieldToRival(ctx context.Context, d allocator.Decision) (yielded 
 			return true, err
 		}
 	}
-	t.update(func() { r.named = true })
+	t.update(func() { first, r.named = first && !r.named, true }) // another writer may have got here meanwhile
 	if first {
 		t.Events.Warn(kube.ServiceRef(s), string(allocator.RivalController), message)
 		t.Log.Warn("backing off from a rival", zap.Stringer("service", s.Key), zap.String("detail", message))
