@@ -314,6 +314,7 @@ func allocationDowntime(l allocationLab) {
 		l.create(name, "down")
 		l.want(name, fmt.Sprint("10.8.6.", i+1), allocator.Assigned)
 	}
+	explainWaitWell(l.t, l.Lab, "edited", "down-kept")
 	l.must(l.API.WaitQuiet(2*time.Second), l.Controller().Stop())
 	stopped := time.Now()
 	l.must(l.DeleteService("down-deleted"), l.PatchService("down-retyped", `{"spec": {"type": "ClusterIP"}}`))
@@ -343,8 +344,9 @@ func allocationRival(l allocationLab) {
 	overwrite := func(n int) {
 		l.writeStatus("contested", "servicelb", fmt.Sprintf(`{"loadBalancer": {"ingress": [{"ip": "10.0.0.%d"}]}}`, n))
 	}
-	for range 4 {
+	for i := range 4 {
 		l.want("contested", "10.8.7.1", allocator.Assigned)
+		l.wantEvents("contested", "IPAllocated", i+1) // by now the controller has counted its write
 		overwrite(11)
 	}
 	l.want("contested", "10.0.0.11", allocator.RivalController, `"servicelb"`)

@@ -240,7 +240,8 @@ func (r *bgpRoutes) testDraining(t *testing.T) {
 		t.Errorf("BIRD's log lacks %q", want)
 	}
 	bgpShows(t, r.bird.Command, "show protocols all node1", "Administrative shutdown", "Herald's speaker is stopping")
-	if from := slices.Collect(maps.Keys(labtest.Get(r.frr.Paths(bgpHostRoute(addrs[0])))(t))); len(from) != 1 {
-		t.Errorf("FRR still has paths from %v", from)
-	}
+	labtest.Eventually(t, "FRR has one path left", func() error {
+		paths, err := r.frr.Paths(bgpHostRoute(addrs[0]))
+		return bgpExpect(len(paths) == 1, slices.Collect(maps.Keys(paths)), err)
+	})
 }

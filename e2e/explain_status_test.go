@@ -100,7 +100,8 @@ func TestExplainStatusObjects(t *testing.T) {
 
 	step("a Service costs six writes, and leaves nothing", func(t *testing.T) {
 		start := time.Now()
-		labtest.Get(l.Expose(lab.Service{Name: "brief", Families: lab.DualStack}))(t)
+		// With one candidate, a speaker that lags cannot cause a second claim.
+		labtest.Get(l.Expose(lab.Service{Name: "brief", Families: lab.DualStack, Local: true, Endpoints: lab.On(l.Nodes[0])}))(t)
 		explainWaitWell(t, l, "brief")
 		writes := controllerWrites(t, start).Where(func(r lab.Request) bool {
 			return r.Resource != "ipaddresspools/status" && !strings.HasPrefix(r.Resource, "configurationstates")

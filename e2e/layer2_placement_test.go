@@ -22,7 +22,6 @@ func TestLayer2Placement(t *testing.T) {
 	l.waitCalm(t)
 	t.Run("side by side", func(t *testing.T) {
 		for name, test := range map[string]func(*testing.T){
-			"rank is MetalLB's hash of the first address": l.testHash,
 			"node selectors":                 l.testNodeSelectors,
 			"pool and Service selectors":     l.testPoolAndServiceSelectors,
 			"preferred nodes":                l.testPreferredNodes,
@@ -33,6 +32,7 @@ func TestLayer2Placement(t *testing.T) {
 			t.Run(name, func(t *testing.T) { t.Parallel(); test(t) })
 		}
 	})
+	l.inOrder(t, "rank is MetalLB's hash of the first address", l.testHash)
 	l.inOrder(t, "excluded nodes", l.testExcludedNodes)
 	l.inOrder(t, "interfaces", l.testInterfaceChoice)
 	l.inOrder(t, "two interfaces on one segment", l.testTwoInterfaces)
@@ -40,6 +40,7 @@ func TestLayer2Placement(t *testing.T) {
 
 func (l *l2Lab) testHash(t *testing.T) {
 	p := l.pool(t, "")
+	l.waitCurrent(t) // a speaker that has yet to see the pool would miss its turn
 	want := l2Owners{}
 	for range 6 {
 		_, addrs := p.expose(t, lab.Service{})

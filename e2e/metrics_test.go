@@ -212,28 +212,32 @@ func TestMetricsWithPrometheus(t *testing.T) {
 
 	t.Run("the reference has each series with its labels", func(t *testing.T) {
 		documented := referenceRows(t, "docs/reference/metrics.md")
-		served := map[string]bool{}
-		for _, series := range labtest.Get(prometheus.query(`{__name__=~"(herald|metallb)_.*"}`))(t) {
-			name := series["__name__"]
-			for _, suffix := range []string{"_bucket", "_sum", "_count"} {
-				name = strings.TrimSuffix(name, suffix)
-			}
-			row, ok := documented[name]
-			if !ok {
-				t.Fatalf("%s is not documented", name)
-			}
-			served[name] = true
-			for label := range series {
-				if !slices.Contains([]string{"__name__", "job", "instance", "le"}, label) && !strings.Contains(row[2], "`"+label+"`") {
-					t.Fatalf("%s has the label %s, which is not documented", name, label)
+		// One late scrape hides a target's series until the next.
+		labtest.Eventually(t, "the reference and Prometheus agree", func() error {
+			served := map[string]bool{}
+			for _, series := range labtest.Get(prometheus.query(`{__name__=~"(herald|metallb)_.*"}`))(t) {
+				name := series["__name__"]
+				for _, suffix := range []string{"_bucket", "_sum", "_count"} {
+					name = strings.TrimSuffix(name, suffix)
+				}
+				row, ok := documented[name]
+				if !ok {
+					t.Fatalf("%s is not documented", name)
+				}
+				served[name] = true
+				for label := range series {
+					if !slices.Contains([]string{"__name__", "job", "instance", "le"}, label) && !strings.Contains(row[2], "`"+label+"`") {
+						t.Fatalf("%s has the label %s, which is not documented", name, label)
+					}
 				}
 			}
-		}
-		for name := range documented {
-			if strings.HasPrefix(name, "metallb_") && !served[name] {
-				t.Errorf("%s is documented, but not served", name)
+			for name := range documented {
+				if strings.HasPrefix(name, "metallb_") && !served[name] {
+					return fmt.Errorf("%s is documented, but not served", name)
+				}
 			}
-		}
+			return nil
+		})
 	})
 
 	t.Run("a settled cluster writes nothing for a minute", func(t *testing.T) {

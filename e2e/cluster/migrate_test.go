@@ -137,12 +137,15 @@ func (f fixture) testMigration(t *testing.T) {
 	labtest.Eventually(t, "both nodes are routed to", func() error { return f.RoutedVia(f.Nodes, far...) })
 	f.wantConfig(t, config)
 	f.kubectl(t, "get", "--namespace", lab.Namespace, "secret/router-password")
-	left := f.kubectl(t, "get", "--all-namespaces", "--output=name", "all,secrets,serviceaccounts,clusterroles,clusterrolebindings,validatingwebhookconfigurations,servicel2statuses")
-	for name := range strings.Lines(left) {
-		if _, name, _ := strings.Cut(name, "/"); strings.Contains(name, "metallb") || strings.Contains(name, "l2-x7k2p") {
-			t.Errorf("left behind: %s", name)
+	labtest.Eventually(t, "the garbage collector has removed the rest", func() error {
+		left := f.kubectl(t, "get", "--all-namespaces", "--output=name", "all,secrets,serviceaccounts,clusterroles,clusterrolebindings,validatingwebhookconfigurations,servicel2statuses")
+		for name := range strings.Lines(left) {
+			if _, name, _ := strings.Cut(name, "/"); strings.Contains(name, "metallb") || strings.Contains(name, "l2-x7k2p") {
+				return fmt.Errorf("left behind: %s", name)
+			}
 		}
-	}
+		return nil
+	})
 	labtest.Eventually(t, "the speakers have the metrics port", func() error {
 		var errs []error
 		for _, n := range f.Nodes {
