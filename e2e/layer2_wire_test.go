@@ -205,20 +205,40 @@ func (l *l2Lab) testRefresh(t *testing.T) {
 	}
 }
 
-// testSnooping needs more groups than one socket may join.
+// testSnooping needs more groups than the kernel joins for a speaker.
 func (l *l2Lab) testSnooping(t *testing.T) {
 	const count = 3000
-	labtest.Must(t, l.Switch.Sysctl("net/ipv6/conf/lan/disable_ipv6=0"), // the querier needs a link-local address
-		l.Switch.IP("link set lan type bridge mcast_snooping 1 mcast_querier 1 mcast_query_response_interval 100"))
 	n := l.Nodes[0]
+	labtest.Must(t, n.Speaker.Restart("--refresh-interval=0"), // so that only a query brings a report back
+		l.Switch.Sysctl("net/ipv6/conf/lan/disable_ipv6=0"), // the querier needs a link-local address
+		l.Switch.IP("link set lan type bridge mcast_snooping 1 mcast_query_response_interval 100 "+
+			"mcast_query_interval 500 mcast_startup_query_interval 500"))
 	p := l.poolOf(t, "10.3.2.0/24", "fd00:1::2:0/116", onlyOn(n))
 	addrs := l.exposeMany(t, p.v6.Addr(), count)
-	labtest.Eventually(t, "the switch has learnt every group", func() error {
-		table, err := l.Switch.Run("bridge", "mdb", "show")
-		if got := strings.Count(table, "port "+n.SwitchPort+" grp ff02::1:ff02:"); err == nil && got != count {
-			err = fmt.Errorf("it has %d", got)
+	learnt := func(want int) func() error {
+		return func() error {
+			table, err := l.Switch.Run("bridge", "mdb", "show")
+			if got := strings.Count(table, "port "+n.SwitchPort+" grp ff02::1:ff02:"); err == nil && got != want {
+				err = fmt.Errorf("it has %d", got)
+			}
+			return err
 		}
-		return err
-	})
+	}
+	labtest.Eventually(t, "the switch has learnt every group unasked", learnt(count))
+	table := string(labtest.Get(os.ReadFile(fmt.Sprintf("/proc/%d/net/igmp6", n.Speaker.PID())))(t))
+	if got := strings.Count(table, "ff0200000000000000000001ff02"); got == 0 || got > 256 {
+		t.Errorf("the node's kernel has %d of the groups, want 1 to 256", got)
+	}
+
+	// Version 1 comes last, for hosts keep to it for minutes.
+	for _, version := range []string{"2", "1"} {
+		labtest.Must(t, l.Switch.IP("link set lan type bridge mcast_querier 0 mcast_mld_version "+version))
+		labtest.Eventually(t, "the switch has forgotten the groups", func() error {
+			labtest.Must(t, l.Switch.IP("link set "+n.SwitchPort+" nomaster"), l.Switch.IP("link set "+n.SwitchPort+" master lan"))
+			return learnt(0)()
+		})
+		labtest.Must(t, l.Switch.IP("link set lan type bridge mcast_querier 1"))
+		labtest.Eventually(t, "queries of version "+version+" have brought every group back", learnt(count))
+	}
 	l.waitOn(t, addrs, n)
 }

@@ -40,7 +40,7 @@ func answerTime(r *Run) error {
 		defer p.Close()
 		probers = append(probers, p)
 	}
-	// A unicast solicitation is spared the kernel's search of its multicast groups, so it shows what that costs.
+	// A unicast solicitation needs no multicast group, so it shows what the groups cost.
 	for _, kind := range []struct {
 		name    string
 		family  int

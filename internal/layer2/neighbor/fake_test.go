@@ -2,7 +2,6 @@ package neighbor
 
 import (
 	"context"
-	"io"
 	"net"
 	"net/netip"
 	"sync"
@@ -31,6 +30,7 @@ type wire struct {
 	joinErr   error
 	joinGate  chan struct{} // if set, joins wait for it
 	unfilters int
+	reports   [][]byte // MLD frames
 }
 
 func onWire(t *testing.T, test func(*testing.T, *wire)) {
@@ -136,9 +136,19 @@ func (s *fakeSocket) write(frame []byte) error {
 	return nil
 }
 
-func (w *wire) allMulticast() (io.Closer, error) {
+type fakeReporter struct {
+	closer
+	w *wire
+}
+
+func (w *wire) allMulticast() (sender, error) {
 	w.locked(func() { w.unfilters++ })
-	return closer(func() { w.locked(func() { w.unfilters-- }) }), nil
+	return fakeReporter{func() { w.locked(func() { w.unfilters-- }) }, w}, nil
+}
+
+func (s fakeReporter) write(frame []byte) error {
+	s.w.locked(func() { s.w.reports = append(s.w.reports, frame) })
+	return nil
 }
 
 type fakeGroups struct {
@@ -169,14 +179,4 @@ func (s *fakeGroups) join(group netip.Addr) (err error) {
 func (s *fakeGroups) leave(group netip.Addr) error {
 	s.w.locked(func() { delete(s.w.members[s], group) })
 	return nil
-}
-
-// joined returns how many groups are joined in all, and on the fullest socket.
-func (w *wire) joined() (total, most int) {
-	w.settled(func() {
-		for _, groups := range w.members {
-			total, most = total+len(groups), max(most, len(groups))
-		}
-	})
-	return total, most
 }

@@ -4,18 +4,20 @@ import (
 	"context"
 	"io"
 	"net/netip"
-	"slices"
 	"sync"
 	"time"
 
+	"github.com/mdlayher/ethernet"
 	"go.uber.org/zap"
+
+	"github.com/herald-lb/herald/internal/layer2/mld"
+	"github.com/herald-lb/herald/internal/link"
 )
 
-const (
-	// groupsPerSocket fits the 20 KB that older kernels let a socket spend on memberships.
-	groupsPerSocket = 256
-	joinRetry       = 10 * time.Second
-)
+// kernelGroups is how many groups the kernel joins for us. It searches them one by one
+// for every IPv6 multicast frame, so thousands would slow the node's own neighbour
+// discovery tenfold. This many also fit the 20 KB that older kernels allow one socket.
+const kernelGroups = 256
 
 // groupSocket holds multicast memberships until it is closed.
 type groupSocket interface {
@@ -25,35 +27,44 @@ type groupSocket interface {
 }
 
 // groups keeps the link in the solicited-node groups of the addresses that we answer
-// for. Only a real join sends the MLD reports that a snooping switch waits for.
+// for. That takes an opening in the adapter's filter, and MLD reports for switches that
+// snoop. The kernel sees to both as far as it can, and we do for the other groups.
 type groups struct {
+	opts   *Options
 	kernel kernel
-	log    *zap.Logger
 	wake   chan struct{}
 
-	mu    sync.Mutex // covers users and dirty; never held in a system call
-	users map[group]int32
-	dirty []group // those whose first user came or last user went
+	mu        sync.Mutex // covers what follows; never held in a system call
+	users     map[group]int32
+	dirty     []group // those whose users changed
+	own       *mld.Listener
+	linkLocal netip.Addr // zero if the link has none
 
 	// These belong to run.
-	holders  []*holder
-	joined   map[group]*holder
-	fallback io.Closer // keeps the adapter's filter open while joins fail
+	holder   groupSocket
+	joined   map[group]struct{}
+	reporter sender // open while own has groups
+	warned   bool
 }
 
-type holder struct {
-	groupSocket
-	groups int
-}
-
-func newGroups(k kernel, log *zap.Logger) *groups {
-	return &groups{
+func newGroups(opts *Options, k kernel) *groups {
+	g := &groups{
+		opts:   opts,
 		kernel: k,
-		log:    log,
 		wake:   make(chan struct{}, 1),
 		users:  map[group]int32{},
-		joined: map[group]*holder{},
+		// The refresh makes up for what only the kernel hears of, such as a bond's change of port.
+		own:    mld.NewListener(opts.Refresh),
+		joined: map[group]struct{}{},
 	}
+	g.setLink(opts.Link)
+	return g
+}
+
+func (g *groups) setLink(l link.Link) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.linkLocal, _ = l.LinkLocal()
 }
 
 // count adds or removes one user of addr's group. Addresses that end alike share one.
@@ -71,41 +82,34 @@ func (g *groups) count(addr netip.Addr, delta int32) {
 	signal(g.wake)
 }
 
+// hear takes an IPv6 packet that should be an MLD query.
+func (g *groups) hear(packet []byte) error {
+	q, err := mld.ParseQuery(packet)
+	if err != nil {
+		return err
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.own.Ask(time.Now(), q)
+	signal(g.wake)
+	return nil
+}
+
 func (g *groups) run(ctx context.Context) {
 	defer g.close()
-	failed := map[group]struct{}{}
-	var retry <-chan time.Time
 	for {
-		var err error
 		for _, id := range g.takeDirty() {
-			if ctx.Err() != nil {
-				return
-			}
-			// After one failure the rest would fail too, so only leaving is still tried.
-			delete(failed, id)
-			if !g.wanted(id) {
-				g.leave(id)
-				continue
-			}
-			if err == nil {
-				err = g.join(id)
-			}
-			if err != nil {
-				failed[id] = struct{}{}
-			}
+			g.update(id)
 		}
-		if err != nil && retry == nil {
-			retry = time.After(joinRetry)
+		var due <-chan time.Time
+		if next, ok := g.report(); ok {
+			due = time.After(time.Until(next))
 		}
-		g.setFallback(len(failed) > 0, err)
-
 		select {
 		case <-ctx.Done():
 			return
 		case <-g.wake:
-		case <-retry:
-			retry = nil
-			g.markDirty(failed)
+		case <-due:
 		}
 	}
 }
@@ -118,87 +122,115 @@ func (g *groups) takeDirty() []group {
 	return dirty
 }
 
-func (g *groups) markDirty(ids map[group]struct{}) {
+func (g *groups) update(id group) {
 	g.mu.Lock()
-	defer g.mu.Unlock()
-	for id := range ids {
-		g.dirty = append(g.dirty, id)
+	wanted := g.users[id] > 0
+	if !wanted {
+		g.own.Leave(id.addr())
+	}
+	// On a link whose IPv6 is off, the kernel accepts a join and reports nothing.
+	reported, kernelReports := g.own.Has(id.addr()), g.linkLocal.IsValid()
+	g.mu.Unlock()
+
+	switch _, joined := g.joined[id]; {
+	case joined && !wanted:
+		g.leave(id)
+	case joined || reported || !wanted:
+	case !kernelReports || len(g.joined) == kernelGroups || !g.join(id):
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		g.own.Join(time.Now(), id.addr())
 	}
 }
 
-func (g *groups) wanted(id group) bool {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return g.users[id] > 0
-}
-
-func (g *groups) join(id group) error {
-	if g.joined[id] != nil {
-		return nil
+// join reports whether the kernel took the group.
+func (g *groups) join(id group) bool {
+	var err error
+	if g.holder == nil {
+		g.holder, err = g.kernel.groupSocket()
 	}
-	i := slices.IndexFunc(g.holders, func(h *holder) bool { return h.groups < groupsPerSocket })
-	if i < 0 {
-		s, err := g.kernel.groupSocket()
-		if err != nil {
-			return err
-		}
-		i, g.holders = len(g.holders), append(g.holders, &holder{groupSocket: s})
+	if err == nil {
+		err = g.holder.join(id.addr())
 	}
-	h := g.holders[i]
-	if err := h.join(id.addr()); err != nil {
-		g.closeIfEmpty(h)
-		return err
+	if err != nil {
+		g.opts.Log.Debug("the kernel cannot join a multicast group", zap.Error(err))
+		g.closeEmptyHolder()
+		return false
 	}
-	h.groups++
-	g.joined[id] = h
-	return nil
+	g.joined[id] = struct{}{}
+	return true
 }
 
 func (g *groups) leave(id group) {
-	h := g.joined[id]
-	if h == nil {
-		return
+	if err := g.holder.leave(id.addr()); err != nil {
+		g.opts.Log.Debug("cannot leave a multicast group", zap.Error(err))
 	}
-	if err := h.leave(id.addr()); err != nil {
-		g.log.Debug("cannot leave a multicast group", zap.Error(err))
-	}
-	h.groups--
 	delete(g.joined, id)
-	g.closeIfEmpty(h)
+	g.closeEmptyHolder()
 }
 
-func (g *groups) closeIfEmpty(h *holder) {
-	if h.groups == 0 {
-		_ = h.Close()
-		g.holders = slices.DeleteFunc(g.holders, func(other *holder) bool { return other == h })
+func (g *groups) closeEmptyHolder() {
+	if g.holder != nil && len(g.joined) == 0 {
+		_ = g.holder.Close()
+		g.holder = nil
 	}
 }
 
-// setFallback receives all multicast while joins fail, as they do on a kernel without IPv6.
-func (g *groups) setFallback(on bool, cause error) {
+// report sends the MLD reports that are due, and returns when to call it again.
+func (g *groups) report() (next time.Time, ok bool) {
+	g.mu.Lock()
+	reports, source, needed := g.own.Take(time.Now()), g.linkLocal, g.own.Len() > 0
+	next, ok = g.own.Next()
+	g.mu.Unlock()
+
+	g.setReporter(needed)
+	if !source.IsValid() {
+		source = linkLocalFor(g.opts.Link.MAC)
+	}
+	for _, report := range reports {
+		if g.reporter == nil || g.send(report, source) != nil {
+			g.opts.Metrics.sendErrors.Inc()
+		}
+	}
+	return next, ok
+}
+
+func (g *groups) send(report mld.Report, source netip.Addr) error {
+	packet, err := report.Marshal(source)
+	if err != nil {
+		return err
+	}
+	dest := multicastMAC(report.Destination())
+	f := ethernet.Frame{Destination: dest[:], Source: g.opts.Link.MAC[:], EtherType: ethernet.EtherTypeIPv6, Payload: packet}
+	frame, err := f.MarshalBinary()
+	if err != nil {
+		return err
+	}
+	return g.reporter.write(frame)
+}
+
+func (g *groups) setReporter(on bool) {
 	switch {
-	case on && g.fallback == nil && cause != nil:
+	case on && g.reporter == nil:
 		var err error
-		g.fallback, err = g.kernel.allMulticast()
-		g.log.Warn("cannot join IPv6 multicast groups; a switch that snoops MLD may withhold solicitations",
-			zap.Error(cause), zap.NamedError("allMulticast", err))
-	case !on && g.fallback != nil:
-		_ = g.fallback.Close()
-		g.fallback = nil
+		if g.reporter, err = g.kernel.allMulticast(); err != nil && !g.warned {
+			g.opts.Log.Warn("cannot listen to all multicast; solicitations for some IPv6 addresses may be lost", zap.Error(err))
+		}
+		g.warned = err != nil
+	case !on && g.reporter != nil:
+		_ = g.reporter.Close()
+		g.reporter = nil
 	}
 }
 
 // close leaves all groups, and marks them to be joined again by another run.
 func (g *groups) close() {
-	g.setFallback(false, nil)
-	// The kernel's list has the latest join first, so this order spares it a search for each.
-	for _, h := range slices.Backward(g.holders) {
-		_ = h.Close()
-	}
-	g.holders = nil
+	g.setReporter(false)
 	clear(g.joined)
+	g.closeEmptyHolder()
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	g.own = mld.NewListener(g.opts.Refresh)
 	for id := range g.users {
 		g.dirty = append(g.dirty, id)
 	}

@@ -3,16 +3,18 @@ package neighbor
 import (
 	"encoding/binary"
 	"errors"
-	"io"
 	"net"
 	"net/netip"
 	"os"
+	"slices"
 	"syscall"
 
 	"github.com/mdlayher/packet"
 	"golang.org/x/net/bpf"
 	"golang.org/x/net/ipv6"
 	"golang.org/x/sys/unix"
+
+	"github.com/herald-lb/herald/internal/layer2/mld"
 )
 
 const (
@@ -33,8 +35,8 @@ func (k hostKernel) listen(p protocol, promiscuous bool) (socket, error) {
 	bindTo := int(p.etherType())
 	if p == protocolNDP {
 		// A socket for all protocols gets a frame before the kernel's IPv6 does. One for IPv6
-		// would wait while the kernel searches its list of groups, which grows with our
-		// addresses, and would make it clone every IPv6 packet of the node.
+		// would wait while the kernel searches its list of groups, and would make it clone
+		// every IPv6 packet of the node.
 		bindTo = unix.ETH_P_ALL
 	}
 	s, err := k.open(bindTo, program)
@@ -61,7 +63,7 @@ func (k hostKernel) listen(p protocol, promiscuous bool) (socket, error) {
 	return s, nil
 }
 
-func (k hostKernel) allMulticast() (io.Closer, error) {
+func (k hostKernel) allMulticast() (sender, error) {
 	s, err := k.open(0, nil) // protocol 0 receives nothing
 	if err != nil {
 		return nil, err
@@ -88,9 +90,9 @@ func (k hostKernel) open(etherType int, program []bpf.RawInstruction) (packetSoc
 	return packetSocket{conn, raw, k.index}, nil
 }
 
-// filter passes what was sent to this very link, and of IPv6 only neighbor solicitations
-// and advertisements. Without it a VLAN's parent would hear, and answer, the requests of
-// its sub-interfaces and of VLANs that it is not in, with their tags removed.
+// filter passes what was sent to this very link, and of IPv6 only neighbor solicitations,
+// advertisements and MLD queries. Without it a VLAN's parent would hear, and answer, the
+// requests of its sub-interfaces and of VLANs that it is not in, with their tags removed.
 func filter(p protocol, index int) []bpf.Instruction {
 	drop := bpf.RetConstant{Val: 0}
 	require := func(load bpf.Instruction, cond bpf.JumpTest, val uint32) []bpf.Instruction {
@@ -102,10 +104,19 @@ func filter(p protocol, index int) []bpf.Instruction {
 		etherType := bpf.LoadAbsolute{Off: ethernetHeader - 2, Size: 2}
 		nextHeader := bpf.LoadAbsolute{Off: ethernetHeader + 6, Size: 1}
 		icmpType := bpf.LoadAbsolute{Off: ethernetHeader + ipv6Header, Size: 1}
-		program = append(program, require(etherType, bpf.JumpEqual, unix.ETH_P_IPV6)...)
-		program = append(program, require(nextHeader, bpf.JumpEqual, ipv6ICMP)...)
-		program = append(program, require(icmpType, bpf.JumpGreaterOrEqual, uint32(ipv6.ICMPTypeNeighborSolicitation))...)
-		program = append(program, require(icmpType, bpf.JumpLessOrEqual, uint32(ipv6.ICMPTypeNeighborAdvertisement))...)
+		afterOptions := bpf.LoadAbsolute{Off: ethernetHeader + ipv6Header, Size: 1}
+		mldType := bpf.LoadAbsolute{Off: ethernetHeader + mld.TypeOffset, Size: 1}
+		isNDP := slices.Concat(
+			require(nextHeader, bpf.JumpEqual, ipv6ICMP),
+			require(icmpType, bpf.JumpGreaterOrEqual, uint32(ipv6.ICMPTypeNeighborSolicitation)),
+			require(icmpType, bpf.JumpLessOrEqual, uint32(ipv6.ICMPTypeNeighborAdvertisement)))
+		isQuery := slices.Concat(
+			require(afterOptions, bpf.JumpEqual, ipv6ICMP),
+			require(mldType, bpf.JumpEqual, uint32(ipv6.ICMPTypeMulticastListenerQuery)),
+			[]bpf.Instruction{bpf.Jump{Skip: uint32(len(isNDP))}})
+		program = slices.Concat(require(etherType, bpf.JumpEqual, unix.ETH_P_IPV6),
+			[]bpf.Instruction{nextHeader, bpf.JumpIf{Cond: bpf.JumpEqual, Val: ipv6HopByHop, SkipFalse: uint8(len(isQuery))}},
+			isQuery, isNDP)
 		// This early, a frame still has its VLAN tag. VLAN 0 only carries a priority.
 		const vlanID = 0xfff
 		program = append(program,

@@ -17,6 +17,9 @@ const (
 
 type counts [counters]uint64
 
+// labelMLD is the protocol label of the queries that come in on the NDP socket.
+const labelMLD = "MLD"
+
 // Metrics are the series of all of a speaker's responders. The counts by address stay
 // in the responders' tables and become series only during a scrape, so an address
 // costs three words, and its series go when we stop answering for it.
@@ -40,17 +43,18 @@ func NewMetrics(reg prometheus.Registerer) *Metrics {
 		},
 		malformed: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "herald_layer2_malformed_frames_total",
-			Help: "ARP and NDP frames that were dropped for breaking their protocol's rules.",
+			Help: "ARP, NDP and MLD frames that were dropped for breaking their protocol's rules.",
 		}, []string{"protocol"}),
 		sendErrors: prometheus.NewCounter(prometheus.CounterOpts{
 			Name: "herald_layer2_send_errors_total",
-			Help: "ARP and NDP frames that the kernel refused to send, as on a link that is down.",
+			Help: "ARP, NDP and MLD frames that the kernel refused to send, as on a link that is down.",
 		}),
 		responders: map[*Responder]struct{}{},
 	}
 	for p := range protocols {
 		m.malformed.WithLabelValues(p.String())
 	}
+	m.malformed.WithLabelValues(labelMLD)
 	reg.MustRegister(m)
 	return m
 }

@@ -12,8 +12,9 @@ import (
 )
 
 const (
-	ipv6Header = 40
-	ipv6ICMP   = 58
+	ipv6Header   = 40
+	ipv6ICMP     = 58
+	ipv6HopByHop = 0
 	// ndpFixed is a solicitation or advertisement without its options.
 	ndpFixed = 24
 )

@@ -39,6 +39,13 @@ func (r *Responder) receive(p protocol, s socket) error {
 		if err != nil {
 			return err
 		}
+		// NDP has no hop-by-hop options. A query counts even from our own MAC: the link may be a bridge that asks.
+		if p == protocolNDP && n > ethernetHeader+ipv6Header && frame[ethernetHeader+6] == ipv6HopByHop {
+			if r.groups.hear(frame[ethernetHeader:n]) != nil {
+				r.opts.Metrics.malformed.WithLabelValues(labelMLD).Inc()
+			}
+			continue
+		}
 		m, err := parse(frame[:n])
 		if err != nil {
 			malformed.Inc()

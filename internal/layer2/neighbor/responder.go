@@ -74,7 +74,7 @@ func newResponder(opts Options, k kernel) *Responder {
 	return &Responder{
 		opts:       opts,
 		kernel:     k,
-		groups:     newGroups(k, opts.Log),
+		groups:     newGroups(&opts, k),
 		newRepeats: rate.NewLimiter(newRepeatsPerSecond, newRepeatsInARow),
 		wake:       make(chan struct{}, 1),
 		link:       opts.Link,
@@ -83,11 +83,12 @@ func newResponder(opts Options, k kernel) *Responder {
 	}
 }
 
-// SetLink passes on a change of the link's own addresses, from which probes are sent.
+// SetLink passes on a change of the link's own addresses, from which probes and reports are sent.
 func (r *Responder) SetLink(l link.Link) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.link = l
+	r.groups.setLink(l)
 }
 
 // AnswerFor says which MAC to give for addr from now on:

@@ -1,7 +1,6 @@
 package neighbor
 
 import (
-	"errors"
 	"net/netip"
 	"slices"
 	"strings"
@@ -176,52 +175,6 @@ func TestOnlyNewAddressesInAFloodGoWithoutRepeats(t *testing.T) {
 			})
 		})
 	}
-}
-
-func TestJoinsAreSpreadAndDelayNothing(t *testing.T) {
-	onWire(t, func(t *testing.T, w *wire) {
-		const n = 1000
-		gate := make(chan struct{})
-		w.locked(func() { w.joinGate = gate })
-		for addr, i := service6, 0; i < n; addr, i = addr.Next(), i+1 {
-			w.hold(addr)
-			w.Announce(addr)
-		}
-		time.Sleep(500 * time.Millisecond)
-		if sent := w.takeSent(); len(sent) != n {
-			t.Errorf("while joins hang, %d of %d addresses were announced", len(sent), n)
-		}
-		close(gate)
-		if total, most := w.joined(); total != n || most > groupsPerSocket {
-			t.Errorf("joined %d groups, %d on one socket; want %d, at most %d", total, most, n, groupsPerSocket)
-		}
-
-		w.hold(netip.MustParseAddr("2001:db8:1::100")) // in the group of service6
-		for addr, i := service6, 0; i < n; addr, i = addr.Next(), i+1 {
-			w.Forget(addr)
-		}
-		if total, _ := w.joined(); total != 1 {
-			t.Errorf("%d groups stay joined, want only the one that is still in use", total)
-		}
-	})
-}
-
-func TestFailedJoinOpensTheFilterAndIsTriedAgain(t *testing.T) {
-	onWire(t, func(t *testing.T, w *wire) {
-		w.locked(func() { w.joinErr = errors.New("no IPv6 here") })
-		w.hold(service6)
-		time.Sleep(3 * joinRetry / 2)
-		w.settled(func() {
-			if w.unfilters != 1 {
-				t.Errorf("multicast filter opened %d times, want once", w.unfilters)
-			}
-			w.joinErr = nil
-		})
-		time.Sleep(joinRetry)
-		if total, _ := w.joined(); total != 1 || w.unfilters != 0 {
-			t.Errorf("after the retry: %d groups, %d open filters; want 1, 0", total, w.unfilters)
-		}
-	})
 }
 
 func TestMetrics(t *testing.T) {

@@ -15,16 +15,20 @@ type kernel interface {
 	// groupSocket returns a socket that only holds multicast memberships.
 	groupSocket() (groupSocket, error)
 	// allMulticast opens the adapter's multicast filter until the result is closed.
-	allMulticast() (io.Closer, error)
+	allMulticast() (sender, error)
+}
+
+type sender interface {
+	// write fails rather than wait.
+	write(frame []byte) error
+	io.Closer
 }
 
 // socket carries the frames of one protocol.
 type socket interface {
 	// read waits for a frame, also while the link is down.
 	read(frame []byte) (int, error)
-	// write fails rather than wait.
-	write(frame []byte) error
-	io.Closer
+	sender
 }
 
 // Run answers and announces until ctx ends or a socket fails, and then closes its
@@ -33,7 +37,7 @@ func (r *Responder) Run(ctx context.Context) error {
 	r.opts.Metrics.add(r)
 	defer r.opts.Metrics.remove(r)
 	g, ctx := errgroup.WithContext(ctx)
-	// Joins get slower as they add up, so they have a goroutine that nothing waits for.
+	// A join waits for a lock in the kernel, so joins have a goroutine that nothing waits for.
 	g.Go(func() error { r.groups.run(ctx); return nil })
 	g.Go(func() error { return r.serve(ctx, g) })
 	return g.Wait()
