@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -211,7 +212,7 @@ func (l *l2Lab) testSnooping(t *testing.T) {
 	n := l.Nodes[0]
 	labtest.Must(t, n.Speaker.Restart("--refresh-interval=0"), // so that only a query brings a report back
 		l.Switch.Sysctl("net/ipv6/conf/lan/disable_ipv6=0"), // the querier needs a link-local address
-		l.Switch.IP("link set lan type bridge mcast_snooping 1 mcast_query_response_interval 100 "+
+		l.Switch.IP("link set lan type bridge mcast_snooping 1 mcast_stats_enabled 1 mcast_query_response_interval 100 "+
 			"mcast_query_interval 500 mcast_startup_query_interval 500"))
 	p := l.poolOf(t, "10.3.2.0/24", "fd00:1::2:0/116", onlyOn(n))
 	addrs := l.exposeMany(t, p.v6.Addr(), count)
@@ -229,6 +230,9 @@ func (l *l2Lab) testSnooping(t *testing.T) {
 	if got := strings.Count(table, "ff0200000000000000000001ff02"); got == 0 || got > 256 {
 		t.Errorf("the node's kernel has %d of the groups, want 1 to 256", got)
 	}
+	if printsText(n.Host, "allmulti 0", "ip", "-details", "link", "show", "eth0") == nil {
+		t.Error("eth0 still filters multicast")
+	}
 
 	// Version 1 comes last, for hosts keep to it for minutes.
 	for _, version := range []string{"2", "1"} {
@@ -239,6 +243,11 @@ func (l *l2Lab) testSnooping(t *testing.T) {
 		})
 		labtest.Must(t, l.Switch.IP("link set lan type bridge mcast_querier 1"))
 		labtest.Eventually(t, "queries of version "+version+" have brought every group back", learnt(count))
+	}
+	// A Linux bridge would also learn from answers in the wrong version. Its counts began when the port rejoined.
+	stats := labtest.Get(l.Switch.Run("ip", "link", "xstats", "type", "bridge_slave", "mcast", "dev", n.SwitchPort))(t)
+	if !regexp.MustCompile(`MLD reports:\s+RX: v1 \d{4}`).MatchString(stats) {
+		t.Errorf("the switch got no thousands of version 1 reports:\n%s", stats)
 	}
 	l.waitOn(t, addrs, n)
 }

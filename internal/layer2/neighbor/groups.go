@@ -3,7 +3,9 @@ package neighbor
 import (
 	"context"
 	"io"
+	"maps"
 	"net/netip"
+	"slices"
 	"sync"
 	"time"
 
@@ -36,7 +38,7 @@ type groups struct {
 
 	mu        sync.Mutex // covers what follows; never held in a system call
 	users     map[group]int32
-	dirty     []group // those whose users changed
+	dirty     []group // those to look at again
 	own       *mld.Listener
 	linkLocal netip.Addr // zero if the link has none
 
@@ -53,7 +55,7 @@ func newGroups(opts *Options, k kernel) *groups {
 		kernel: k,
 		wake:   make(chan struct{}, 1),
 		users:  map[group]int32{},
-		// The refresh makes up for what only the kernel hears of, such as a bond's change of port.
+		// The refresh is for a switch that has lost track of us, as when a bond changes its port.
 		own:    mld.NewListener(opts.Refresh),
 		joined: map[group]struct{}{},
 	}
@@ -64,7 +66,15 @@ func newGroups(opts *Options, k kernel) *groups {
 func (g *groups) setLink(l link.Link) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.linkLocal, _ = l.LinkLocal()
+	had := g.linkLocal.IsValid()
+	if g.linkLocal, _ = l.LinkLocal(); g.linkLocal.IsValid() != had {
+		g.markAllLocked()
+	}
+}
+
+func (g *groups) markAllLocked() {
+	g.dirty = slices.AppendSeq(g.dirty, maps.Keys(g.users))
+	signal(g.wake)
 }
 
 // count adds or removes one user of addr's group. Addresses that end alike share one.
@@ -125,21 +135,23 @@ func (g *groups) takeDirty() []group {
 func (g *groups) update(id group) {
 	g.mu.Lock()
 	wanted := g.users[id] > 0
-	if !wanted {
-		g.own.Leave(id.addr())
-	}
-	// On a link whose IPv6 is off, the kernel accepts a join and reports nothing.
-	reported, kernelReports := g.own.Has(id.addr()), g.linkLocal.IsValid()
 	g.mu.Unlock()
 
-	switch _, joined := g.joined[id]; {
+	_, joined := g.joined[id]
+	switch {
 	case joined && !wanted:
 		g.leave(id)
-	case joined || reported || !wanted:
-	case !kernelReports || len(g.joined) == kernelGroups || !g.join(id):
-		g.mu.Lock()
-		defer g.mu.Unlock()
+	case !joined && wanted && len(g.joined) < kernelGroups:
+		joined = g.join(id)
+	}
+
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	// On a link whose IPv6 is off, the kernel's join opens the filter and reports nothing.
+	if wanted && (!joined || !g.linkLocal.IsValid()) {
 		g.own.Join(time.Now(), id.addr())
+	} else {
+		g.own.Leave(id.addr())
 	}
 }
 
@@ -231,7 +243,5 @@ func (g *groups) close() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.own = mld.NewListener(g.opts.Refresh)
-	for id := range g.users {
-		g.dirty = append(g.dirty, id)
-	}
+	g.markAllLocked()
 }

@@ -72,30 +72,37 @@ func TestKernelJoinsTheFirstGroupsAndWeReportTheRest(t *testing.T) {
 	})
 }
 
-func TestWeReportWhereTheKernelWouldNot(t *testing.T) {
-	for name, tc := range map[string]struct {
-		link    link.Link
-		joinErr error
-		source  string
-	}{
-		"the join fails":         {withIPv6, errors.New("no memory"), "fe80::1"},
-		"the link's IPv6 is off": {link.Link{MAC: ourMAC}, nil, "fe80::ff:fe00:a"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			onWire(t, func(t *testing.T, w *wire) {
-				w.SetLink(tc.link)
-				w.locked(func() { w.joinErr = tc.joinErr })
-				w.hold(service6)
-				want := append(unhex(`333300000016 02000000000a 86dd 60000000 0024 00 01`), netip.MustParseAddr(tc.source).AsSlice()...)
-				w.settled(func() {
-					if len(w.reports) != 1 || !bytes.HasPrefix(w.reports[0], want) || len(w.members) > 0 {
-						t.Errorf("sent %x with %d group sockets open\nwant one frame that starts %x, and none", w.reports, len(w.members), want)
-					}
-				})
-				w.wantGroups("while held", 0, 1, 1)
-				w.watch(service6)
-				w.wantGroups("while only watched", 0, 0, 0)
-			})
-		})
-	}
+func TestWeReportAGroupThatTheKernelRefuses(t *testing.T) {
+	onWire(t, func(_ *testing.T, w *wire) {
+		w.SetLink(withIPv6)
+		w.locked(func() { w.joinErr = errors.New("no memory") })
+		w.hold(service6)
+		w.wantReportFrom("fe80::1")
+		w.wantGroups("while held", 0, 1, 1)
+		w.watch(service6)
+		w.wantGroups("while only watched", 0, 0, 0)
+	})
+}
+
+func TestWeReportWhileTheLinkHasNoIPv6(t *testing.T) {
+	onWire(t, func(_ *testing.T, w *wire) {
+		w.hold(service6)
+		for range 2 {
+			w.wantReportFrom("fe80::ff:fe00:a")
+			w.wantGroups("with no link-local address", 1, 1, 1)
+			w.SetLink(withIPv6)
+			w.wantGroups("with one", 1, 0, 0)
+			w.SetLink(link.Link{MAC: ourMAC})
+		}
+	})
+}
+
+func (w *wire) wantReportFrom(source string) {
+	w.t.Helper()
+	want := append(unhex(`333300000016 02000000000a 86dd 60000000 0024 00 01`), netip.MustParseAddr(source).AsSlice()...)
+	w.settled(func() {
+		if len(w.reports) != 1 || !bytes.HasPrefix(w.reports[0], want) {
+			w.t.Errorf("sent %x\nwant one frame that starts %x", w.reports, want)
+		}
+	})
 }
