@@ -67,11 +67,11 @@ func ParseQuery(packet []byte) (Query, error) {
 		return Query{}, errChecksum
 	}
 	q := Query{Group: netip.AddrFrom16([16]byte(message[8:])), V1: len(message) == v1Size}
-	ms := time.Duration(binary.BigEndian.Uint16(message[4:]))
+	ms := int64(binary.BigEndian.Uint16(message[4:]))
 	if !q.V1 && ms >= 0x8000 {
 		ms = (ms&0xfff | 0x1000) << (ms>>12&7 + 3) // RFC 3810, 5.1.3
 	}
-	q.Within = ms * time.Millisecond
+	q.Within = time.Duration(ms) * time.Millisecond
 	return q, nil
 }
 
