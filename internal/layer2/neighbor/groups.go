@@ -212,9 +212,7 @@ func (g *groups) send(report mld.Report, source netip.Addr) error {
 	if err != nil {
 		return err
 	}
-	dest := multicastMAC(report.Destination())
-	f := ethernet.Frame{Destination: dest[:], Source: g.opts.Link.MAC[:], EtherType: ethernet.EtherTypeIPv6, Payload: packet}
-	frame, err := f.MarshalBinary()
+	frame, err := marshalFrame(multicastMAC(report.Destination()), g.opts.Link.MAC, ethernet.EtherTypeIPv6, packet)
 	if err != nil {
 		return err
 	}

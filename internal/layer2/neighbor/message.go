@@ -98,12 +98,11 @@ func (m message) marshal() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	frame := ethernet.Frame{
-		Destination: m.dest[:],
-		Source:      m.source[:],
-		EtherType:   protocolOf(m.target).etherType(),
-		Payload:     payload,
-	}
+	return marshalFrame(m.dest, m.source, protocolOf(m.target).etherType(), payload)
+}
+
+func marshalFrame(dest, source link.MAC, etherType ethernet.EtherType, payload []byte) ([]byte, error) {
+	frame := ethernet.Frame{Destination: dest[:], Source: source[:], EtherType: etherType, Payload: payload}
 	return frame.MarshalBinary()
 }
 
