@@ -230,8 +230,11 @@ func (l *l2Lab) testSnooping(t *testing.T) {
 	if got := strings.Count(table, "ff0200000000000000000001ff02"); got == 0 || got > 256 {
 		t.Errorf("the node's kernel has %d of the groups, want 1 to 256", got)
 	}
-	if printsText(n.Host, "allmulti 0", "ip", "-details", "link", "show", "eth0") == nil {
+	switch details := labtest.Get(n.Run("ip", "-details", "link", "show", "eth0"))(t); {
+	case strings.Contains(details, "allmulti 0"):
 		t.Error("eth0 still filters multicast")
+	case !strings.Contains(details, "allmulti"):
+		t.Log("the multicast filter is not checked: this ip or kernel does not show it")
 	}
 
 	// Version 1 comes last, for hosts keep to it for minutes.
