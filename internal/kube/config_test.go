@@ -14,6 +14,30 @@ import (
 	"github.com/herald-lb/herald/internal/config"
 )
 
+// startConfigSource returns a source whose mirrors the test feeds, and the number of faults in each Config that it publishes.
+func startConfigSource(t *testing.T) (*ConfigSource, *[]int) {
+	t.Helper()
+	s := NewConfigSource(nil, "lb", zap.NewNop())
+	s.sources = nil
+	go RunAll(t.Context(), s)
+	<-s.Synced()
+	var faults []int
+	s.Subscribe(func(c *config.Config) { faults = append(faults, len(c.Faults)) })
+	return s, &faults
+}
+
+func TestASoundChangeDoesNotWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, faults := startConfigSource(t)
+		profile := &v1beta1.BFDProfile{ObjectMeta: metav1.ObjectMeta{Namespace: "lb", Name: "fast"}}
+		s.profiles.set(KeyOf(profile), profile)
+		synctest.Wait()
+		if !slices.Equal(*faults, []int{0}) {
+			t.Errorf("published Configs with %v faults, want one without any", *faults)
+		}
+	})
+}
+
 func TestAFaultyChangeWaitsForItsOtherHalf(t *testing.T) {
 	peer := &v1beta2.BGPPeer{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "lb", Name: "router"},
@@ -29,19 +53,13 @@ func TestAFaultyChangeWaitsForItsOtherHalf(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				s := NewConfigSource(nil, "lb", zap.NewNop())
-				s.sources = nil // the test feeds the mirrors
-				go RunAll(t.Context(), s)
-				<-s.Synced()
-				var faults []int
-				s.Subscribe(func(c *config.Config) { faults = append(faults, len(c.Faults)) })
-
+				s, faults := startConfigSource(t)
 				s.peers.set(KeyOf(peer), peer)
 				time.Sleep(c.profileAfter)
 				s.profiles.set(KeyOf(profile), profile)
 				time.Sleep(2 * faultDelay)
 				synctest.Wait()
-				if got := slices.Compact(faults); !slices.Equal(got, c.wantFaults) {
+				if got := slices.Compact(*faults); !slices.Equal(got, c.wantFaults) {
 					t.Errorf("published Configs with %v faults, want %v", got, c.wantFaults)
 				}
 			})

@@ -24,6 +24,7 @@ func TestATroubleIsLoggedAtItsStartAndEnd(t *testing.T) {
 	}{
 		"an outage":         {syscall.ECONNREFUSED, []string{away, "the API server answers again"}},
 		"a refusal":         {apierrors.NewForbidden(schema.GroupResource{}, "", nil), []string{refused, refused, "can read again", "can read again"}},
+		"a missing CRD":     {apierrors.NewNotFound(schema.GroupResource{}, ""), []string{refused, refused, "can read again", "can read again"}},
 		"compacted history": {apierrors.NewResourceExpired("too old"), nil},
 	} {
 		t.Run(name, func(t *testing.T) {
