@@ -14,7 +14,11 @@ import (
 )
 
 func init() {
-	register(Case{Name: "scale/30-speakers", Run: manySpeakers}, Case{Name: "scale/node-throughput", Run: nodeThroughput})
+	register(
+		Case{Name: "scale/30-speakers", Run: func(r *Run) error { return manySpeakers(r, false) }},
+		Case{Name: "scale/30-holders", Run: func(r *Run) error { return manySpeakers(r, true) }, HeraldOnly: true},
+		Case{Name: "scale/node-throughput", Run: nodeThroughput},
+	)
 }
 
 // serveOne starts a lab in which one dual-stack Service is answered by layer 2.
@@ -33,8 +37,24 @@ func serveOne(r *Run, opts lab.Options) (*lab.Lab, []netip.Addr, error) {
 	return l, addrs, err
 }
 
-func manySpeakers(r *Run) error {
+// holdOnEach gives every node an address that no other may hold. A holder sends ten times an idle speaker's beacons.
+func holdOnEach(l *lab.Lab) (all []netip.Addr, err error) {
+	for _, n := range l.Nodes {
+		addrs, err := l.Expose(lab.Service{Name: "on-" + n.Name, Local: true, Endpoints: lab.On(n)})
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, addrs...)
+	}
+	return all, nil
+}
+
+func manySpeakers(r *Run, allHold bool) error {
 	l, addrs, err := serveOne(r, lab.Options{Nodes: max(3, r.Size(30))})
+	var others []netip.Addr
+	if err == nil && allHold {
+		others, err = holdOnEach(l)
+	}
 	if err != nil {
 		return err
 	}
@@ -44,7 +64,7 @@ func manySpeakers(r *Run) error {
 		if err := lab.Sleep(r, 3*time.Second); err != nil {
 			return err
 		}
-		owners, err := l.WaitOwners(addrs...)
+		owners, err := l.WaitOwners(slices.Concat(addrs, others)...)
 		if err != nil {
 			return err
 		}

@@ -73,7 +73,7 @@ func manyServices(r *Run, families []corev1.IPFamily) error {
 	}
 	largeCosts, err := large.editCosts(r)
 	for i, cost := range largeCosts {
-		// A pass over all Services would cost ten times as much beside ten times as many.
+		// A pass over all Services would grow tenfold beside ten times as many.
 		r.Report(Row{
 			Name: "CPU to " + edits[i].name + ", 10000 against 1000", Value: times(float64(cost) / float64(smallCosts[i])),
 			Target: atMost(times(2)), Beside: map[string]Quantity{"1000:": took(smallCosts[i]), "10000:": took(cost)},
@@ -219,6 +219,7 @@ var edits = []struct {
 }
 
 // editCosts returns the CPU time that one of each edit costs all programs, less what they use when idle.
+// It also reports the speakers' placements, which show a pass over all Services whatever the noise.
 func (c *crowd) editCosts(r *Run) ([]time.Duration, error) {
 	if r.Other {
 		return nil, nil
@@ -235,6 +236,10 @@ func (c *crowd) editCosts(r *Run) ([]time.Duration, error) {
 	var costs []time.Duration
 	for _, edit := range edits {
 		r.Progress("%s, %d times", edit.name, rounds)
+		placedBefore, err := placements(r, c.Lab)
+		if err != nil {
+			return nil, err
+		}
 		cpu, wall, err := cpuDuring(c.Lab, func() error {
 			for i := range rounds {
 				if err := errors.Join(edit.do(c.Lab, i), lab.Sleep(r, pause)); err != nil {
@@ -249,6 +254,14 @@ func (c *crowd) editCosts(r *Run) ([]time.Duration, error) {
 		if err = errors.Join(err, settle(r, c.Lab)); err != nil {
 			return nil, err
 		}
+		placed, err := placements(r, c.Lab)
+		if err != nil {
+			return nil, err
+		}
+		r.Report(Row{
+			Name: c.label + ": placements to " + edit.name, Value: count((placed - placedBefore) / float64(rounds)),
+			Target: atMost(count(len(c.Nodes))),
+		})
 		idle := time.Duration(float64(idleCPU) * float64(wall) / float64(idleWall))
 		costs = append(costs, max(cpu-idle, time.Microsecond)/time.Duration(rounds))
 	}
