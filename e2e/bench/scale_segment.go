@@ -72,16 +72,14 @@ func manySpeakers(r *Run, allHold bool) error {
 		if owners[addrs[1]] != victim {
 			return fmt.Errorf("the Service's addresses are on different nodes: %v", owners)
 		}
-		meters := make([]*lab.Meter, len(addrs))
-		for i, addr := range addrs {
-			if meters[i], err = l.Client.StartMeter(addr); err != nil {
-				return err
-			}
+		ms, err := startMeters(l.Client, addrs)
+		if err != nil {
+			return err
 		}
 		if err := victim.Kill(); err != nil {
 			return err
 		}
-		for i, m := range meters {
+		for i, m := range ms {
 			if err := m.WaitAnswer(); err != nil {
 				return err
 			}
