@@ -260,7 +260,7 @@ func (c *crowd) editCosts(r *Run) ([]time.Duration, error) {
 		}
 		r.Report(Row{
 			Name: c.label + ": placements to " + edit.name, Value: count((placed - placedBefore) / float64(rounds)),
-			Target: atMost(count(2 * len(c.Nodes))),
+			Target: atMost(count(len(c.Nodes))),
 		})
 		idle := time.Duration(float64(idleCPU) * float64(wall) / float64(idleWall))
 		costs = append(costs, max(cpu-idle, time.Microsecond)/time.Duration(rounds))
