@@ -1,11 +1,21 @@
 package assign
 
 import (
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
+	"k8s.io/client-go/rest"
+
 	"github.com/herald-lb/herald/internal/allocator"
+	"github.com/herald-lb/herald/internal/kube"
 	"github.com/herald-lb/herald/internal/model"
 )
 
@@ -49,5 +59,47 @@ func TestWhatIsNoFight(t *testing.T) {
 			}
 			now = now.Add(c.every)
 		}
+	}
+}
+
+// A rival's next write can start a second decision while the first one's reply is still on its way.
+func TestTwoWritersNameARivalOnce(t *testing.T) {
+	const both = 2
+	var arrived sync.WaitGroup
+	arrived.Add(both)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		arrived.Done()
+		arrived.Wait()
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = io.WriteString(w, `{"apiVersion": "v1", "kind": "Service", "metadata": {"resourceVersion": "2"}}`)
+	}))
+	defer server.Close()
+	client, err := kube.NewClient(&rest.Config{Host: server.URL})
+	if err != nil {
+		t.Fatal(err)
+	}
+	core, logs := observer.New(zap.WarnLevel)
+	log, registry := zap.New(core), prometheus.NewRegistry()
+	term := &term{fights: newFights(), Loop: New(Options{
+		Client: client, Services: &kube.Mirror[model.Service]{}, Events: kube.NewRecorder(client, log, registry), Log: log, Registerer: registry,
+	})}
+	term.work = sync.NewCond(&term.mu)
+
+	d := decision("same")
+	d.Service.Namespace, d.Service.ResourceVersion, d.Service.ForeignIngress = "default", "1", true
+	for range 1 + rewritesAllowed {
+		term.fights.wrote(d, time.Now().Add(time.Hour)) // so that the back-off outlasts any stall of this test
+	}
+	var writing sync.WaitGroup
+	for range both {
+		writing.Go(func() {
+			if yielded, err := term.yieldToRival(t.Context(), d); !yielded || err != nil {
+				t.Errorf("yielded = %t, with the error %v", yielded, err)
+			}
+		})
+	}
+	writing.Wait()
+	if got := logs.FilterMessage("backing off from a rival").Len(); got != 1 {
+		t.Errorf("the rival was named %d times, want once", got)
 	}
 }
