@@ -38,13 +38,15 @@ type results struct {
 }
 
 type line struct {
-	Case    string              `json:"case"`
-	Name    string              `json:"name"`
-	Herald  *Quantity           `json:"herald,omitempty"`
-	Other   *Quantity           `json:"other,omitempty"`
-	Beside  map[string]Quantity `json:"beside,omitempty"`
-	Target  Target              `json:"target,omitzero"`
-	Verdict verdict             `json:"verdict,omitempty"`
+	Case   string              `json:"case"`
+	Name   string              `json:"name"`
+	Herald *Quantity           `json:"herald,omitempty"`
+	Other  *Quantity           `json:"other,omitempty"`
+	Beside map[string]Quantity `json:"beside,omitempty"`
+	// BesideOther are the same figures from the other implementation's turn.
+	BesideOther map[string]Quantity `json:"besideOther,omitempty"`
+	Target      Target              `json:"target,omitzero"`
+	Verdict     verdict             `json:"verdict,omitempty"`
 }
 
 type verdict string
@@ -90,7 +92,7 @@ func (rs *results) add(caseName string, other bool, row Row) {
 		rs.Lines = append(rs.Lines, l)
 	}
 	if other {
-		l.Other = &row.Value
+		l.Other, l.BesideOther = &row.Value, row.Beside
 	} else {
 		l.Herald, l.Target, l.Beside = &row.Value, row.Target, row.Beside
 	}

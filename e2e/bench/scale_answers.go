@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,14 +17,17 @@ import (
 	"github.com/herald-lb/herald/e2e/lab"
 )
 
-// timeToAnswers runs act, and returns the time from its start until n new addresses have
-// been assigned and each has been answered. It asks for an address once it is both assigned
-// and announced. Those that are only assigned it asks for at an interval, at no more than
-// 20 questions a millisecond: every question costs each host on the LAN some of the same CPU.
-func timeToAnswers(r *Run, l *lab.Lab, n int, interval time.Duration, act func() error) (time.Duration, error) {
+// stages are the times from the start of an act until each stage was reached.
+type stages struct{ firstAssigned, allAssigned, allAnswered time.Duration }
+
+// timeToAnswers runs act, and waits until n new addresses have been assigned and each has
+// been answered. It asks for an address once it is both assigned and announced. Those that
+// are only assigned it asks for at an interval, at no more than 20 questions a millisecond:
+// every question costs each host on the LAN some of the same CPU.
+func timeToAnswers(r *Run, l *lab.Lab, n int, interval time.Duration, act func() error) (stages, error) {
 	prober, err := l.Observer.NewProber()
 	if err != nil {
-		return 0, err
+		return stages{}, err
 	}
 	defer prober.Close()
 	ctx, cancel := context.WithTimeout(r, longWait)
@@ -32,11 +36,11 @@ func timeToAnswers(r *Run, l *lab.Lab, n int, interval time.Duration, act func()
 	g, ctx := errgroup.WithContext(ctx)
 	list, err := l.Core.Services("").List(ctx, metav1.ListOptions{Limit: 1})
 	if err != nil {
-		return 0, err
+		return stages{}, err
 	}
 	events, err := l.Core.Services("").Watch(ctx, metav1.ListOptions{ResourceVersion: list.ResourceVersion})
 	if err != nil {
-		return 0, err
+		return stages{}, err
 	}
 
 	assigned, answers := make(chan netip.Addr, 1024), make(chan lab.Answer, 1024)
@@ -64,7 +68,7 @@ func timeToAnswers(r *Run, l *lab.Lab, n int, interval time.Duration, act func()
 		answered       = map[netip.Addr]bool{} // has a key for each assigned address
 		announced      = map[netip.Addr]bool{}
 		done           int
-		last           time.Time
+		reached        stages
 		tick, progress = time.NewTicker(step), time.NewTicker(5 * time.Second)
 	)
 	defer tick.Stop()
@@ -73,6 +77,8 @@ func timeToAnswers(r *Run, l *lab.Lab, n int, interval time.Duration, act func()
 		select {
 		case addr := <-assigned:
 			if _, known := answered[addr]; !known {
+				reached.allAssigned = time.Since(start)
+				reached.firstAssigned = cmp.Or(reached.firstAssigned, reached.allAssigned)
 				if answered[addr], queue = false, append(queue, question{addr, time.Now().Add(interval)}); announced[addr] {
 					err = prober.Ask(addr)
 				}
@@ -84,7 +90,7 @@ func timeToAnswers(r *Run, l *lab.Lab, n int, interval time.Duration, act func()
 			case a.Announcement:
 				err = prober.Ask(a.Addr)
 			default:
-				answered[a.Addr], done, last = true, done+1, a.At
+				answered[a.Addr], done, reached.allAnswered = true, done+1, a.At.Sub(start)
 			}
 		case now := <-tick.C:
 			for budget := 20 * step.Milliseconds(); budget > 0 && len(queue) > 0 && !queue[0].due.After(now) && err == nil; {
@@ -100,7 +106,7 @@ func timeToAnswers(r *Run, l *lab.Lab, n int, interval time.Duration, act func()
 		}
 	}
 	cancel()
-	return last.Sub(start), errors.Join(err, g.Wait())
+	return reached, errors.Join(err, g.Wait())
 }
 
 // followAssignments sends the addresses of each Service that changes. The API server ends

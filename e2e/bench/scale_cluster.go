@@ -7,8 +7,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/herald-lb/herald/e2e/lab"
 )
@@ -44,23 +42,6 @@ func createServices(r *Run, l *lab.Lab, n int, template lab.Service) error {
 		}
 		return l.CreateService(s)
 	})
-}
-
-// measureFloor times one bare status write for each Service, and then undoes the writes.
-func measureFloor(r *Run, l *lab.Lab, n int) (time.Duration, error) {
-	r.Progress("measuring the floor")
-	writeAll := func(ingress string) error {
-		patch := []byte(`{"status":{"loadBalancer":{"ingress":` + ingress + `}}}`)
-		return inParallel(r, n, func(i int) error {
-			_, err := l.Core.Services("default").Patch(r, serviceName(i), types.MergePatchType, patch, metav1.PatchOptions{}, "status")
-			return err
-		})
-	}
-	start := time.Now()
-	if err := writeAll(`[{"ip":"192.0.2.1"}]`); err != nil {
-		return 0, err
-	}
-	return time.Since(start), writeAll("null")
 }
 
 // usage is what the programs have used, summed over them, and the most memory of each sort.

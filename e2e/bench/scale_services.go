@@ -91,27 +91,13 @@ func againstOther(metalLB time.Duration, factor float64, row string) Target {
 }
 
 func startCrowd(r *Run, full int, maxMiB int64, families []corev1.IPFamily) (*crowd, error) {
-	l, err := r.Lab(lab.Options{Manual: true})
+	b, err := runBurst(r, r.Size(full), families)
 	if err != nil {
 		return nil, err
 	}
+	l := b.Lab
 	c := &crowd{Lab: l, label: fmt.Sprint(full), size: r.Size(full)}
-	if err := errors.Join(l.Apply(lab.Layer2Config), createServices(r, l, c.size, lab.Service{Families: families})); err != nil {
-		return nil, err
-	}
-	floor, err := measureFloor(r, l, c.size)
-	if err = errors.Join(err, l.Prepare(), lab.Sleep(r, 2*time.Second)); err != nil {
-		return nil, err
-	}
-	start := time.Now()
-	elapsed, err := timeToAnswers(r, l, c.size, 250*time.Millisecond, l.Launch)
-	if err != nil {
-		return nil, err
-	}
-	r.Report(Row{
-		Name: c.label + " waiting: start to all answered", Value: took(elapsed),
-		Target: atMost(took(3*floor + time.Second)), Beside: map[string]Quantity{"floor": took(floor)},
-	})
+	r.Report(Row{Name: c.label + " waiting: start to all answered", Value: took(b.allAnswered), Target: atMost(took(b.allowed())), Beside: b.details()})
 
 	if err := settle(r, l); err != nil {
 		return nil, err
@@ -121,7 +107,7 @@ func startCrowd(r *Run, full int, maxMiB int64, families []corev1.IPFamily) (*cr
 		return nil, err
 	}
 	c.cpuPerService = u.cpu / time.Duration(c.size)
-	writes, err := writesSince(l, start)
+	writes, err := writesSince(l, b.start)
 	if err != nil {
 		return nil, err
 	}
@@ -188,7 +174,7 @@ func oneMore(r *Run, l *lab.Lab, families []corev1.IPFamily, row Row) error {
 		if err := l.API.WaitQuiet(time.Second); err != nil {
 			return err
 		}
-		elapsed, err := timeToAnswers(r, l, 1, time.Millisecond, func() error {
+		reached, err := timeToAnswers(r, l, 1, time.Millisecond, func() error {
 			start := time.Now()
 			err := l.CreateService(s)
 			calls = append(calls, time.Since(start))
@@ -197,7 +183,7 @@ func oneMore(r *Run, l *lab.Lab, families []corev1.IPFamily, row Row) error {
 		if err != nil {
 			return err
 		}
-		samples = append(samples, elapsed)
+		samples = append(samples, reached.allAnswered)
 	}
 	row.Value, row.Beside = took(median(samples)), map[string]Quantity{"create call": took(median(calls))}
 	r.Report(row)
