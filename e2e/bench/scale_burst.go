@@ -49,8 +49,11 @@ func (b burst) allowed() time.Duration { return 3*b.floor + time.Second }
 
 func (b burst) shareOfAllowed() float64 { return float64(b.allAnswered) / float64(b.allowed()) }
 
-func (b burst) details() map[string]Quantity {
-	return map[string]Quantity{"floor": took(b.floor), "first assigned": took(b.firstAssigned), "last assigned": took(b.allAssigned)}
+func (b burst) row(name string) Row {
+	return Row{
+		Name: name, Value: took(b.allAnswered), Target: atMost(took(b.allowed())),
+		Beside: map[string]Quantity{"floor": took(b.floor), "first assigned": took(b.firstAssigned), "last assigned": took(b.allAssigned)},
+	}
 }
 
 // repeatBursts holds each of several bursts to its own floor. With 1,000 Services both last
@@ -70,11 +73,8 @@ func repeatBursts(r *Run, families []corev1.IPFamily) error {
 		bursts = append(bursts, b)
 	}
 	slices.SortFunc(bursts, func(a, b burst) int { return cmp.Compare(a.shareOfAllowed(), b.shareOfAllowed()) })
-	report := func(which string, b burst) {
-		r.Report(Row{Name: "1000 waiting: start to all answered, " + which, Value: took(b.allAnswered), Target: atMost(took(b.allowed())), Beside: b.details()})
-	}
-	report("median", bursts[len(bursts)/2])
-	report("worst", bursts[len(bursts)-1])
+	r.Report(bursts[len(bursts)/2].row("1000 waiting: start to all answered, median"))
+	r.Report(bursts[len(bursts)-1].row("1000 waiting: start to all answered, worst"))
 	return nil
 }
 

@@ -97,7 +97,7 @@ func startCrowd(r *Run, full int, maxMiB int64, families []corev1.IPFamily) (*cr
 	}
 	l := b.Lab
 	c := &crowd{Lab: l, label: fmt.Sprint(full), size: r.Size(full)}
-	r.Report(Row{Name: c.label + " waiting: start to all answered", Value: took(b.allAnswered), Target: atMost(took(b.allowed())), Beside: b.details()})
+	r.Report(b.row(c.label + " waiting: start to all answered"))
 
 	if err := settle(r, l); err != nil {
 		return nil, err
