@@ -25,6 +25,9 @@ func writeInterfaces(interfaces []layer2.Interface) []heraldv1.Interface {
 		for _, prefix := range i.Addrs {
 			one.Subnets = append(one.Subnets, prefix.String())
 		}
+		for _, gateway := range i.Gateways {
+			one.Gateways = append(one.Gateways, gateway.String())
+		}
 		for _, c := range i.Held {
 			one.Held = append(one.Held, heraldv1.Claims{Term: int64(c.Term), Ranges: heraldv1.FormatRanges(slices.Clone(c.Addrs))})
 		}

@@ -200,7 +200,7 @@ func (s *state) fail(now time.Time, n *nic, err error) {
 func (s *state) interfaces() []Interface {
 	out := make([]Interface, len(s.nics))
 	for i, n := range s.nics {
-		out[i] = Interface{Name: n.link.Name, MAC: n.link.MAC, Carrier: n.link.Carrier, Addrs: n.link.Addrs}
+		out[i] = Interface{Name: n.link.Name, MAC: n.link.MAC, Carrier: n.link.Carrier, Addrs: n.link.Addrs, Gateways: n.link.Gateways}
 	}
 	return out
 }

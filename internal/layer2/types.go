@@ -29,6 +29,8 @@ type Interface struct {
 	// Addrs are the interface's own addresses with their prefix lengths, not masked:
 	// peers probe the node's kernel at them.
 	Addrs []netip.Prefix
+	// Gateways are the routers that the node reaches here.
+	Gateways []netip.Addr
 	// Held is sorted by term, and each list of addresses is sorted.
 	Held []Claims
 	// Lost names the nodes whose speakers were heard here and have since gone.

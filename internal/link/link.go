@@ -31,6 +31,9 @@ type Link struct {
 	// Addrs are the interface's own addresses with their prefix lengths, sorted.
 	// Those that duplicate address detection has not passed are left out.
 	Addrs []netip.Prefix
+	// Deprecated are those of Addrs whose preferred lifetime is over (RFC 4862), and
+	// Temporary those that are made for privacy and soon replaced (RFC 8981).
+	Deprecated, Temporary []netip.Prefix
 	// Gateways are the next hops of the default routes, in any table, that leave here, sorted.
 	Gateways []netip.Addr
 }
@@ -39,6 +42,12 @@ type Link struct {
 // A bridge or bond speaks for its members, but a VRF does not.
 func (l Link) CanAnnounce() bool {
 	return l.Ethernet && l.MAC.IsUnicast() && (l.Master == 0 || l.MasterKind == "vrf")
+}
+
+// Preferred reports whether addr is one of the interface's own addresses, and neither deprecated nor temporary.
+func (l Link) Preferred(addr netip.Addr) bool {
+	is := func(p netip.Prefix) bool { return p.Addr() == addr }
+	return slices.ContainsFunc(l.Addrs, is) && !slices.ContainsFunc(l.Deprecated, is) && !slices.ContainsFunc(l.Temporary, is)
 }
 
 // Covers reports whether addr lies in one of the interface's subnets.
@@ -69,7 +78,8 @@ func (l Link) Equal(o Link) bool {
 	return l.Index == o.Index && l.Name == o.Name && l.Kind == o.Kind && l.MAC == o.MAC && l.MTU == o.MTU &&
 		l.Up == o.Up && l.Carrier == o.Carrier && l.Ethernet == o.Ethernet &&
 		l.Master == o.Master && l.MasterKind == o.MasterKind &&
-		slices.Equal(l.Addrs, o.Addrs) && slices.Equal(l.Gateways, o.Gateways)
+		slices.Equal(l.Addrs, o.Addrs) && slices.Equal(l.Deprecated, o.Deprecated) && slices.Equal(l.Temporary, o.Temporary) &&
+		slices.Equal(l.Gateways, o.Gateways)
 }
 
 // Neighbor is a host whose hardware address the kernel has learnt.

@@ -86,7 +86,8 @@ func (m *Monitor) replace(links map[int]Link) {
 func (m *Monitor) setLink(l Link) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	l.Addrs = m.links[l.Index].Addrs
+	old := m.links[l.Index]
+	l.Addrs, l.Deprecated, l.Temporary = old.Addrs, old.Deprecated, old.Temporary
 	m.putLocked(l)
 }
 
@@ -96,12 +97,25 @@ func (m *Monitor) removeLink(index int) {
 	m.removeLocked(index)
 }
 
-func (m *Monitor) setAddr(index int, addr netip.Prefix, present bool) {
+// address is what the kernel says of one address of an interface.
+type address struct {
+	index                         int
+	prefix                        netip.Prefix
+	usable, deprecated, temporary bool
+}
+
+func (l Link) with(a address) Link {
+	l.Addrs = withAddr(l.Addrs, a.prefix, a.usable)
+	l.Deprecated = withAddr(l.Deprecated, a.prefix, a.usable && a.deprecated)
+	l.Temporary = withAddr(l.Temporary, a.prefix, a.usable && a.temporary)
+	return l
+}
+
+func (m *Monitor) setAddr(a address) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if l, ok := m.links[index]; ok {
-		l.Addrs = withAddr(l.Addrs, addr, present)
-		m.putLocked(l)
+	if l, ok := m.links[a.index]; ok {
+		m.putLocked(l.with(a))
 	}
 }
 

@@ -114,7 +114,8 @@ func (m *Monitor) apply(msg netlink.Message) (routesChanged bool) {
 		}
 		added := msg.Header.Type == unix.RTM_NEWADDR
 		routesChanged = !added && m.hasGateway(a.index)
-		m.setAddr(a.index, a.prefix, added && a.usable)
+		a.usable = a.usable && added
+		m.setAddr(a)
 	case unix.RTM_NEWROUTE, unix.RTM_DELROUTE:
 		routesChanged = isDefaultRoute(msg.Data)
 	default: // We subscribe to nothing else.

@@ -83,3 +83,21 @@ func TestEvents(t *testing.T) {
 		t.Errorf("after a full read: links = %+v, woke = %v", links, len(changed) > 0)
 	}
 }
+
+func TestAddressesThatAreNotPreferred(t *testing.T) {
+	m := NewMonitor(zaptest.NewLogger(t))
+	m.apply(linkEvent(t, unix.RTM_NEWLINK, 2, "eth0", running))
+	changed, cancel := m.Subscribe(nil)
+	defer cancel()
+	for _, flags := range []uint8{0, unix.IFA_F_DEPRECATED, 0, unix.IFA_F_TEMPORARY, unix.IFA_F_TEMPORARY | unix.IFA_F_DEPRECATED} {
+		m.apply(addrEvent(t, unix.RTM_NEWADDR, "2001:db8::1/64", flags))
+		if len(changed) == 0 {
+			t.Fatalf("flags %#x woke nobody", flags)
+		}
+		<-changed
+		m.apply(linkEvent(t, unix.RTM_NEWLINK, 2, "eth0", running))
+		if l, _ := m.ByIndex(2); len(l.Addrs) != 1 || l.Preferred(netip.MustParseAddr("2001:db8::1")) != (flags == 0) {
+			t.Errorf("flags %#x: link = %+v", flags, l)
+		}
+	}
+}

@@ -1,6 +1,7 @@
 package link
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -54,21 +55,31 @@ func readLinks(skip func(error)) (map[int]Link, error) {
 	if messages, err = dump(unix.RTM_GETADDR, unix.SizeofIfAddrmsg); err != nil {
 		return nil, fmt.Errorf("read the interfaces' addresses: %w", err)
 	}
+	var addrs []address
 	for _, msg := range messages {
 		if len(msg.Data) == 0 || (msg.Data[0] != unix.AF_INET && msg.Data[0] != unix.AF_INET6) {
 			continue
 		}
 		a, err := parseAddr(msg.Data)
 		skip(err)
-		if l, ok := links[a.index]; ok && a.usable {
-			l.Addrs = append(l.Addrs, a.prefix)
-			links[a.index] = l
+		if a.usable {
+			addrs = append(addrs, a)
 		}
 	}
-	for index, l := range links {
-		slices.SortFunc(l.Addrs, compareAddrs)
-		l.Addrs = slices.Compact(l.Addrs)
-		links[index] = l
+	slices.SortFunc(addrs, func(a, b address) int { return cmp.Or(a.index-b.index, compareAddrs(a.prefix, b.prefix)) })
+	for _, a := range slices.Compact(addrs) {
+		l, ok := links[a.index]
+		if !ok {
+			continue
+		}
+		l.Addrs = append(l.Addrs, a.prefix)
+		if a.deprecated {
+			l.Deprecated = append(l.Deprecated, a.prefix)
+		}
+		if a.temporary {
+			l.Temporary = append(l.Temporary, a.prefix)
+		}
+		links[a.index] = l
 	}
 	return links, nil
 }
@@ -108,12 +119,6 @@ func parseLink(data []byte) (l Link, ok bool, err error) {
 	return l, true, nil
 }
 
-type address struct {
-	index  int
-	prefix netip.Prefix
-	usable bool
-}
-
 func parseAddr(data []byte) (address, error) {
 	var msg rtnetlink.AddressMessage
 	if err := msg.UnmarshalBinary(data); err != nil {
@@ -132,6 +137,10 @@ func parseAddr(data []byte) (address, error) {
 		index:  int(msg.Index),
 		prefix: prefix,
 		usable: prefix.IsValid() && msg.Flags&(unix.IFA_F_TENTATIVE|unix.IFA_F_DADFAILED) == 0,
+
+		deprecated: msg.Flags&unix.IFA_F_DEPRECATED != 0,
+		// For IPv4 the same bit marks a secondary address.
+		temporary: msg.Family == unix.AF_INET6 && msg.Flags&unix.IFA_F_TEMPORARY != 0,
 	}, nil
 }
 

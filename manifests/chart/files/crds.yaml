@@ -69,9 +69,21 @@ spec:
                 items:
                   description: Interface is one network interface of a node.
                   properties:
+                    asked:
+                      description: Asked are the pool ranges, in no subnet of this
+                        interface, for an address of which a host has asked here.
+                      items:
+                        type: string
+                      type: array
                     carrier:
                       description: Carrier is true while the link is up.
                       type: boolean
+                    gateways:
+                      description: Gateways are the routers that the node reaches
+                        on this interface.
+                      items:
+                        type: string
+                      type: array
                     held:
                       description: Held are the Service addresses that the node answers
                         for here.

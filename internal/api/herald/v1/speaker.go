@@ -75,6 +75,10 @@ type Interface struct {
 	Carrier bool `json:"carrier"`
 	// Subnets are the interface's own addresses with their prefix lengths. Peers probe the node's kernel at them.
 	Subnets []string `json:"subnets,omitempty"`
+	// Gateways are the routers that the node reaches on this interface.
+	Gateways []string `json:"gateways,omitempty"`
+	// Asked are the pool ranges, in no subnet of this interface, for an address of which a host has asked here.
+	Asked []string `json:"asked,omitempty"`
 	// Held are the Service addresses that the node answers for here.
 	Held []Claims `json:"held,omitempty"`
 	// Lost names the nodes whose speakers were heard on this segment and have since gone.
@@ -126,6 +130,8 @@ const (
 	ProblemInterfaceFailed   ProblemReason = "InterfaceFailed"
 	ProblemIPVSStrictARP     ProblemReason = "IPVSWithoutStrictARP"
 	ProblemReversePathFilter ProblemReason = "StrictReversePathFilter"
+	ProblemIPv4Forwarding    ProblemReason = "IPv4ForwardingOff"
+	ProblemIPv6Forwarding    ProblemReason = "IPv6ForwardingOff"
 )
 
 // Problem is something wrong that only the node can see.

@@ -36,6 +36,16 @@ func (in *Interface) DeepCopyInto(out *Interface) {
 		*out = make([]string, len(*in))
 		copy(*out, *in)
 	}
+	if in.Gateways != nil {
+		in, out := &in.Gateways, &out.Gateways
+		*out = make([]string, len(*in))
+		copy(*out, *in)
+	}
+	if in.Asked != nil {
+		in, out := &in.Asked, &out.Asked
+		*out = make([]string, len(*in))
+		copy(*out, *in)
+	}
 	if in.Held != nil {
 		in, out := &in.Held, &out.Held
 		*out = make([]Claims, len(*in))
