@@ -30,6 +30,10 @@ build: ## Build the three static programs into bin/
 .PHONY: test
 test: test-unit test-lab ## Run the unit tests, then the lab's scenarios
 
+.PHONY: test-all
+test-all: test test-cluster demo ## Run those, then the slow ones: real kubelets, the demo and a short soak
+	$(MAKE) soak ARGS='-for 90s'
+
 .PHONY: test-unit
 test-unit: ## Run the unit tests with the race detector
 	@hack/setup unit

@@ -48,6 +48,8 @@ type Options struct {
 	Manual bool
 	// ControllerFlags and SpeakerFlags are added to every start of those programs.
 	ControllerFlags, SpeakerFlags []string
+	// Version is the Herald whose CRDs, roles and programs the lab starts with: the checkout's if zero.
+	Version Version
 	// Other names a folder with another implementation to run in Herald's place: the
 	// programs controller and speaker, which take MetalLB's flags, and crds/*.yaml.
 	Other string

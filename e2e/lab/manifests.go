@@ -11,14 +11,39 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
+const (
+	crdPattern      = "manifests/crds/*.yaml"
+	installManifest = "manifests/herald.yaml"
+)
+
+var accessKinds = []string{"ServiceAccount", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding"}
+
+// ApplyCRDs replaces the CRDs with those of a version.
+func (l *Lab) ApplyCRDs(v Version) error {
+	crds, err := ReadFiles(v.Path(crdPattern))
+	if err != nil {
+		return err
+	}
+	return errors.Join(l.Apply(crds), l.each(crds, l.waitServed))
+}
+
+// ApplyRoles replaces Herald's accounts and roles with those of a version.
+func (l *Lab) ApplyRoles(v Version) error {
+	manifest, err := ReadFiles(v.Path(installManifest))
+	if err != nil {
+		return err
+	}
+	return l.each(manifest, only(l.apply, accessKinds...))
+}
+
 // installManifests applies the CRDs and the shipped accounts and roles, and writes a
 // kubeconfig for each account.
 func (l *Lab) installManifests() (err error) {
-	crdFiles, access := "manifests/crds/*.yaml", otherAccess
+	crdFiles, access := l.opts.Version.Path(crdPattern), otherAccess
 	if l.opts.Other != "" {
 		crdFiles, err = filepath.Abs(filepath.Join(l.opts.Other, "crds", "*.yaml"))
 	} else {
-		access, err = ReadFiles("manifests/herald.yaml")
+		access, err = ReadFiles(l.opts.Version.Path(installManifest))
 	}
 	if err != nil {
 		return err
@@ -30,7 +55,7 @@ func (l *Lab) installManifests() (err error) {
 	manifest := "apiVersion: v1\nkind: Namespace\nmetadata: {name: " + Namespace + "}\n---\n"
 	if err := errors.Join(
 		l.each(manifest+crds, only(l.create, "Namespace", "CustomResourceDefinition")),
-		l.each(access, only(l.create, "ServiceAccount", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding")),
+		l.each(access, only(l.create, accessKinds...)),
 		l.each(crds, only(l.waitServed, "CustomResourceDefinition")),
 	); err != nil {
 		return err

@@ -25,6 +25,8 @@ type Program struct {
 	*Process
 	// Host is where it runs: a node, or for a controller a host of its own on the management segment.
 	Host *Host
+	// Version is what its next start runs.
+	Version Version
 
 	binary, account, capabilities string
 	flags                         []string
@@ -41,7 +43,7 @@ caps=$1 && shift && exec setpriv --reuid=65532 --regid=65532 --clear-groups --no
 // not wait: see WaitReady.
 func (p *Program) Start(flags ...string) error {
 	l := p.Host.lab
-	path, err := l.installed(p.binary)
+	path, err := l.installed(p.Version, p.binary)
 	if err != nil {
 		return err
 	}
@@ -94,7 +96,7 @@ func (l *Lab) AddController() (*Program, error) {
 		return nil, err
 	}
 	p := &Program{
-		Process: h.newProcess(h.Name), Host: h,
+		Process: h.newProcess(h.Name), Host: h, Version: l.opts.Version,
 		binary: "controller", account: controllerAccount, capabilities: "-all", flags: l.opts.ControllerFlags,
 	}
 	if l.opts.Other != "" {
@@ -134,7 +136,7 @@ func (l *Lab) Leader() (*Program, error) {
 
 func (n *Node) newSpeaker() *Program {
 	p := &Program{
-		Process: n.newProcess("speaker-" + n.Name), Host: n.Host,
+		Process: n.newProcess("speaker-" + n.Name), Host: n.Host, Version: n.lab.opts.Version,
 		binary: "speaker", account: speakerAccount, capabilities: "-all,+net_raw", flags: []string{"--node-name=" + n.Name},
 	}
 	if n.lab.opts.Other != "" {
@@ -156,7 +158,7 @@ func (l *Lab) Programs() []*Program {
 // Prepare builds and copies the programs, which their first start would do otherwise.
 func (l *Lab) Prepare() error {
 	for _, p := range l.Programs() {
-		if _, err := l.installed(p.binary); err != nil {
+		if _, err := l.installed(p.Version, p.binary); err != nil {
 			return err
 		}
 	}

@@ -27,14 +27,17 @@ var root = sync.OnceValues(func() (string, error) {
 })
 
 // kubernetesDir is $HERALD_K8S_BIN, or else where hack/setup puts Kubernetes' programs.
-var kubernetesDir = sync.OnceValue(func() string {
-	if dir := os.Getenv("HERALD_K8S_BIN"); dir != "" {
+var kubernetesDir = sync.OnceValue(func() string { return setupDir("HERALD_K8S_BIN", "kubernetes") })
+
+// setupDir returns the folder that a variable names, or else the one that hack/setup uses for something.
+func setupDir(variable, what string) string {
+	if dir := os.Getenv(variable); dir != "" {
 		return dir
 	}
-	top, _ := Root() // Without it, Tool goes by PATH alone.
-	out, _ := exec.Command(filepath.Join(top, "hack", "setup"), "path", "kubernetes").Output()
+	top, _ := Root() // Without it, the caller finds nothing in the folder, and says so.
+	out, _ := exec.Command(filepath.Join(top, "hack", "setup"), "path", what).Output()
 	return strings.TrimSpace(string(out))
-})
+}
 
 // Tool finds a program among Kubernetes' programs, on PATH, or where Debian keeps daemons.
 func Tool(name string) (string, error) {
@@ -85,16 +88,19 @@ func Binary(name string) (string, error) {
 
 // installed copies a program of the implementation under test into Dir, where a user
 // other than root can run it.
-func (l *Lab) installed(name string) (path string, err error) {
+func (l *Lab) installed(v Version, name string) (path string, err error) {
 	l.install.Lock()
 	defer l.install.Unlock()
 	path = l.path(name)
+	if v != Checkout {
+		path += "-" + v.String()
+	}
 	if _, err := os.Stat(path); err == nil {
 		return path, nil
 	}
 	source := filepath.Join(l.opts.Other, name)
 	if l.opts.Other == "" {
-		if source, err = Binary(name); err != nil {
+		if source, err = v.Binary(name); err != nil {
 			return "", err
 		}
 	}

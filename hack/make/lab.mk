@@ -4,10 +4,14 @@
 RUN ?=
 ARGS ?=
 
+SCENARIO_ENV = "PATH=$(dir $(HELM)):$(PATH)" "HERALD_RELEASES=$(shell hack/setup path releases)"
+
 .PHONY: test-lab
 test-lab: build ## Run the lab's scenarios (RUN=regexp picks some)
 	@hack/setup lab
-	cd e2e && CGO_ENABLED=0 go test -trimpath -exec '$(AS_ROOT)' -v -count=1 -p 1 -parallel 8 -timeout 25m -run '$(RUN)' \
+	@hack/setup helm
+	@hack/setup releases
+	cd e2e && CGO_ENABLED=0 go test -trimpath -exec '$(AS_ROOT) $(SCENARIO_ENV)' -v -count=1 -p 1 -parallel 8 -timeout 25m -run '$(RUN)' \
 		./lab/... ./bench/... ./soak/... . | ../hack/test-report
 
 .PHONY: demo
