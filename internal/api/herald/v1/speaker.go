@@ -127,6 +127,7 @@ const (
 	ProblemBeaconsBlocked    ProblemReason = "BeaconsBlocked"
 	ProblemBeaconKeyMissing  ProblemReason = "BeaconKeyMissing"
 	ProblemCutOff            ProblemReason = "CutOff"
+	ProblemDuplicateSpeaker  ProblemReason = "DuplicateSpeaker"
 	ProblemInterfaceFailed   ProblemReason = "InterfaceFailed"
 	ProblemIPVSStrictARP     ProblemReason = "IPVSWithoutStrictARP"
 	ProblemReversePathFilter ProblemReason = "StrictReversePathFilter"
