@@ -2,8 +2,12 @@ package inspect
 
 import (
 	"cmp"
+	"fmt"
 	"net/netip"
 	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/herald-lb/herald/internal/allocator"
 	"github.com/herald-lb/herald/internal/config"
@@ -22,6 +26,7 @@ const (
 	Waiting     Outcome = "Waiting"     // it would get no address
 	Assigned    Outcome = "Assigned"    // it would get an address
 	Announced   Outcome = "Announced"   // it would be announced, as it is not now
+	Deleted     Outcome = "Deleted"     // it would be deleted, as was asked, and give up its addresses
 )
 
 // Change is one Outcome for one Service.
@@ -34,7 +39,7 @@ type Change struct {
 }
 
 // compare lets the controller settle on both sides, so that work which it merely has yet to do is no change.
-func compare(before, after *Snapshot, oldConfig, newConfig *config.Config) []Change {
+func compare(before, after *Snapshot, oldConfig, newConfig *config.Config, departures map[model.Key]Change) []Change {
 	was, is := before.view(oldConfig, before.settle(oldConfig)), after.view(newConfig, after.settle(newConfig))
 	olds := make(map[model.Key]*model.Service, len(was.served))
 	for _, s := range was.served {
@@ -42,7 +47,16 @@ func compare(before, after *Snapshot, oldConfig, newConfig *config.Config) []Cha
 	}
 
 	changes := []Change{}
+	for _, s := range was.served {
+		if change, ok := departures[s.Key]; ok && len(s.Addresses) > 0 {
+			change.Service, change.Message = s.String(), "Loses "+allocator.JoinAddresses(s.Addresses)+". "+change.Message
+			changes = append(changes, change)
+		}
+	}
 	for _, s := range is.served {
+		if _, departs := departures[s.Key]; departs && olds[s.Key] != nil && len(olds[s.Key].Addresses) > 0 {
+			continue
+		}
 		add := func(outcome Outcome, reason, message string) {
 			changes = append(changes, Change{s.String(), outcome, outcome != Assigned && outcome != Announced, reason, message})
 		}
@@ -97,3 +111,44 @@ func obstaclesIn(addresses, present []verdict.Address) []verdict.Address {
 
 // unfitNode are the reasons that no change of configuration mends on the node concerned.
 var unfitNode = []verdict.Reason{verdict.NoSpeaker, verdict.NodeNotReady, verdict.NodeLost, verdict.InterfaceFailed, verdict.CutOff}
+
+// The reasons for which a Service leaves Herald's hands.
+const (
+	reasonNotLoadBalancer = "NotLoadBalancer"
+	reasonClassChanged    = "ClassChanged"
+)
+
+// findDepartures lists the live Services that the files delete, or give another type or class.
+func (c *checker) findDepartures(before *Snapshot) map[model.Key]Change {
+	departures := map[model.Key]Change{}
+	deleted := Change{Outcome: Deleted, Reason: string(Deleted), Message: "The Service is deleted."}
+	for _, live := range before.Services {
+		d := c.documents[objectName{"Service", live.Key}]
+		if d == nil {
+			continue
+		}
+		if obj, _ := d.Object.(*corev1.Service); c.Mode == Delete {
+			departures[live.Key] = deleted
+		} else if class := ptr.Deref(obj.Spec.LoadBalancerClass, ""); class != live.Class {
+			departures[live.Key] = Change{Outcome: Renumbered, Harmful: true, Reason: reasonClassChanged, Message: fmt.Sprintf(
+				"Its loadBalancerClass changes from %q to %q, which the API server allows only by creating the Service anew.", live.Class, class)}
+		}
+	}
+	for _, f := range c.Files {
+		for _, s := range f.OtherServices {
+			key := model.Key{Namespace: cmp.Or(s.Namespace, c.DefaultNamespace, c.ContextNamespace, corev1.NamespaceDefault), Name: s.Name}
+			message := "Its type changes from LoadBalancer to " + s.Type + "."
+			if s.Type == "" {
+				message = "The file gives no spec.type, which means ClusterIP; to keep the address, write type: LoadBalancer."
+			}
+			switch {
+			case c.Mode == Delete:
+				departures[key] = deleted
+			case s.Type == "" && c.documents[objectName{"Service", key}] != nil: // a patch beside the Service that it amends
+			default:
+				departures[key] = Change{Outcome: Renumbered, Harmful: true, Reason: reasonNotLoadBalancer, Message: message}
+			}
+		}
+	}
+	return departures
+}

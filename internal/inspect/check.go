@@ -72,11 +72,23 @@ func SecretNames(peers []*v1beta2.BGPPeer, files []*manifest.File) []string {
 	var names []string
 	for _, peer := range peers {
 		name := strings.TrimSpace(peer.Spec.PasswordSecret.Name)
-		if len(validation.IsDNS1123Subdomain(name)) == 0 && !slices.Contains(names, name) {
+		if len(validation.IsDNS1123Subdomain(name)) == 0 {
 			names = append(names, name)
 		}
 	}
-	return names
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// CheckSize refuses files whose objects would take too long to check against each other.
+func (p Proposal) CheckSize() error {
+	var objs config.Objects
+	for _, f := range p.Files {
+		for _, d := range f.Documents {
+			objs.Add(d.Object)
+		}
+	}
+	return objs.CheckSize()
 }
 
 // objectName identifies an object in the files.
@@ -91,6 +103,8 @@ type checker struct {
 	*Review
 	documents map[objectName]*manifest.Document
 	order     []objectName
+	// departures say why live Services would leave Herald's hands. The Service is left empty.
+	departures map[model.Key]Change
 }
 
 func newChecker(p Proposal) *checker {
@@ -98,6 +112,9 @@ func newChecker(p Proposal) *checker {
 	for _, f := range p.Files {
 		c.Findings = append(c.Findings, f.Findings...)
 		c.Objects, c.Ignored = c.Objects+len(f.Documents), c.Ignored+f.Others
+		if f.Skipped {
+			c.Ignored++
+		}
 		for _, d := range f.Documents {
 			c.admit(d)
 		}
@@ -122,7 +139,7 @@ func Check(p Proposal, live *Snapshot) *Review {
 	case len(p.Files) == 0:
 		c.reviewCluster(live)
 	case c.Count(config.Error) == 0:
-		c.Previewed, c.Changes = true, compare(before, after, oldConfig, newConfig)
+		c.Previewed, c.Changes = true, compare(before, after, oldConfig, newConfig, c.departures)
 	}
 	c.sortFindings()
 	return c.Review

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/herald-lb/herald/internal/allocator"
+	"github.com/herald-lb/herald/internal/config"
 	"github.com/herald-lb/herald/internal/model"
 	"github.com/herald-lb/herald/internal/verdict"
 )
@@ -45,7 +46,9 @@ type Address struct {
 	Retired        bool       `json:"retired,omitempty"`
 	SharedWith     []string   `json:"sharedWith,omitempty"`
 	Advertisements []string   `json:"advertisements,omitempty"`
-	Nodes          []NodePart `json:"nodes,omitempty"`
+	// NotSelectedBy lists the pool's other advertisements, whose serviceSelectors leave the Service out.
+	NotSelectedBy []string   `json:"notSelectedBy,omitempty"`
+	Nodes         []NodePart `json:"nodes,omitempty"`
 }
 
 // NodePart is what one node does about an address by one protocol.
@@ -99,7 +102,15 @@ func ExplainAlone(s *model.Service) *Explanation {
 
 func (v *view) explainAddress(s *model.Service, addr netip.Addr) Address {
 	origin, _ := v.Config.Locate(addr)
-	a := Address{Address: addr, Pool: origin.Pool, Retired: origin.Retired, Advertisements: advertisements(origin)}
+	selecting := config.Origin{
+		L2:  slices.DeleteFunc(slices.Clone(origin.L2), func(a *config.L2Advertisement) bool { return !a.ServiceSelectors.Matches(s.Labels) }),
+		BGP: slices.DeleteFunc(slices.Clone(origin.BGP), func(a *config.BGPAdvertisement) bool { return !a.ServiceSelectors.Matches(s.Labels) }),
+	}
+	a := Address{Address: addr, Pool: origin.Pool, Retired: origin.Retired, Advertisements: advertisements(selecting)}
+	a.NotSelectedBy = slices.DeleteFunc(advertisements(origin), func(name string) bool { return slices.Contains(a.Advertisements, name) })
+	if len(a.Advertisements) > 0 { // otherwise each node says that the Service is not selected
+		origin = selecting
+	}
 	for _, other := range v.at[addr] {
 		if other.Key != s.Key {
 			a.SharedWith = append(a.SharedWith, other.String())

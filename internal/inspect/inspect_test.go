@@ -56,22 +56,31 @@ func cluster(t *testing.T, text string) *Snapshot {
 }
 
 func TestPreview(t *testing.T) {
+	retyped := func(spec string) string { return strings.Replace(service("a", ""), "type: LoadBalancer", spec, 1) }
 	for name, c := range map[string]struct {
 		mode Mode
 		text string
 		want []string
 	}{
-		"no change":        {Apply, lan + layer2 + service("a", ""), nil},
-		"grown":            {Apply, object("IPAddressPool", "lan", "addresses: [10.0.0.0/24]"), nil},
-		"shrunk":           {Apply, object("IPAddressPool", "lan", "addresses: [10.0.0.2-10.0.0.3]"), []string{"a Stranded AddressRetired"}},
-		"restricted":       {Apply, object("IPAddressPool", "lan", "addresses: [10.0.0.1-10.0.0.3], serviceAllocation: {namespaces: [x]}"), []string{"a Stranded PoolRestricted", "b Stranded PoolRestricted"}},
-		"pool deleted":     {Delete, lan, []string{"a Stranded AddressRetired", "b Stranded AddressRetired"}},
-		"renamed":          {Prune, object("IPAddressPool", "new", "addresses: [10.0.0.1-10.0.0.3]") + layer2, nil},
-		"advert pruned":    {Prune, lan, []string{"a Unannounced NoAdvertisement", "b Unannounced NoAdvertisement"}},
-		"no node selected": {Apply, object("L2Advertisement", "lan", "nodeSelectors: [{matchLabels: {a: b}}]"), []string{"a Unannounced NodeNotSelected", "b Unannounced NodeNotSelected"}},
-		"new pin":          {Apply, service("a", "herald.lb/ipv4: 10.0.0.3"), []string{"a Renumbered Assigned"}},
-		"new Services":     {Apply, service("c", "") + service("d", ""), []string{"c Assigned Assigned", "d Waiting PoolExhausted"}},
-		"Service deleted":  {Delete, service("a", ""), nil},
+		"no change":         {Apply, lan + layer2 + service("a", ""), nil},
+		"grown":             {Apply, object("IPAddressPool", "lan", "addresses: [10.0.0.0/24]"), nil},
+		"shrunk":            {Apply, object("IPAddressPool", "lan", "addresses: [10.0.0.2-10.0.0.3]"), []string{"a Stranded AddressRetired"}},
+		"restricted":        {Apply, object("IPAddressPool", "lan", "addresses: [10.0.0.1-10.0.0.3], serviceAllocation: {namespaces: [x]}"), []string{"a Stranded PoolRestricted", "b Stranded PoolRestricted"}},
+		"pool deleted":      {Delete, lan, []string{"a Stranded AddressRetired", "b Stranded AddressRetired"}},
+		"renamed":           {Prune, object("IPAddressPool", "new", "addresses: [10.0.0.1-10.0.0.3]") + layer2, nil},
+		"advert pruned":     {Prune, lan, []string{"a Unannounced NoAdvertisement", "b Unannounced NoAdvertisement"}},
+		"no node selected":  {Apply, object("L2Advertisement", "lan", "nodeSelectors: [{matchLabels: {a: b}}]"), []string{"a Unannounced NodeNotSelected", "b Unannounced NodeNotSelected"}},
+		"new pin":           {Apply, service("a", "herald.lb/ipv4: 10.0.0.3"), []string{"a Renumbered Assigned"}},
+		"new Services":      {Apply, service("c", "") + service("d", ""), []string{"c Assigned Assigned", "d Waiting PoolExhausted"}},
+		"Service deleted":   {Delete, service("a", ""), []string{"a Deleted Deleted"}},
+		"to ClusterIP":      {Apply, retyped("type: ClusterIP"), []string{"a Renumbered NotLoadBalancer"}},
+		"to NodePort":       {Apply, retyped("type: NodePort") + service("c", "herald.lb/ipv4: 10.0.0.1"), []string{"a Renumbered NotLoadBalancer", "c Assigned Assigned"}},
+		"type left out":     {Apply, retyped("selector: {}"), []string{"a Renumbered NotLoadBalancer"}},
+		"with a patch":      {Apply, service("a", "") + retyped("selector: {}"), nil},
+		"type merged in":    {Apply, retyped("<<: {type: LoadBalancer}"), nil},
+		"another ClusterIP": {Apply, strings.Replace(retyped("type: ClusterIP"), "name: a", "name: a, namespace: other", 1), nil},
+		"to another class":  {Apply, retyped("type: LoadBalancer, loadBalancerClass: example.com/x"), []string{"a Renumbered ClassChanged"}},
+		"to our class":      {Apply, retyped("type: LoadBalancer, loadBalancerClass: " + api.Class), []string{"a Renumbered ClassChanged"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			review := Check(proposal(t, c.mode, c.text), cluster(t, lan+layer2+service("a", "")+service("b", "")))

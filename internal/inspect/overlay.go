@@ -33,10 +33,13 @@ func (c *checker) overlay(before *Snapshot, cfg *config.Config) *Snapshot {
 	}
 	is.Secrets = overlayKind(c, was.Secrets, secretMode)
 
+	c.departures = c.findDepartures(before)
 	for _, name := range c.order {
 		switch obj := c.documents[name].Object.(type) {
 		case *corev1.Service:
-			after.overlayService(obj, c.Mode)
+			if c.Mode != Delete {
+				after.overlayService(obj, before.Services)
+			}
 		case *corev1.Secret:
 			for key, value := range obj.StringData {
 				if obj.Data == nil {
@@ -46,6 +49,11 @@ func (c *checker) overlay(before *Snapshot, cfg *config.Config) *Snapshot {
 			}
 		}
 	}
+	slices.SortFunc(after.Services, func(a, b *model.Service) int { return a.Compare(b.Key) })
+	after.Services = slices.DeleteFunc(after.Services, func(s *model.Service) bool {
+		departure, departs := c.departures[s.Key]
+		return departs && departure.Reason != reasonClassChanged
+	})
 	after.Memory = after.config().Remember(after.uses)
 	return &after
 }
@@ -84,22 +92,18 @@ func overlayKind[O metav1.Object](c *checker, live []O, mode Mode) []O {
 
 var farFuture = time.Date(9999, time.January, 1, 0, 0, 0, 0, time.UTC)
 
-func (s *Snapshot) overlayService(obj *corev1.Service, mode Mode) {
+// overlayService replaces one of the live Services, which s.Services start with, or appends a new one.
+func (s *Snapshot) overlayService(obj *corev1.Service, live []*model.Service) {
 	key := model.Key{Namespace: obj.Namespace, Name: obj.Name}
-	i, exists := slices.BinarySearchFunc(s.Services, key, func(s *model.Service, key model.Key) int { return s.Compare(key) })
-	switch {
-	case mode == Delete && exists:
-		s.Services = slices.Delete(s.Services, i, i+1)
-	case mode == Delete:
-	case exists:
-		s.Services[i] = proposedService(obj, s.Services[i])
-	default:
-		s.Services = slices.Insert(s.Services, i, proposedService(obj, nil))
-		// Its pods may come with it, so take every node to have one.
-		s.Endpoints[key] = nil
-		for _, n := range s.Nodes {
-			s.Endpoints[key] = append(s.Endpoints[key], model.NodeEndpoints{Node: n.Name, Ready: 1})
-		}
+	if i, exists := slices.BinarySearchFunc(live, key, func(s *model.Service, key model.Key) int { return s.Compare(key) }); exists {
+		s.Services[i] = proposedService(obj, live[i])
+		return
+	}
+	s.Services = append(s.Services, proposedService(obj, nil))
+	// Its pods may come with it, so take every node to have one.
+	s.Endpoints[key] = nil
+	for _, n := range s.Nodes {
+		s.Endpoints[key] = append(s.Endpoints[key], model.NodeEndpoints{Node: n.Name, Ready: 1})
 	}
 }
 

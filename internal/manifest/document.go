@@ -11,12 +11,14 @@ import (
 
 	"go.yaml.in/yaml/v3"
 	corev1 "k8s.io/api/core/v1"
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/herald-lb/herald/internal/api/metallb/v1beta1"
 	"github.com/herald-lb/herald/internal/api/metallb/v1beta2"
 	"github.com/herald-lb/herald/internal/config"
+	"github.com/herald-lb/herald/internal/yamltext"
 )
 
 // Document is one object in a file.
@@ -36,12 +38,17 @@ func (d *Document) Finding(severity config.Severity, field, message string) Find
 	for d.lines[path] == 0 && path != "" {
 		path = path[:max(strings.LastIndexAny(path, ".["), 0)]
 	}
-	return Finding{File: d.file.Name, Line: d.lines[path], Severity: severity, Kind: d.Kind, Name: d.Name, Field: field, Message: message}
+	return Finding{
+		File: d.file.Name, Line: d.lines[path], Severity: severity,
+		Kind: yamltext.Clip(d.Kind), Name: yamltext.Clip(d.Name), Field: yamltext.Clip(field), Message: message,
+	}
 }
 
 func (d *Document) report(severity config.Severity, field, format string, args ...any) {
-	d.file.Findings = append(d.file.Findings, d.Finding(severity, field, fmt.Sprintf(format, args...)))
+	d.file.add(d.Finding(severity, field, fmt.Sprintf(format, args...)))
 }
+
+const maxObjectBytes = 3 << 20
 
 // kinds are the types of the kinds that Read keeps.
 var kinds = map[string]reflect.Type{
@@ -53,47 +60,58 @@ var kinds = map[string]reflect.Type{
 	string(config.KindCommunity):        reflect.TypeFor[v1beta1.Community](),
 }
 
-var (
-	coreKinds   = map[string]reflect.Type{"Secret": reflect.TypeFor[corev1.Secret](), "Service": reflect.TypeFor[corev1.Service]()}
-	statusKinds = []string{"ServiceL2Status", "ServiceBGPStatus", "ConfigurationState"}
-)
+var statusKinds = []string{"ServiceL2Status", "ServiceBGPStatus", "ConfigurationState"}
+
+// resemblesObject tells an object, even one that lacks a part or misspells it, from other YAML. One
+// key says little: a Chart.yaml has an apiVersion, and a chart's values may have a kind.
+func resemblesObject(n *yaml.Node) bool {
+	signs := 0
+	for _, p := range yamltext.Pairs(n) {
+		switch key := strings.ToLower(p.Key.Value); {
+		case key == "kind" && kinds[p.Value.Value] != nil, key == "apiversion" && strings.Contains(p.Value.Value, "metallb."), key == "address-pools":
+			return true
+		case slices.Contains([]string{"apiversion", "kind", "metadata", "spec", "items"}, key):
+			signs++
+		}
+	}
+	// An object that is written as the item of a list lacks its List.
+	return signs >= 2 || n.Kind == yaml.SequenceNode && slices.ContainsFunc(n.Content, func(item *yaml.Node) bool {
+		return kinds[yamltext.Child(item, "kind").Value] != nil && yamltext.Child(item, "apiVersion").Value != ""
+	})
+}
 
 // object reads one top-level node, or one item of a list, whose kind and version it may leave out.
 func (f *File) object(n *yaml.Node, apiVersion, kind string) {
-	n = resolve(n)
-	if n.ShortTag() == "!!null" || !f.spend(n) {
+	if yamltext.IsNull(n) || f.full() {
 		return
 	}
 	if n.Kind != yaml.MappingNode {
-		f.errorf(n.Line, "this is not a Kubernetes object, which starts with apiVersion and kind")
+		f.errorf(n.Line, "%s", notAnObject)
 		return
 	}
-	apiVersion, kind = cmp.Or(child(n, "apiVersion").Value, apiVersion), cmp.Or(child(n, "kind").Value, kind)
-	for i := 0; i < len(n.Content); i += 2 {
-		if key := n.Content[i]; key.Value == "kind" && resolve(n.Content[i+1]) != child(n, "kind") {
-			f.errorf(key.Line, "a second object starts here; put a line of --- between objects")
-			return
-		}
+	apiVersion, kind = cmp.Or(yamltext.Child(n, "apiVersion").Value, apiVersion), cmp.Or(yamltext.Child(n, "kind").Value, kind)
+	if keys := slices.DeleteFunc(yamltext.Pairs(n), func(p yamltext.Pair) bool { return p.Merged || p.Key.Value != "kind" }); len(keys) > 1 {
+		f.errorf(keys[1].Key.Line, "a second object starts here; put a line of --- between objects")
+		return
 	}
-	if itemKind, isList := strings.CutSuffix(kind, "List"); isList && child(n, "items").Kind == yaml.SequenceNode {
-		items := child(n, "items")
-		content := items.Content
-		items.Content = nil // an alias could make a list its own item
-		for _, item := range content {
+	if itemKind, isList := strings.CutSuffix(kind, "List"); isList && yamltext.Child(n, "items").Kind == yaml.SequenceNode {
+		// Each item reads these again.
+		apiVersion, itemKind = yamltext.Clip(apiVersion), yamltext.Clip(itemKind)
+		for _, item := range yamltext.Child(n, "items").Content {
 			f.object(item, apiVersion, itemKind)
 		}
 		return
 	}
 
-	d := &Document{Kind: kind, Name: child(child(n, "metadata"), "name").Value, file: f}
-	d.lines = map[string]int{"": n.Line, "kind": child(n, "kind").Line, "apiVersion": child(n, "apiVersion").Line}
+	d := &Document{Kind: kind, Name: yamltext.Child(n, "metadata", "name").Value, file: f}
+	d.lines = map[string]int{"": n.Line, "kind": yamltext.Child(n, "kind").Line, "apiVersion": yamltext.Child(n, "apiVersion").Line}
 	schema := d.schema(n, apiVersion)
 	if schema == nil {
 		return
 	}
 	w := walker{Document: d, root: schema}
 	value := w.value(n, schema, "")
-	if f.budget < 0 {
+	if f.full() {
 		return
 	}
 	d.Object, _ = reflect.New(cmp.Or(kinds[kind], schema)).Interface().(metav1.Object)
@@ -104,11 +122,17 @@ func (f *File) object(n *yaml.Node, apiVersion, kind string) {
 	switch {
 	case err != nil:
 		d.report(config.Error, "", "cannot be read: %v", err)
+	case len(data) > maxObjectBytes:
+		d.report(config.Error, "", "is larger than %d MiB, which is the API server's limit; split it", maxObjectBytes>>20)
 	case d.Name == "":
 		d.report(config.Error, "metadata.name", "is missing")
 	default:
 		if len(validation.IsDNS1123Subdomain(d.Name)) > 0 {
 			d.report(config.Error, "metadata.name", "may hold only lower-case letters, digits, dashes and dots, with a letter or digit at each end")
+		}
+		if apivalidation.ValidateAnnotationsSize(d.Object.GetAnnotations()) != nil {
+			d.report(config.Error, "metadata.annotations", "are larger than %d KiB, which is the API server's limit", apivalidation.TotalAnnotationSizeLimitB>>10)
+			d.Object.SetAnnotations(nil)
 		}
 		f.Documents = append(f.Documents, d)
 	}
@@ -119,6 +143,11 @@ func (d *Document) schema(n *yaml.Node, apiVersion string) reflect.Type {
 	ours := strings.Contains(strings.ToLower(apiVersion), "metallb.") && !strings.HasPrefix(apiVersion, "frrk8s.")
 	wanted := config.Kind(d.Kind).APIVersion()
 	switch {
+	case d.Kind == "Kustomization" || d.Kind == "Component": // these need no apiVersion
+		d.file.Others++
+	case d.Kind == "" && yamltext.Child(n, "address-pools").Kind != 0,
+		d.Kind == "ConfigMap" && strings.Contains(yamltext.Child(n, "data", "config").Value, "address-pools:"):
+		d.report(config.Error, "", "is the old form of MetalLB's configuration, which is not read; kubectl herald migrate convert -f prints the objects that replace it")
 	case apiVersion == "" || d.Kind == "":
 		d.report(config.Error, "", "needs both apiVersion and kind, spelt just so and not indented")
 	case d.Kind == string(config.KindPeer) && apiVersion == v1beta1.GroupVersion.String():
@@ -126,44 +155,36 @@ func (d *Document) schema(n *yaml.Node, apiVersion string) reflect.Type {
 		return reflect.TypeFor[v1beta1.BGPPeer]()
 	case kinds[d.Kind] != nil && (ours || !strings.Contains(apiVersion, "/") || strings.HasPrefix(apiVersion, "herald.")):
 		if apiVersion != wanted {
-			d.report(config.Error, "apiVersion", "%q is not served; write %s", apiVersion, wanted)
+			d.report(config.Error, "apiVersion", "%q is not served; write %s", yamltext.Clip(apiVersion), wanted)
 		}
 		return kinds[d.Kind]
 	case ours && d.Kind == "AddressPool":
 		d.report(config.Error, "kind", "is no longer read; write an IPAddressPool, and an L2Advertisement or BGPAdvertisement for its protocol")
 	case ours && !slices.Contains(statusKinds, d.Kind):
 		d.report(config.Error, "kind", "is not a kind that Herald reads%s", config.DidYouMean(d.Kind, slices.Sorted(maps.Keys(kinds))))
-	case d.Kind == "ConfigMap" && strings.Contains(child(child(n, "data"), "config").Value, "address-pools:"):
-		d.report(config.Error, "", "is the old form of MetalLB's configuration, which is not read; kubectl herald migrate converts it")
-	case apiVersion == "v1" && (d.Kind == "Secret" || d.Kind == "Service" && child(child(n, "spec"), "type").Value == string(corev1.ServiceTypeLoadBalancer)):
-		return coreKinds[d.Kind]
+	case apiVersion == "v1" && d.Kind == "Secret":
+		return reflect.TypeFor[corev1.Secret]()
+	case apiVersion == "v1" && d.Kind == "Service":
+		return d.serviceSchema(n)
 	default:
 		d.file.Others++
 	}
 	return nil
 }
 
-// child returns the value of a key of a mapping, or an empty node.
-func child(n *yaml.Node, key string) *yaml.Node {
-	for i := 0; n.Kind == yaml.MappingNode && i < len(n.Content); i += 2 {
-		if n.Content[i].Value == key {
-			return resolve(n.Content[i+1])
-		}
+// serviceSchema reads a LoadBalancer, and a Service that was meant to be one.
+func (d *Document) serviceSchema(n *yaml.Node) reflect.Type {
+	const wanted = string(corev1.ServiceTypeLoadBalancer)
+	switch given := yamltext.Child(n, "spec", "type"); {
+	case given.Value == wanted:
+	case config.Suggest(strings.TrimSpace(given.Value), []string{wanted}) != "":
+		d.lines["spec.type"] = given.Line
+		d.report(config.Error, "spec.type", "is not a type of Service; write %s", wanted)
+	case given.Value == "" && (yamltext.Child(n, "type").Value == wanted || yamltext.Child(n, "spec", "Type").Value == wanted): // the walk reports these
+	default:
+		d.file.Others++
+		d.file.OtherServices = append(d.file.OtherServices, OtherService{yamltext.Child(n, "metadata", "namespace").Value, d.Name, yamltext.Clip(given.Value)})
+		return nil
 	}
-	return &yaml.Node{}
-}
-
-func resolve(n *yaml.Node) *yaml.Node {
-	if n.Kind == yaml.AliasNode {
-		return n.Alias
-	}
-	return n
-}
-
-// spend counts a visit to a node, and reports whether there may be more.
-func (f *File) spend(n *yaml.Node) bool {
-	if f.budget--; f.budget == -1 {
-		f.errorf(n.Line, "aliases repeat too much of the file; write the values out")
-	}
-	return f.budget >= 0
+	return reflect.TypeFor[corev1.Service]()
 }

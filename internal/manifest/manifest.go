@@ -4,23 +4,17 @@
 package manifest
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
-	"sort"
-	"strconv"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
-	"golang.org/x/text/encoding/unicode"
-
 	"github.com/herald-lb/herald/internal/config"
+	"github.com/herald-lb/herald/internal/yamltext"
 )
 
-// MaxSize is the size of the largest file that Read takes, in bytes.
-const MaxSize = 16 << 20
+// maxErrors is the number of errors, in all files together, at which reading stops.
+const maxErrors = 1000
 
 // Finding is something wrong at one place in a file.
 type Finding struct {
@@ -40,120 +34,80 @@ type File struct {
 	Findings  []Finding
 	// Others counts the objects that do not concern Herald.
 	Others int
+	// OtherServices are those of them that are Services, since one may replace a LoadBalancer.
+	OtherServices []OtherService
+	// Skipped is true for a file in a folder that is no manifest, such as a chart's values.
+	Skipped bool
 
-	budget int // how many more values may be visited; aliases can multiply them
+	errors *int // of all files
 }
 
-// Empty reports whether the file holds nothing but comments and blank documents.
+// OtherService is a Service whose type is not LoadBalancer. Namespace and Type may be empty.
+type OtherService struct{ Namespace, Name, Type string }
+
+// Empty reports whether the file holds no object, nor an attempt at one.
 func (f *File) Empty() bool { return len(f.Documents)+len(f.Findings)+f.Others == 0 }
 
-// Read reads YAML or JSON in UTF-8 or UTF-16, with any line ending, any number of documents,
-// and Lists. A document that cannot be parsed does not hide the others.
+// Read reads one file of YAML or JSON, with any number of documents, and Lists.
+// A document that cannot be parsed does not hide the others.
 func Read(name string, r io.Reader) (*File, error) {
-	data, err := io.ReadAll(io.LimitReader(r, MaxSize+1))
+	text, err := new(yamltext.Reader).Read(name, r)
 	if err != nil {
-		return nil, fmt.Errorf("reading %s: %w", name, err)
+		return nil, err
 	}
-	if len(data) > MaxSize {
-		return nil, fmt.Errorf("%s is larger than %d MiB; split it", name, MaxSize>>20)
-	}
-	f := &File{Name: name, budget: 100_000 + len(data)}
-	var document strings.Builder
-	start, line := 0, 0
-	for text := range strings.Lines(decodeText(data)) {
-		if separator.MatchString(text) {
-			f.parse(document.String(), start)
-			document.Reset()
-			start = line
+	return parse(source{File: text}, new(int))
+}
+
+func parse(s source, errorCount *int) (*File, error) {
+	f := &File{Name: s.Name, errors: errorCount}
+	if s.template && strings.Contains(s.Text, "{{") {
+		if f.Skipped = true; strings.Contains(s.Text, "apiVersion: metallb.io/") {
+			f.add(Finding{File: f.Name, Line: 1, Severity: config.Warning, Message: "this was not checked, as it " + yamltext.TemplateAdvice})
 		}
-		document.WriteString(text)
-		line++
+		return f, nil
 	}
-	f.parse(document.String(), start)
+	var strays []int // the lines of documents that are nothing like an object
+	for root, err := range s.Documents() {
+		syntax, isSyntax := errors.AsType[*yamltext.SyntaxError](err)
+		switch {
+		case isSyntax:
+			f.errorf(syntax.Line, "%s", syntax.Message)
+		case err != nil:
+			return nil, err
+		case resemblesObject(root):
+			f.object(root, "", "")
+		default:
+			strays = append(strays, root.Line)
+		}
+		if f.full() {
+			return f, nil
+		}
+	}
+	if f.Skipped = s.inFolder && f.Empty() && len(strays) > 0; !f.Skipped {
+		for _, line := range strays {
+			f.errorf(line, "%s", notAnObject)
+		}
+	}
 	return f, nil
 }
 
-var separator = regexp.MustCompile(`^---(\s|$)`)
+const notAnObject = "this is not a Kubernetes object, which starts with apiVersion and kind"
 
-// Files that were joined with cat have byte order marks in the middle.
-var plainText = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\ufeff", "")
+func (f *File) full() bool { return *f.errors >= maxErrors }
 
-func decodeText(data []byte) string {
-	encoding := unicode.UTF8
-	switch {
-	case len(data) < 2:
-	case bytes.HasPrefix(data, []byte{0xff, 0xfe}) || data[0] != 0 && data[1] == 0:
-		encoding = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
-	case bytes.HasPrefix(data, []byte{0xfe, 0xff}) || data[0] == 0 && data[1] != 0:
-		encoding = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)
+func (f *File) add(finding Finding) {
+	if f.full() {
+		return
 	}
-	text, _ := encoding.NewDecoder().Bytes(data) // these decoders replace what they cannot read
-	return plainText.Replace(string(text))
-}
-
-// parse reads a part of the file that has offset lines before it.
-func (f *File) parse(text string, offset int) {
-	decoder := yaml.NewDecoder(strings.NewReader(text))
-	for {
-		var root yaml.Node
-		err := decoder.Decode(&root)
-		if errors.Is(err, io.EOF) {
-			return
-		}
-		if err != nil {
-			line, message := explainSyntax(err, text)
-			f.errorf(offset+line, "%s", message)
-			return
-		}
-		shift(&root, offset)
-		for _, node := range root.Content {
-			f.object(node, "", "")
-		}
+	if finding.Severity == config.Error {
+		*f.errors++
 	}
-}
-
-func shift(n *yaml.Node, lines int) {
-	n.Line += lines
-	for _, child := range n.Content {
-		shift(child, lines)
+	if f.full() {
+		finding = Finding{File: f.Name, Line: finding.Line, Severity: config.Error, Message: fmt.Sprintf("reading stops here, at the limit of %d errors", maxErrors)}
 	}
-}
-
-var (
-	syntaxError = regexp.MustCompile(`^yaml: (?:line (\d+): )?(.*)`)
-	oddIndent   = regexp.MustCompile(`^ *[\t\x{a0}]\s*[^\s#]`)
-)
-
-func explainSyntax(err error, text string) (line int, message string) {
-	message = err.Error()
-	if parts := syntaxError.FindStringSubmatch(message); parts != nil {
-		line, _ = strconv.Atoi(parts[1])
-		message = parts[2]
-	}
-	lines := strings.Split(text, "\n")
-	for i, content := range lines {
-		switch {
-		case oddIndent.MatchString(content) && !strings.HasPrefix(strings.TrimLeft(text, "- \n"), "{"):
-			return i + 1, "this line is indented with a tab or a no-break space; YAML takes only spaces"
-		case strings.HasPrefix(content, "```"):
-			return i + 1, "this is a Markdown fence; remove it"
-		case strings.Contains(content, ":\u00a0"):
-			return i + 1, "a no-break space follows the colon; type a plain one"
-		case strings.Contains(content, "{{"):
-			return i + 1, "this looks like a template; render it first, as in: helm template CHART | kubectl herald check -f -"
-		}
-	}
-	// For a misplaced line the parser names the start of the block around it.
-	if strings.HasPrefix(message, "did not find expected key") || strings.HasPrefix(message, "did not find expected '-'") {
-		line = sort.Search(len(lines), func(n int) bool {
-			var node yaml.Node
-			partErr := yaml.Unmarshal([]byte(strings.Join(lines[:n], "\n")), &node)
-			return partErr != nil && partErr.Error() == err.Error()
-		})
-	}
-	return max(line, 1), "not valid YAML: " + message + "; check the indentation and quotes here and just above"
+	f.Findings = append(f.Findings, finding)
 }
 
 func (f *File) errorf(line int, format string, args ...any) {
-	f.Findings = append(f.Findings, Finding{File: f.Name, Line: line, Severity: config.Error, Message: fmt.Sprintf(format, args...)})
+	f.add(Finding{File: f.Name, Line: line, Severity: config.Error, Message: fmt.Sprintf(format, args...)})
 }

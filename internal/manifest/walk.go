@@ -9,10 +9,12 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 
 	"go.yaml.in/yaml/v3"
 
 	"github.com/herald-lb/herald/internal/config"
+	"github.com/herald-lb/herald/internal/yamltext"
 )
 
 // walker turns a document's nodes into values for encoding/json, leaving out with a
@@ -29,11 +31,14 @@ var unmarshaler = reflect.TypeFor[json.Unmarshaler]()
 
 // value returns nil for a node that is empty or does not fit.
 func (w walker) value(n *yaml.Node, t reflect.Type, path string) any {
-	n, t = resolve(n), concrete(t)
-	if n.ShortTag() == "!!null" || slices.Contains(serverOwned, path) || !w.file.spend(n) {
+	t = concrete(t)
+	if yamltext.IsNull(n) || slices.Contains(serverOwned, path) || w.file.full() {
 		return nil
 	}
 	switch {
+	case n.Kind == yaml.MappingNode && n.Style == yaml.FlowStyle && len(n.Content) > 0 && n.Content[0].Kind == yaml.MappingNode: // {{ .Values.x }}
+		w.report(config.Error, path, "%s", yamltext.TemplateAdvice)
+		return nil
 	case reflect.PointerTo(t).Implements(unmarshaler): // a time, or a port's name or number
 		if number, ok := integer(n); ok {
 			return number
@@ -60,53 +65,31 @@ func (w walker) mapping(n *yaml.Node, t reflect.Type, path string) any {
 		return nil
 	}
 	out, known := map[string]any{}, fields(t)
-	for _, p := range w.pairs(n, 0) {
-		name := p.key.Value
+	for _, p := range yamltext.Pairs(n) {
+		if w.file.full() {
+			break
+		}
+		name := p.Key.Value
 		at, valueType := strings.TrimPrefix(path+"."+name, "."), known[name]
 		if t.Kind() == reflect.Map {
 			at, valueType = path+"["+name+"]", t.Elem()
 		}
 		_, repeated := out[name]
-		if repeated && p.merged {
+		if repeated && p.Merged {
 			continue
 		}
-		w.lines[at] = p.key.Line
+		w.lines[at] = p.Key.Line
 		switch {
 		case repeated:
 			w.report(config.Error, at, "appears twice; keep one")
 		case valueType == nil:
 			w.report(config.Error, at, "is not a field here%s", w.hint(name, known))
 		default:
-			out[name] = w.value(p.value, valueType, at)
+			out[name] = w.value(p.Value, valueType, at)
 		}
 	}
 	maps.DeleteFunc(out, func(_ string, v any) bool { return v == nil && t.Kind() == reflect.Struct })
 	return out
-}
-
-type pair struct {
-	key, value *yaml.Node
-	merged     bool
-}
-
-// pairs lists a mapping's own pairs, then those that "<<" brings in.
-func (w walker) pairs(n *yaml.Node, depth int) []pair {
-	const maxDepth = 16 // an anchor can merge itself
-	var own, merged []pair
-	for i := 0; n.Kind == yaml.MappingNode && i < len(n.Content) && depth < maxDepth && w.file.spend(n); i += 2 {
-		key, value := n.Content[i], resolve(n.Content[i+1])
-		switch {
-		case key.ShortTag() != "!!merge":
-			own = append(own, pair{key, value, depth > 0})
-		case value.Kind == yaml.SequenceNode:
-			for _, source := range value.Content {
-				merged = append(merged, w.pairs(resolve(source), depth+1)...)
-			}
-		default:
-			merged = append(merged, w.pairs(value, depth+1)...)
-		}
-	}
-	return append(own, merged...)
 }
 
 func (w walker) sequence(n *yaml.Node, t reflect.Type, path string) any {
@@ -120,9 +103,12 @@ func (w walker) sequence(n *yaml.Node, t reflect.Type, path string) any {
 	}
 	out := make([]any, len(n.Content))
 	for i, item := range n.Content {
+		if w.file.full() {
+			break
+		}
 		at := fmt.Sprintf("%s[%d]", path, i)
 		w.lines[at] = item.Line
-		if item.ShortTag() == "!!null" {
+		if yamltext.IsNull(item) {
 			w.report(config.Error, at, "is empty; remove the dash")
 		}
 		out[i] = w.value(item, t.Elem(), at)
@@ -192,6 +178,10 @@ func fields(t reflect.Type) map[string]reflect.Type {
 	if t.Kind() != reflect.Struct {
 		return nil
 	}
+	cached, _ := fieldCache.Load(t)
+	if out, ok := cached.(map[string]reflect.Type); ok {
+		return out
+	}
 	out := map[string]reflect.Type{}
 	for field := range t.Fields() {
 		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" {
@@ -200,19 +190,30 @@ func fields(t reflect.Type) map[string]reflect.Type {
 			maps.Copy(out, fields(field.Type))
 		}
 	}
+	fieldCache.Store(t, out)
 	return out
 }
 
+var fieldCache sync.Map
+
 // hint says what an unknown field may have been meant as.
 func (w walker) hint(name string, known map[string]reflect.Type) string {
+	names := slices.Sorted(maps.Keys(known))
+	guess := config.DidYouMean(name, names)
+	// A singular for a plural, or the reverse, is likelier than a field of that name from far away.
+	if known[name+"s"] != nil || known[strings.TrimSuffix(name, "s")] != nil {
+		return guess
+	}
 	if homes := homesOf(name, w.root); len(homes) > 0 {
 		return "; check its indentation: it belongs " + strings.Join(homes, " or ")
 	}
 	if newest := kinds[w.Kind]; newest != nil && len(homesOf(name, newest)) > 0 {
 		return "; it needs apiVersion " + config.Kind(w.Kind).APIVersion()
 	}
-	names := slices.Sorted(maps.Keys(known))
-	if guess := config.DidYouMean(name, names); guess != "" || len(names) > 10 {
+	if w.Kind == string(config.KindPool) && (name == "protocol" || name == "bgpAdvertisements") {
+		return "; remove it, and announce the pool with an L2Advertisement or a BGPAdvertisement"
+	}
+	if guess != "" || len(names) > 10 {
 		return guess
 	}
 	return "; the fields are " + strings.Join(names, ", ")

@@ -5,9 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -25,8 +22,6 @@ type check struct {
 	paths                                     []string
 	recursive, offline, strict, prune, remove bool
 }
-
-var extensions = []string{"yaml", "yml", "json"}
 
 func newCheck(e *env) *cobra.Command {
 	c := &check{reporter: reporter{env: e}}
@@ -56,7 +51,7 @@ The exit code is 1 if there is an error or a Service would be harmed.`,
 	flags.BoolVar(&c.remove, "delete", false, "Preview deleting the objects in the files instead of applying them")
 	cmd.MarkFlagsMutuallyExclusive("prune", "delete")
 	cmd.MarkFlagsMutuallyExclusive("offline", "delete")
-	cobra.CheckErr(cmd.MarkFlagFilename("filename", extensions...))
+	cobra.CheckErr(cmd.MarkFlagFilename("filename", manifest.Extensions...))
 	return cmd
 }
 
@@ -70,12 +65,12 @@ func (c *check) run(ctx context.Context) error {
 	} else if c.remove {
 		p.Mode = inspect.Delete
 	}
-	for _, path := range c.paths {
-		files, err := c.read(path)
-		if err != nil {
-			return err
-		}
-		p.Files = append(p.Files, files...)
+	var err error
+	if p.Files, err = manifest.ReadPaths(c.paths, c.recursive, c.In); err != nil {
+		return err
+	}
+	if err := p.CheckSize(); err != nil {
+		return err
 	}
 
 	// As kubectl apply does, refuse what a failed export or render leaves.
@@ -92,7 +87,7 @@ func (c *check) run(ctx context.Context) error {
 	}
 	review := inspect.Check(p, live)
 	harmful := slices.ContainsFunc(review.Changes, func(c inspect.Change) bool { return c.Harmful })
-	err := finish(&c.reporter, review, drawReview, review.Count(config.Error) == 0 && !harmful && (!c.strict || len(review.Findings) == 0))
+	err = finish(&c.reporter, review, drawReview, review.Count(config.Error) == 0 && !harmful && (!c.strict || len(review.Findings) == 0))
 	switch {
 	case clusterErr == nil || errors.Is(clusterErr, errNoCluster):
 	case apierrors.IsNotFound(clusterErr):
@@ -121,47 +116,6 @@ func (c *check) cluster(ctx context.Context, files []*manifest.File) (*inspect.S
 		return nil, err
 	}
 	return live, nil
-}
-
-// read takes a file by any name, and from a folder those that kubectl would.
-func (c *check) read(root string) ([]*manifest.File, error) {
-	if root == "-" {
-		f, err := manifest.Read("stdin", c.In)
-		return []*manifest.File{f}, err
-	}
-	if info, err := os.Stat(root); err != nil || !info.IsDir() {
-		f, err := readFile(root)
-		return []*manifest.File{f}, err
-	}
-	var files []*manifest.File
-	err := fs.WalkDir(os.DirFS(root), ".", func(path string, entry fs.DirEntry, err error) error {
-		switch {
-		case err != nil:
-			return err
-		case entry.IsDir() && path != "." && !c.recursive:
-			return fs.SkipDir
-		case entry.IsDir() || !slices.Contains(extensions, strings.TrimPrefix(filepath.Ext(path), ".")):
-			return nil
-		case strings.EqualFold(strings.TrimSuffix(entry.Name(), filepath.Ext(path)), "kustomization"): // it need not have a kind
-			return nil
-		}
-		f, err := readFile(filepath.Join(root, path))
-		files = append(files, f)
-		return err
-	})
-	if err == nil && len(files) == 0 {
-		err = fmt.Errorf("%s holds no .yaml, .yml or .json file; -R reads the folders inside it", root)
-	}
-	return files, err
-}
-
-func readFile(path string) (*manifest.File, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	return manifest.Read(path, f)
 }
 
 func drawReview(s screen, r *inspect.Review) {

@@ -165,6 +165,9 @@ func drawExplanation(s screen, e *inspect.Explanation) {
 			row("Shared with", cell{text: s.join(a.SharedWith, 5)})
 		}
 		row("Covered by", cell{text: s.join(a.Advertisements, 5)})
+		if len(a.NotSelectedBy) > 0 {
+			row("Left out by", text("the serviceSelectors of %s", s.join(a.NotSelectedBy, 5)))
+		}
 		drawNodeParts(s, a.Nodes)
 	}
 	s.line()

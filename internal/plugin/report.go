@@ -2,17 +2,16 @@ package plugin
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
-	"sigs.k8s.io/yaml"
 
 	"github.com/herald-lb/herald/internal/cli"
 	"github.com/herald-lb/herald/internal/inspect"
 	"github.com/herald-lb/herald/internal/kube"
 	"github.com/herald-lb/herald/internal/manifest"
+	"github.com/herald-lb/herald/internal/yamltext"
 )
 
 // format is the value of --output.
@@ -68,10 +67,9 @@ func finish[T any](r *reporter, result T, draw func(screen, T), ok bool) error {
 	var err error
 	switch r.format {
 	case "json":
-		data, err = json.MarshalIndent(result, "", "  ")
-		data = append(data, '\n')
+		data, err = yamltext.MarshalJSON(result)
 	case "yaml":
-		data, err = yaml.Marshal(result)
+		data, err = yamltext.Marshal(result)
 	default:
 		draw(newScreen(r.Out, r.all), result)
 	}

@@ -43,6 +43,7 @@ type env struct {
 }
 
 // Run runs the command line, whose first element is the program's name, and returns the exit code.
+// It returns as soon as ctx ends, and the caller should then exit.
 func Run(ctx context.Context, argv []string, streams genericiooptions.IOStreams) int {
 	args := append([]string{}, argv[1:]...) // never nil, or cobra would read os.Args
 	if strings.TrimSuffix(filepath.Base(argv[0]), ".exe") == completerName {
@@ -50,8 +51,16 @@ func Run(ctx context.Context, argv []string, streams genericiooptions.IOStreams)
 	}
 	root := newRoot(&env{IOStreams: streams, flags: genericclioptions.NewConfigFlags(true)})
 	root.SetArgs(args)
+	done := make(chan error, 1)
 	// client-go would log the errors that it also returns.
-	switch err := root.ExecuteContext(klog.NewContext(ctx, klog.Logger{})); {
+	go func() { done <- root.ExecuteContext(klog.NewContext(ctx, klog.Logger{})) }()
+	var err error
+	select {
+	case err = <-done:
+	case <-ctx.Done(): // reading a pipe and parsing take no context, and no command has anything to undo
+		err = errors.New("interrupted")
+	}
+	switch {
 	case err == nil:
 		return exitOK
 	case errors.Is(err, errProblems):

@@ -1,8 +1,9 @@
 package legacy
 
 import (
-	"errors"
+	"bytes"
 	"fmt"
+	"io"
 	"maps"
 	"regexp"
 	"slices"
@@ -25,11 +26,16 @@ type Result struct {
 	Notes []string
 }
 
-// Convert takes the ConfigMap, a manifest that contains it, or the text under its
-// key. The objects get the names that MetalLB's own converter gives them. What their
-// fields mean is left for config.Build to judge.
+// Convert is Read for input that is at hand.
 func Convert(input []byte, namespace string) (Result, error) {
-	f, err := parse(input)
+	return Read(DataKey, bytes.NewReader(input), namespace)
+}
+
+// Read takes the ConfigMap, a manifest that contains it, the text under its key, or Helm values
+// with configInline. The objects get the names that MetalLB's own converter gives them. What their
+// fields mean is left for config.Build to judge.
+func Read(name string, in io.Reader, namespace string) (Result, error) {
+	f, err := parse(name, in)
 	if err != nil {
 		return Result{}, err
 	}
@@ -44,7 +50,10 @@ func Convert(input []byte, namespace string) (Result, error) {
 		c.addPeer(p)
 	}
 	c.addCommunities(f.Communities)
-	if err := errors.Join(c.faults...); err != nil {
+	if err := c.faults.join(); err != nil {
+		return Result{}, err
+	}
+	if err := c.Objects.CheckSize(); err != nil {
 		return Result{}, err
 	}
 	return c.Result, nil
@@ -68,7 +77,7 @@ type converter struct {
 	Result
 	namespace string
 	taken     map[[2]string]string // section and new name -> old name
-	faults    []error
+	faults    faults
 }
 
 func typeMeta(kind string) metav1.TypeMeta {
@@ -100,9 +109,9 @@ func (c *converter) claimName(section string, i int, old string) string {
 	other, taken := c.taken[[2]string{section, name}]
 	switch {
 	case name == "":
-		c.faults = append(c.faults, fmt.Errorf("%s[%d].name %q: give it a name with a letter or a digit", section, i, old))
+		c.faults.addf("%s[%d].name %q: give it a name with a letter or a digit", section, i, old)
 	case taken:
-		c.faults = append(c.faults, fmt.Errorf("%s[%d].name %q: it and %q would both be named %q; rename one", section, i, old, other, name))
+		c.faults.addf("%s[%d].name %q: it and %q would both be named %q; rename one", section, i, old, other, name)
 	case name != old:
 		c.Notes = append(c.Notes, fmt.Sprintf("%q in %s is no legal object name and becomes %q; change whatever else names it, such as a Service's annotation", old, section, name))
 	}
@@ -117,12 +126,12 @@ func (c *converter) addPool(i int, p pool) {
 		Spec: v1beta1.IPAddressPoolSpec{Addresses: p.Addresses, AutoAssign: p.AutoAssign, AvoidBuggyIPs: p.AvoidBuggyIPs},
 	})
 	if len(p.Addresses) == 0 {
-		c.faults = append(c.faults, fmt.Errorf("address-pools[%d].addresses: pool %q needs at least one network or range", i, p.Name))
+		c.faults.addf("address-pools[%d].addresses: pool %q needs at least one network or range", i, p.Name)
 	}
 	switch strings.ToLower(p.Protocol) {
 	case "layer2":
 		if len(p.Advertisements) > 0 {
-			c.faults = append(c.faults, fmt.Errorf("address-pools[%d].bgp-advertisements: pool %q is layer2; remove them or make it bgp", i, p.Name))
+			c.faults.addf("address-pools[%d].bgp-advertisements: pool %q is layer2; remove them or make it bgp", i, p.Name)
 		}
 		o.L2Advertisements = append(o.L2Advertisements, &v1beta1.L2Advertisement{
 			TypeMeta: typeMeta("L2Advertisement"), ObjectMeta: c.numbered("l2advertisement", len(o.L2Advertisements)),
@@ -142,7 +151,7 @@ func (c *converter) addPool(i int, p pool) {
 			})
 		}
 	default:
-		c.faults = append(c.faults, fmt.Errorf("address-pools[%d].protocol %q: pool %q needs layer2 or bgp", i, p.Protocol, p.Name))
+		c.faults.addf("address-pools[%d].protocol %q: pool %q needs layer2 or bgp", i, p.Protocol, p.Name)
 	}
 }
 

@@ -80,11 +80,14 @@ func TestConvert(t *testing.T) {
 	}
 	asJSON, _ := json.Marshal(everyKey)
 	for name, input := range map[string]string{
-		"the text alone":    everyKey,
-		"a ConfigMap":       configMap(everyKey),
-		"CRLF and a BOM":    "\ufeff" + strings.ReplaceAll(configMap(everyKey), "\n", "\r\n"),
-		"several documents": "---\nkind: Namespace\n---\n# nothing\n---\n" + configMap(everyKey) + "---\n",
-		"a List in JSON":    `{"kind": "List", "items": [{"kind": "ConfigMap", "data": {"config": ` + string(asJSON) + `}}]}`,
+		"the text alone":           everyKey,
+		"a ConfigMap":              configMap(everyKey),
+		"CRLF and a BOM":           "\ufeff" + strings.ReplaceAll(configMap(everyKey), "\n", "\r\n"),
+		"several documents":        "---\nkind: Namespace\n---\n# nothing\n---\n" + configMap(everyKey) + "---\n",
+		"Helm values":              "rbac: {create: true}\nconfigInline:\n  " + strings.ReplaceAll(everyKey, "\n", "\n  "),
+		"a parent chart's values":  "metallb:\n  configInline: " + string(asJSON),
+		"beside another program's": configMap("level: 1") + "---\n" + configMap(everyKey),
+		"a List in JSON":           `{"kind": "List", "items": [{"kind": "ConfigMap", "data": {"config": ` + string(asJSON) + `}}]}`,
 	} {
 		t.Run(name, func(t *testing.T) {
 			got, err := Convert([]byte(input), "lb")
@@ -110,9 +113,12 @@ func TestConvertRefuses(t *testing.T) {
 		"kind: Secret":                          "found 0 ConfigMaps",
 		configMap("") + "---\n" + configMap(""): "found 2 ConfigMaps",
 		"peers: [{}]\n---\npeers: [{}]":         "several documents",
-		"address-pools:\n- name: a\n  adresses: ":                                `line 3: a pool has no key "adresses"`,
-		"address-pools: {name: a}":                                               "line 1: cannot unmarshal !!map into a list of pool",
-		"peers: [{my-asn: 4294967296}]":                                          "line 1: cannot unmarshal",
+		"address-pools:\n- name: a\n  adresses: ":                                `line 3: address-pools[0] has no key "adresses"; did you mean "addresses"?`,
+		"address-pools: {name: a}":                                               "line 1: address-pools must be a list",
+		"peers: [{my-asn: 4294967296}]":                                          "line 1: peers[0].my-asn must be a whole number",
+		configMap("peers:\n- {myASN: 1}"):                                        `line 7: peers[0] has no key "myASN"; did you mean "my-asn"?`,
+		"peers: [{password: caf\xe9}]":                                           "peers[0].password is not in UTF-8",
+		"peers: []\npeers: []":                                                   `line 2: "peers" appears twice`,
 		"address-pools: [{name: a}]":                                             `address-pools[0].protocol "": pool "a" needs layer2 or bgp`,
 		"address-pools: [{name: b}]":                                             "address-pools[0].addresses",
 		"address-pools: [{name: _}]":                                             `address-pools[0].name "_"`,

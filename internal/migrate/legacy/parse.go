@@ -7,11 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
+	"reflect"
+	"slices"
 	"strings"
-	"unicode"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/herald-lb/herald/internal/yamltext"
 )
 
 // MaxSize is the most input that Convert takes: a full ConfigMap, with room for its indentation.
@@ -20,7 +22,7 @@ const MaxSize = 2 << 20
 // DataKey is the key of the ConfigMap under which the configuration stands.
 const DataKey = "config"
 
-// file is the old format. It is decoded by a YAML library and not by way of JSON,
+// file is the old format. It is not decoded by way of JSON,
 // so that a password such as 0123 stays the text that it was.
 type file struct {
 	Peers       []peer            `yaml:"peers"`
@@ -82,63 +84,31 @@ type bfdProfile struct {
 	MinimumTTL       *int64 `yaml:"minimum-ttl"`
 }
 
-// manifest is as much of a Kubernetes object as it takes to find the ConfigMap.
-type manifest struct {
-	Kind  string            `yaml:"kind"`
-	Data  map[string]string `yaml:"data"`
-	Items []manifest        `yaml:"items"`
-}
-
-// unwrap returns the configuration from the one ConfigMap among the documents, or
-// the input itself if that holds no Kubernetes object.
-func unwrap(input []byte) ([]byte, error) {
-	var objects int
-	var found []string
-	for decoder := yaml.NewDecoder(bytes.NewReader(input)); ; {
-		var document manifest
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			return nil, readable(err)
-		}
-		for _, m := range append(document.Items, document) {
-			if m.Kind != "" {
-				objects++
-			}
-			if text, ok := m.Data[DataKey]; ok && m.Kind == "ConfigMap" {
-				found = append(found, text)
-			}
-		}
-	}
-	switch {
-	case objects == 0:
-		return input, nil
-	case len(found) != 1:
-		return nil, fmt.Errorf("found %d ConfigMaps with the key %q; give exactly one", len(found), DataKey)
-	}
-	return []byte(found[0]), nil
-}
-
-func parse(input []byte) (file, error) {
-	if len(input) > MaxSize {
-		return file{}, fmt.Errorf("the input is over %d MiB, more than a ConfigMap holds", MaxSize>>20)
-	}
-	text, err := unwrap(input)
+// parse finds the configuration: in the one ConfigMap, in the values of MetalLB's chart, or bare.
+func parse(name string, in io.Reader) (file, error) {
+	var reader yamltext.Reader
+	roots, err := documents(&reader, name, in, 0)
 	if err != nil {
 		return file{}, err
 	}
-	decoder := yaml.NewDecoder(bytes.NewReader(text))
-	decoder.KnownFields(true)
+	if held, err := unwrap(roots); err != nil {
+		return file{}, err
+	} else if held != nil && held.Kind == yaml.ScalarNode {
+		if roots, err = documents(&reader, name, strings.NewReader(held.Value), held.Line); err != nil {
+			return file{}, err
+		}
+	} else if held != nil {
+		roots = []*yaml.Node{held}
+	}
+
 	var all file
-	for {
+	for _, root := range roots {
 		var f file
-		switch err := decoder.Decode(&f); {
-		case errors.Is(err, io.EOF) && all.empty():
-			return file{}, errors.New("found no address-pools and no peers; give MetalLB's ConfigMap, or the text under its key \"config\"")
-		case errors.Is(err, io.EOF):
-			return all, nil
-		case err != nil:
-			return file{}, readable(err)
+		var d decoder
+		d.decode(root, reflect.ValueOf(&f).Elem(), "")
+		switch {
+		case len(d.faults) > 0:
+			return file{}, d.faults.join()
 		case f.empty():
 		case !all.empty():
 			return file{}, errors.New("the configuration has several documents, of which MetalLB read only the first; join or remove the others")
@@ -146,32 +116,79 @@ func parse(input []byte) (file, error) {
 			all = f
 		}
 	}
+	if all.empty() {
+		return file{}, errors.New(`found no address-pools and no peers; give MetalLB's ConfigMap, the text under its key "config", or Helm values with configInline`)
+	}
+	return all, nil
+}
+
+// documents parses a text that starts below the line offset of its file.
+func documents(reader *yamltext.Reader, name string, in io.Reader, offset int) (roots []*yaml.Node, err error) {
+	data, err := io.ReadAll(io.LimitReader(in, MaxSize+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(data) > MaxSize {
+		return nil, fmt.Errorf("the input is over %d MiB, more than a ConfigMap holds", MaxSize>>20)
+	}
+	text, err := reader.Read(name, bytes.NewReader(data))
+	if err != nil {
+		return nil, err
+	}
+	text.Text = strings.Repeat("\n", offset) + text.Text
+	for root, err := range text.Documents() {
+		if err != nil {
+			return nil, err
+		}
+		roots = append(roots, root)
+	}
+	return roots, nil
+}
+
+// unwrap returns the value that holds the configuration, or nil if the documents are neither objects nor Helm values.
+func unwrap(roots []*yaml.Node) (*yaml.Node, error) {
+	var found []*yaml.Node
+	var objects int
+	for _, root := range roots {
+		for _, n := range append([]*yaml.Node{root}, yamltext.Child(root, "items").Content...) {
+			kind := yamltext.Child(n, "kind").Value
+			if kind != "" {
+				objects++
+			}
+			if text := yamltext.Child(n, "data", DataKey); kind == "ConfigMap" && text.Kind != 0 {
+				found = append(found, text)
+			}
+		}
+		found = append(found, inlineConfigs(root)...)
+	}
+	if len(found) > 1 { // other programs use the key too
+		ours := slices.DeleteFunc(slices.Clone(found), func(n *yaml.Node) bool {
+			return n.Kind == yaml.ScalarNode && !strings.Contains(n.Value, "address-pools")
+		})
+		if len(ours) == 1 {
+			found = ours
+		}
+	}
+	switch {
+	case len(found) == 1:
+		return found[0], nil
+	case len(found)+objects == 0:
+		return nil, nil
+	}
+	return nil, fmt.Errorf("found %d ConfigMaps with the key %q or values with configInline; give exactly one. IPAddressPools and the like need no conversion", len(found), DataKey)
+}
+
+// inlineConfigs looks at any depth, since the values may be those of a parent chart or of a HelmRelease.
+func inlineConfigs(n *yaml.Node) (found []*yaml.Node) {
+	for _, p := range yamltext.Pairs(n) {
+		if p.Key.Value == "configInline" {
+			return append(found, p.Value)
+		}
+		found = append(found, inlineConfigs(p.Value)...)
+	}
+	return found
 }
 
 func (f file) empty() bool {
 	return len(f.Peers)+len(f.Pools)+len(f.Communities)+len(f.BFDProfiles) == 0
-}
-
-var unknownField = regexp.MustCompile(`field (.*) not found in type legacy\.(\w+)`)
-
-// readable rewords the YAML library's errors, which speak of Go types.
-func readable(err error) error {
-	var typeErr *yaml.TypeError
-	if !errors.As(err, &typeErr) {
-		return err
-	}
-	var faults []error
-	for _, text := range typeErr.Errors {
-		text = unknownField.ReplaceAllString(text, `a $2 has no key "$1"; check its spelling and indentation`)
-		text = strings.NewReplacer("[]legacy.", "a list of ", "legacy.", "a ").Replace(text)
-		faults = append(faults, errors.New(strings.Map(printable, text)))
-	}
-	return errors.Join(faults...)
-}
-
-func printable(r rune) rune {
-	if !unicode.IsPrint(r) {
-		return unicode.ReplacementChar
-	}
-	return r
 }
