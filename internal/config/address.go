@@ -1,6 +1,7 @@
 package config
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -22,6 +23,9 @@ func ParseAddr(text string) (netip.Addr, error) {
 		return netip.Addr{}, fmt.Errorf("%s %w", quote(text), err)
 	}
 	if hasLength && length != strconv.Itoa(addr.BitLen()) {
+		if p, err := netip.ParsePrefix(bare + "/" + length); err == nil && p == p.Masked() && p.Bits() < addr.BitLen()-1 {
+			return netip.Addr{}, fmt.Errorf("%s is a network, not one address; name one of its addresses", quote(text))
+		}
 		return netip.Addr{}, fmt.Errorf("%s is a network, not one address; write %s", quote(text), addr.Unmap())
 	}
 	return addr.Unmap(), nil
@@ -38,7 +42,9 @@ func parseBare(text string) (netip.Addr, error) {
 	case err == nil:
 		return netip.Addr{}, fmt.Errorf("has a zone; write %s", addr.WithZone(""))
 	}
-	if withPort, err := netip.ParseAddrPort(text); err == nil {
+	if withPort, err := netip.ParseAddrPort(text); err == nil && withPort.Addr().Is4() && withPort.Port() <= 32 {
+		return netip.Addr{}, errors.New("has a colon after the address; a prefix length takes a slash, and a port does not belong here")
+	} else if err == nil {
 		return netip.Addr{}, fmt.Errorf("has a port; write %s", withPort.Addr().WithZone(""))
 	}
 	parts := fourNumbers.FindStringSubmatch(text)
@@ -124,6 +130,8 @@ func withoutCorrection(err error, whole, part string) error {
 		return errors.New("is not a network (192.0.2.0/24), a range (192.0.2.5-192.0.2.9) or one address")
 	case whole == part:
 		return err
+	case strings.Contains(err.Error(), "write "):
+		return fmt.Errorf("holds %s, which %w in its place", quote(part), err)
 	default:
 		return fmt.Errorf("holds %s, which %w", quote(part), err)
 	}
@@ -131,17 +139,34 @@ func withoutCorrection(err error, whole, part string) error {
 
 func badLength(addr netip.Addr, length string) error {
 	if mask, err := netip.ParseAddr(length); err == nil && mask.Is4() && addr.Is4() {
-		for bits := range 33 {
+		for bits := 1; bits <= 32; bits++ { // 0.0.0.0 may be a wildcard mask, for one address
 			if netip.PrefixFrom(netip.AddrFrom4([4]byte{255, 255, 255, 255}), bits).Masked().Addr() == mask {
-				return fmt.Errorf("has a netmask; write %s", netip.PrefixFrom(addr, bits).Masked())
+				return fmt.Errorf("has a netmask; %s", networkAdvice(netip.PrefixFrom(addr, bits)))
 			}
 		}
 	}
 	return fmt.Errorf("needs a prefix length from 0 to %d after the slash", addr.BitLen())
 }
 
+// networkAdvice does not take an address with its LAN's prefix length to mean the whole LAN, gateway and all.
+func networkAdvice(p netip.Prefix) string {
+	if p == p.Masked() {
+		return "write " + p.String()
+	}
+	return fmt.Sprintf("write %s for that one address, a first-last range for several, or %s if the whole network is free", FormatRange(single(p.Addr())), p.Masked())
+}
+
+// swapped reports whether a range that runs backwards is likelier to have its ends swapped than a
+// digit lost or added: they are equally long, and differ only in their last part.
+func swapped(from, to netip.Addr) bool {
+	a, b := from.String(), to.String()
+	return len(a) == len(b) && strings.HasPrefix(b, a[:strings.LastIndexAny(a, ".:")+1])
+}
+
 func parseEnds(fromText, toText string) (netipx.IPRange, error) {
 	whole := fromText + "-" + toText
+	firstNetwork, _ := netip.ParsePrefix(fromText)
+	lastNetwork, _ := netip.ParsePrefix(toText)
 	fromText, _, fromLength := strings.Cut(fromText, "/")
 	toText, _, toLength := strings.Cut(toText, "/")
 	from, err := parseBare(fromText)
@@ -160,14 +185,36 @@ func parseEnds(fromText, toText string) (netipx.IPRange, error) {
 	switch {
 	case from.Is4() != to.Is4():
 		return netipx.IPRange{}, errors.New("runs from one address family to the other; give each family an entry of its own")
+	case to.Less(from) && (short || !swapped(from, to)):
+		return netipx.IPRange{}, errors.New("ends before it starts; check both ends for a missing or wrong digit")
 	case to.Less(from):
 		return netipx.IPRange{}, fmt.Errorf("ends before it starts; write %s-%s", to, from)
 	case short:
 		return netipx.IPRange{}, fmt.Errorf("must give both ends in full; write %s-%s", from, to)
 	case fromLength || toLength:
+		if lastNetwork.IsValid() && lastNetwork == lastNetwork.Masked() && firstNetwork == firstNetwork.Masked() && firstNetwork.IsValid() {
+			to = netipx.PrefixLastIP(lastNetwork).Unmap() // from one network through another
+		}
 		return netipx.IPRange{}, fmt.Errorf("has a prefix length, which a range does not take; write %s-%s", from, to)
 	}
 	return netipx.IPRangeFrom(from, to), nil
+}
+
+// doubtAbout says why a well-formed entry of a pool may not be what its author meant, if there is a reason.
+func doubtAbout(text string, span netipx.IPRange) string {
+	prefix, err := netip.ParsePrefix(strings.TrimSpace(text))
+	if err == nil && prefix != prefix.Masked() {
+		return fmt.Sprintf("has host bits set and means %s; %s", span, networkAdvice(prefix))
+	}
+	if !span.From().Is4() {
+		return ""
+	}
+	// A range that spans networks on purpose ends where one of them does.
+	from, to := span.From().As4(), span.To().As4()
+	if first, last := binary.BigEndian.Uint32(from[:]), binary.BigEndian.Uint32(to[:]); last-first >= 1<<13 && to[3] < 250 {
+		return fmt.Sprintf("holds %d addresses; check both ends for a missing or wrong digit", last-first+1)
+	}
+	return ""
 }
 
 // FormatRange writes a range in a form that both ParseRange and MetalLB read.

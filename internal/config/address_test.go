@@ -21,6 +21,15 @@ var rangeCases = []struct{ text, want, refusal string }{
 	{text: "::ffff:10.0.0.0/120", want: "10.0.0.0/24"},
 	{text: "::ffff:10.0.0.1-10.0.0.2", want: "10.0.0.1-10.0.0.2"},
 	{text: "10.0.0.9-10.0.0.5", refusal: "write 10.0.0.5-10.0.0.9"},
+	{text: "10.120.5.10-10.12.5.29", refusal: "ends before it starts; check both ends"},
+	{text: "10.0.0.200-10.0.0.25", refusal: "ends before it starts; check both ends"},
+	{text: "10.0.2.10-10.0.1.29", refusal: "ends before it starts; check both ends"},
+	{text: "10.0.0.200-25", refusal: "ends before it starts; check both ends"},
+	{text: "fd00:10::1-fd00:1::ff", refusal: "ends before it starts; check both ends"},
+	{text: "10.0.0.0/24-10.0.3.0/24", refusal: "write 10.0.0.0-10.0.3.255"},
+	{text: "10.0.0.200/255.255.255.0", refusal: "write 10.0.0.200/32 for that one address"},
+	{text: "10.0.0.5/0.0.0.0", refusal: "from 0 to 32"},
+	{text: "10.0.0.0:24", refusal: "a prefix length takes a slash"},
 	{text: "10.0.0.251-10.0.0.259", refusal: "has the part 259"},
 	{text: "10.0.0.5-9", refusal: "write 10.0.0.5-10.0.0.9"},
 	{text: "fd00::5-f", refusal: "write fd00::5-fd00::f"},
@@ -33,7 +42,7 @@ var rangeCases = []struct{ text, want, refusal string }{
 	{text: "10.0.0.5/32-10.0.0.9/32", refusal: "write 10.0.0.5-10.0.0.9"},
 	{text: "10.0.0.0/255.255.255.0", refusal: "write 10.0.0.0/24"},
 	{text: "010.000.000.005", refusal: "write 10.0.0.5"},
-	{text: "10.0.0.010/31", refusal: "leading zeros"},
+	{text: "10.0.0.010/31", refusal: "write 10.0.0.10 in its place"},
 	{text: "10.0.0.5-fd00::9", refusal: "one address family to the other"},
 	{text: "10.0.0.0/24 10.0.1.0/24", refusal: "give each an entry of its own"},
 	{text: "10.0.0.1-10.0.0.5\nfd00::/64\n", refusal: "give each an entry of its own"},
@@ -67,10 +76,22 @@ func TestParseAddr(t *testing.T) {
 		}
 	}
 	for text, want := range map[string]string{
-		"10.0.0.5/24": "write 10.0.0.5", "fd00::5/32": "write fd00::5", "10.0.0.05": "write 10.0.0.5", "router.lan": "not an IP address", "": "not an IP address",
+		"10.0.0.0/24": "name one of its addresses", "10.0.0.5/24": "write 10.0.0.5", "fd00::5/32": "write fd00::5", "10.0.0.05": "write 10.0.0.5", "router.lan": "not an IP address", "": "not an IP address",
 	} {
 		if _, err := ParseAddr(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("ParseAddr(%q): %v; want an error with %q", text, err, want)
+		}
+	}
+}
+
+func TestDoubtAbout(t *testing.T) {
+	for text, want := range map[string]string{
+		"10.12.5.10-10.120.5.29": "holds 7077908 addresses", "10.0.1.10-10.0.111.29": "check both ends", "10.0.0.240/24": "write 10.0.0.240/32 for that one address",
+		"10.0.0.0/8": "", "10.0.0.1-10.9.255.254": "", "10.0.0.10-10.0.3.20": "", "fd00::1-fd00::1:1": "",
+	} {
+		span, err := ParseRange(text)
+		if got := doubtAbout(text, span); err != nil || !strings.Contains(got, want) || (got == "") != (want == "") {
+			t.Errorf("doubtAbout(%q) = %q, %v; want %q", text, got, err, want)
 		}
 	}
 }
@@ -93,6 +114,7 @@ func TestSuggest(t *testing.T) {
 		"herald.lb/ipv4_pools":             "herald.lb/ipv4-pool",
 		"metallb.io/ipv4":                  "herald.lb/ipv4",
 		"herald.lb/mde":                    "herald.lb/med",
+		"herald.lb/ipv6-pool":              "",
 		"herald.lb/owner":                  "",
 		"":                                 "",
 	} {

@@ -158,15 +158,15 @@ func (b *builder) checkReferences(objs Objects) {
 			remembered[id.name] = true
 		}
 	}
-	for _, r := range b.reports {
+	for _, r := range b.sortedReports() {
 		for _, ref := range r.pools {
 			if len(r.warnings) < maxFaults && !hasName(pools, ref.name) && !remembered[ref.name] {
-				r.warnf(ref.field, "there is no IPAddressPool %s%s", quote(ref.name), DidYouMean(ref.name, pools))
+				r.warnf(ref.field, "there is no IPAddressPool %s%s", quote(ref.name), r.didYouMean(ref.name, slices.Values(pools)))
 			}
 		}
 		for _, ref := range r.peers {
 			if len(r.warnings) < maxFaults && !hasName(peers, ref.name) {
-				r.warnf(ref.field, "there is no BGPPeer %s%s", quote(ref.name), DidYouMean(ref.name, peers))
+				r.warnf(ref.field, "there is no BGPPeer %s%s", quote(ref.name), r.didYouMean(ref.name, slices.Values(peers)))
 			}
 		}
 	}

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -105,8 +106,8 @@ func (all aliases) lookUp(r *report, field, text string) (bgp.Community, bool) {
 	case strings.Contains(text, ":"):
 		r.errorf(field, "%v", err)
 	default:
-		known := append(slices.Sorted(maps.Keys(all)), bgp.WellKnownCommunities()...)
-		r.danglingf(field, "%s is not a community such as 64512:100, a well-known name, or an alias that a Community defines%s", quote(text), DidYouMean(text, known))
+		hint := cmp.Or(r.didYouMean(text, maps.Keys(all)), DidYouMean(text, bgp.WellKnownCommunities()))
+		r.danglingf(field, "%s is not a community such as 64512:100, a well-known name, or an alias that a Community defines%s", quote(text), hint)
 	}
 	return c, err == nil
 }

@@ -70,6 +70,7 @@ type builder struct {
 	*Config
 	previous *Config
 	reports  map[subject]*report
+	searches int // see report.didYouMean
 }
 
 // Pool returns the usable pool of that name, or nil.

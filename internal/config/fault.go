@@ -113,6 +113,7 @@ type report struct {
 	warnings []Fault
 
 	pools, peers []reference // what an advertisement names
+	searches     *int        // how many names have been searched for a likely one, in all reports
 }
 
 // report returns the report on an object, starting it if need be.
@@ -122,7 +123,7 @@ func (b *builder) report(kind Kind, name string) *report {
 		b.reports = map[subject]*report{}
 	}
 	if b.reports[key] == nil {
-		b.reports[key] = &report{subject: key, effect: SetAside}
+		b.reports[key] = &report{subject: key, effect: SetAside, searches: &b.searches}
 	}
 	return b.reports[key]
 }
@@ -187,10 +188,12 @@ func (r *report) fits(field string, length, limit int) bool {
 
 func index(field string, i int) string { return fmt.Sprintf("%s[%d]", field, i) }
 
+func (b *builder) sortedReports() []*report {
+	return slices.SortedFunc(maps.Values(b.reports), func(x, y *report) int { return cmp.Or(cmp.Compare(x.kind, y.kind), cmp.Compare(x.name, y.name)) })
+}
+
 func (b *builder) collectFaults() {
-	order := func(x, y subject) int { return cmp.Or(cmp.Compare(x.kind, y.kind), cmp.Compare(x.name, y.name)) }
-	for _, key := range slices.SortedFunc(maps.Keys(b.reports), order) {
-		r := b.reports[key]
+	for _, r := range b.sortedReports() {
 		for _, f := range r.errors {
 			f.Effect = r.effect
 			b.Faults = append(b.Faults, f)

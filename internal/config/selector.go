@@ -27,7 +27,11 @@ func (s Selectors) any(l labels.Labels) bool {
 
 // Equal reports whether both lists hold the same selectors in the same order.
 func (s Selectors) Equal(o Selectors) bool {
-	return slices.EqualFunc(s, o, func(a, b labels.Selector) bool { return a.String() == b.String() })
+	return slices.EqualFunc(s, o, func(a, b labels.Selector) bool {
+		x, _ := a.Requirements()
+		y, _ := b.Requirements()
+		return slices.EqualFunc(x, y, labels.Requirement.Equal)
+	})
 }
 
 // String lists the selectors as kubectl writes them.

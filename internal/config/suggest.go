@@ -1,6 +1,11 @@
 package config
 
-import "strings"
+import (
+	"iter"
+	"slices"
+	"strings"
+	"unicode"
+)
 
 // Suggest returns the candidate that a misspelt word most likely stands for, or "" if
 // none is close. Of keys such as metallb.io/address-pool, the part after the slash counts most.
@@ -13,10 +18,13 @@ func Suggest(word string, candidates []string) string {
 	best, bestScore := "", 0
 	for _, candidate := range candidates {
 		otherPrefix, other := splitKey(candidate)
+		if a, b := digits(name), digits(other); a != "" && b != "" && a != b {
+			continue // rack3 is no misspelling of rack1, nor ipv6 of ipv4
+		}
 		allowed := min(max(1, len(other)/4), 3)
 		edits := allowed + 1
 		if len(name)-len(other) <= allowed && len(other)-len(name) <= allowed {
-			edits = distance(name, other)
+			edits = distance(name, other, allowed)
 		}
 		cutShort := len(name) >= 4 && 2*len(name) >= len(other) && strings.HasPrefix(other, name)
 		if edits > allowed && !cutShort || edits >= len(other) {
@@ -41,6 +49,25 @@ func DidYouMean(word string, candidates []string) string {
 	return ""
 }
 
+// didYouMean is DidYouMean among names from the configuration, of which there may be thousands.
+// So only the first few that are missing get a suggestion.
+func (r *report) didYouMean(word string, names iter.Seq[string]) string {
+	const maxSearches = 50
+	if *r.searches++; *r.searches > maxSearches {
+		return ""
+	}
+	return DidYouMean(word, slices.Sorted(names))
+}
+
+func digits(name string) string {
+	return strings.TrimLeft(strings.Map(func(r rune) rune {
+		if unicode.IsDigit(r) {
+			return r
+		}
+		return -1
+	}, name), "0")
+}
+
 var separators = strings.NewReplacer("-", "", "_", "")
 
 // splitKey also drops what people vary freely: case, and dashes in the name.
@@ -51,7 +78,11 @@ func splitKey(key string) (prefix, name string) {
 }
 
 // distance counts the insertions, deletions, substitutions and swaps of neighbours that turn a into b.
-func distance(a, b string) int {
+// Past limit, it returns some greater number.
+func distance(a, b string, limit int) int {
+	for a != "" && b != "" && a[0] == b[0] {
+		a, b = a[1:], b[1:]
+	}
 	older, last, row := make([]int, len(b)+1), make([]int, len(b)+1), make([]int, len(b)+1)
 	for j := range last {
 		last[j] = j
@@ -67,6 +98,9 @@ func distance(a, b string) int {
 			if i > 0 && j > 0 && a[i] == b[j-1] && a[i-1] == b[j] {
 				row[j+1] = min(row[j+1], older[j-1]+1)
 			}
+		}
+		if slices.Min(row) > limit {
+			return limit + 1
 		}
 		older, last, row = last, row, older
 	}

@@ -11,7 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"sigs.k8s.io/yaml"
+
+	"github.com/herald-lb/herald/internal/yamltext"
 )
 
 // The files of the saved copy.
@@ -41,7 +42,7 @@ func WriteYAML(w io.Writer, objects []runtime.Object) error {
 			unstructured.RemoveNestedField(content, "spec", "clusterIP")
 			unstructured.RemoveNestedField(content, "spec", "clusterIPs")
 		}
-		text, err := yaml.Marshal(content)
+		text, err := yamltext.Marshal(content)
 		if err != nil {
 			return err
 		}

@@ -8,9 +8,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/yaml"
 
 	"github.com/herald-lb/herald/internal/config"
+	"github.com/herald-lb/herald/internal/yamltext"
 )
 
 // obstacles are what would cost an address or its traffic. Only Force goes past them.
@@ -170,7 +170,7 @@ func (s *survey) values() string {
 	if len(values) == 0 {
 		return ""
 	}
-	text, _ := yaml.Marshal(values) // Strings and API types always encode.
+	text, _ := yamltext.Marshal(values) // Strings and API types always encode.
 	return string(text)
 }
 

@@ -136,7 +136,7 @@ func newConvert(e *env) *cobra.Command {
 		Long: `Print the objects that replace MetalLB's ConfigMap from before 0.13. Nothing is changed.
 
 The ConfigMap is read from the cluster, where it is named "config" unless you name another, or from
-a file that holds the ConfigMap or just the text under its key.`,
+a file that holds the ConfigMap, just the text under its key, or Helm values with configInline.`,
 		Example: `  kubectl herald migrate convert -f config.yaml > pools.yaml`,
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -144,56 +144,51 @@ a file that holds the ConfigMap or just the text under its key.`,
 			if err != nil {
 				return err
 			}
-			var input []byte
+			var result legacy.Result
 			switch {
 			case file == "":
-				input, err = e.readLegacyConfigMap(cmd.Context(), model.Key{Namespace: namespace, Name: append(args, "config")[0]})
+				result, err = e.readLegacyConfigMap(cmd.Context(), model.Key{Namespace: namespace, Name: append(args, "config")[0]})
 			case len(args) > 0:
 				err = errors.New("give a ConfigMap's name or --filename, not both")
 			default:
-				input, err = e.readLegacyFile(file)
+				result, err = e.readLegacyFile(file, namespace)
 			}
 			if err != nil {
 				return err
 			}
-			return e.convert(input, namespace)
+			return e.printConverted(result)
 		},
 	}
 	cmd.Flags().StringVarP(&file, "filename", "f", "", "The file to convert, or - for standard input")
 	return cmd
 }
 
-func (e *env) readLegacyConfigMap(ctx context.Context, key model.Key) ([]byte, error) {
+func (e *env) readLegacyConfigMap(ctx context.Context, key model.Key) (legacy.Result, error) {
 	client, err := e.client()
 	if err != nil {
-		return nil, err
+		return legacy.Result{}, err
 	}
 	var m corev1.ConfigMap
 	if err := client.Get(ctx, kube.ConfigMaps, key, &m); err != nil {
-		return nil, fmt.Errorf("reading ConfigMap %s: %w", key, err)
+		return legacy.Result{}, fmt.Errorf("reading ConfigMap %s: %w", key, err)
 	}
-	return []byte(m.Data[legacy.DataKey]), nil
+	return legacy.Convert([]byte(m.Data[legacy.DataKey]), key.Namespace)
 }
 
-func (e *env) readLegacyFile(name string) ([]byte, error) {
-	in := e.In
-	if name != "-" {
-		f, err := os.Open(name)
-		if err != nil {
-			return nil, err
-		}
-		defer f.Close()
-		in = f
+func (e *env) readLegacyFile(name, namespace string) (legacy.Result, error) {
+	if name == "-" {
+		return legacy.Read("stdin", e.In, namespace)
 	}
-	return io.ReadAll(io.LimitReader(in, legacy.MaxSize+1))
-}
-
-// convert prints the objects even if some are faulty, since that is where the user will mend them.
-func (e *env) convert(input []byte, namespace string) error {
-	result, err := legacy.Convert(input, namespace)
+	f, err := os.Open(name)
 	if err != nil {
-		return err
+		return legacy.Result{}, err
 	}
+	defer f.Close()
+	return legacy.Read(name, f, namespace)
+}
+
+// printConverted prints the objects even if some are faulty, since that is where the user will mend them.
+func (e *env) printConverted(result legacy.Result) error {
 	if err := migrate.WriteYAML(e.Out, result.List()); err != nil {
 		return err
 	}
