@@ -244,10 +244,10 @@ func (s *bgpSessions) testBFD(t *testing.T) {
 // testDistantBIRD peers with a BIRD behind the router.
 func (s *bgpSessions) testDistantBIRD(t *testing.T) {
 	// BIRD sends multihop BFD with the system's TTL, 64, so it arrives with 63.
-	labtest.Must(t, s.Apply(bgpObject(lab.BFDProfile, "far", "minimumTtl: 63")+bgpObject(lab.BFDProfile, "near", "minimumTtl: 64")))
+	labtest.Must(t, s.Apply(bgpObject(lab.BFDProfile, "far", "minimumTtl: 63")+bgpObject(lab.BFDProfile, "any", "")+bgpObject(lab.BFDProfile, "near", "minimumTtl: 64")))
 	const spec = "myASN: 64512, peerASN: 64514, peerPort: 1179, "
 	far4 := s.open(t, "far4", s.Remote.V4.String(), spec+"bfdProfile: far, ")
-	far6 := s.open(t, "far6", s.Remote.V6.String(), spec+"bfdProfile: far, ebgpMultiHop: true, ")
+	far6 := s.open(t, "far6", s.Remote.V6.String(), spec+"bfdProfile: any, ebgpMultiHop: true, ")
 	bird := labtest.Get(s.Remote.StartBIRD(fmt.Sprintf(`
 		router id 10.2.0.100;
 		protocol device {}
@@ -271,6 +271,9 @@ func (s *bgpSessions) testDistantBIRD(t *testing.T) {
 		peer := s.Remote.V4.String()
 		got := [2]float64{m.Sum("metallb_bfd_control_packet_output", "peer", peer), m.Sum("metallb_bfd_control_packet_input", "peer", peer)}
 		return bgpExpect(got[0] >= 3 && got[1] == 0, got, err)
+	})
+	bgpReported(t, s.Lab, s.node, "far4", "with the TTL named", func(p heraldv1.Peer) bool {
+		return strings.Contains(strings.Join(p.Notes, "\n"), "arrive with TTL 63 and minimumTtl is 64")
 	})
 }
 

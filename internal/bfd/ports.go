@@ -96,8 +96,12 @@ func (ps *Ports) read(l *listener) {
 		}
 		p, err := parsePacket(buf[:n])
 		s := ps.find(l, p.yourID, from.Addr().Unmap().WithZone(""))
-		switch {
-		case s == nil || sockopt.ReceivedTTL(control[:controlLen]) < s.minimumTTL():
+		switch ttl := sockopt.ReceivedTTL(control[:controlLen]); {
+		case s == nil:
+		case ttl < s.minimumTTL():
+			if err == nil {
+				s.dropForTTL(ttl)
+			}
 		case errors.Is(err, errAuthenticated):
 			s.setErr(err)
 		case err == nil:
@@ -130,6 +134,16 @@ func (s *Session) minimumTTL() int {
 		return int(s.profile.MinimumTTL)
 	}
 	return maxTTL
+}
+
+// dropForTTL names the lowest TTL seen, so that paths of unequal length give one message.
+func (s *Session) dropForTTL(ttl int) {
+	s.lowestTTL = min(s.lowestTTL, ttl)
+	advice := "a single-hop session needs 255; make BFD multihop at both ends, or at neither"
+	if s.path.Multihop {
+		advice = fmt.Sprintf("minimumTtl is %d; lower it in the BFDProfile, or remove it", s.profile.MinimumTTL)
+	}
+	s.setErr(fmt.Errorf("the router's packets are dropped, since they arrive with TTL %d and %s", s.lowestTTL, advice))
 }
 
 func listenSource(ctx context.Context, path Path) (conn *net.UDPConn, err error) {

@@ -16,7 +16,7 @@ type Profile struct {
 	TransmitInterval time.Duration
 	// DetectMultiplier is how many of our packets the peer may miss: 3 by default.
 	DetectMultiplier uint8
-	// MinimumTTL is the lowest TTL accepted on a multihop session: 254 by default.
+	// MinimumTTL is the lowest TTL accepted on a multihop session: any by default.
 	MinimumTTL uint8
 	// Passive makes the session wait until the peer has spoken.
 	Passive bool
@@ -28,6 +28,5 @@ func (p Profile) withDefaults() Profile {
 	p.ReceiveInterval = cmp.Or(p.ReceiveInterval, 300*time.Millisecond)
 	p.TransmitInterval = cmp.Or(p.TransmitInterval, 300*time.Millisecond)
 	p.DetectMultiplier = cmp.Or(p.DetectMultiplier, 3)
-	p.MinimumTTL = cmp.Or(p.MinimumTTL, 254)
 	return p
 }

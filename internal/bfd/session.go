@@ -44,6 +44,7 @@ type Session struct {
 	inbox    chan packet
 
 	received, sent atomic.Uint64
+	lowestTTL      int // of the packets dropped for theirs; only the listener's goroutine uses it
 
 	mu     sync.Mutex // covers status
 	status Status
@@ -55,9 +56,10 @@ type Session struct {
 func NewSession(ports *Ports, path Path, profile Profile, onChange func(failed bool)) *Session {
 	return &Session{
 		ports: ports, path: path, profile: profile.withDefaults(), onChange: onChange,
-		id:     1 + rand.Uint32N(math.MaxUint32),
-		inbox:  make(chan packet, 16),
-		status: Status{State: Down},
+		id:        1 + rand.Uint32N(math.MaxUint32),
+		inbox:     make(chan packet, 16),
+		status:    Status{State: Down},
+		lowestTTL: maxTTL,
 	}
 }
 

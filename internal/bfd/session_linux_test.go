@@ -4,6 +4,7 @@ import (
 	"context"
 	"math/rand/v2"
 	"net/netip"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -102,12 +103,24 @@ func TestLowTTLIsDroppedAndSilenceFails(t *testing.T) {
 		s.await(t, "a packet sent", func(s Status) bool { return s.Sent > 0 })
 		hello := packet{state: Init, multiplier: 3, myID: 9, yourID: s.id, desiredTx: 10 * time.Millisecond}
 		inject(t, path, tc.lowest-1, hello)
+		s.await(t, "the TTL named", func(s Status) bool {
+			return s.Err != nil && strings.Contains(s.Err.Error(), "arrive with TTL "+strconv.Itoa(tc.lowest-1))
+		})
 		inject(t, path, tc.lowest, hello)
 		s.await(t, "a failure", func(Status) bool { return s.failures.Load() == 1 })
-		if got := s.Status(); got.Received != 1 {
+		if got := s.Status(); got.Received != 1 || got.Err != nil {
 			t.Errorf("%+v: status = %+v, want one packet accepted", tc, got)
 		}
 	}
+}
+
+func TestMultihopAcceptsAnyTTLByDefault(t *testing.T) {
+	t.Parallel()
+	path := loopbackPath(true)
+	s := start(t, &Ports{}, path, patient)
+	s.await(t, "a packet sent", func(s Status) bool { return s.Sent > 0 })
+	inject(t, path, 1, packet{state: Init, multiplier: 3, myID: 9, yourID: s.id, desiredTx: time.Minute})
+	s.awaitState(t, Up)
 }
 
 func TestPortHeldByAnotherDaemon(t *testing.T) {

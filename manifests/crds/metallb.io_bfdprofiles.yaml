@@ -73,7 +73,7 @@ spec:
                 type: boolean
               minimumTtl:
                 description: MinimumTTL is the lowest TTL accepted on a multihop session.
-                  Unset means 254.
+                  Unset accepts any.
                 format: int64
                 maximum: 254
                 minimum: 1

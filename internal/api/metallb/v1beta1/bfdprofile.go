@@ -44,7 +44,7 @@ type BFDProfileSpec struct {
 	EchoMode *bool `json:"echoMode,omitempty"`
 	// PassiveMode makes the speaker wait for the router's first packet.
 	PassiveMode *bool `json:"passiveMode,omitempty"`
-	// MinimumTTL is the lowest TTL accepted on a multihop session. Unset means 254.
+	// MinimumTTL is the lowest TTL accepted on a multihop session. Unset accepts any.
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=254
 	MinimumTTL *int64 `json:"minimumTtl,omitempty"`
