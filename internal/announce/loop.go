@@ -79,7 +79,7 @@ func New(o Options) *Loop {
 		Node: o.Node, Failover: o.Failover, Refresh: o.Refresh, Promiscuous: o.Promiscuous, Exclude: l.excluded(nil),
 		Links: l.links, Log: o.Log, Registerer: o.Registerer, OnChange: changed.Raise,
 	})
-	l.bgp = bgp.New(bgp.Options{Node: o.Node, Links: l.links, Log: o.Log, Registerer: o.Registerer, OnChange: changed.Raise})
+	l.bgp = bgp.New(bgp.Options{Node: o.Node, Links: l.links, IsService: l.isService, Log: o.Log, Registerer: o.Registerer, OnChange: changed.Raise})
 	l.table = newTable(o.Node, l.view.endpoints.Of, l.layer2, newRoutes(l.bgp, changed.Raise), l.pace.changed)
 	l.reporter = newReporter(l, changed)
 	l.placed = prometheus.NewCounter(prometheus.CounterOpts{

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"net/netip"
 	"os"
 	"sync"
 	"time"
@@ -40,9 +39,11 @@ var errHungUp = errors.New("the router closed the connection")
 // conn is one TCP connection to a router. One goroutine writes, and once the session is
 // established a second one reads.
 type conn struct {
+	ends
 	session *session
 	tcp     net.Conn
-	local   netip.Addr
+	uplink  uplink // as it last was with the session's address
+	outage  error  // why nothing can be sent for now
 	frames  frameReader
 	terms   terms
 	refresh perFamily[chan struct{}]
@@ -51,10 +52,10 @@ type conn struct {
 }
 
 // converse runs the protocol on tcp, closes it, and returns why it ended.
-func (s *session) converse(ctx context.Context, tcp net.Conn, local netip.Addr) error {
+func (s *session) converse(ctx context.Context, tcp net.Conn, e ends) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	c := &conn{
-		session: s, tcp: tcp, local: local, frames: newFrameReader(tcp), fail: fail,
+		ends: e, session: s, tcp: tcp, uplink: s.uplinkOf(e), frames: newFrameReader(tcp), fail: fail,
 		refresh: perFamily[chan struct{}]{make(chan struct{}, 1), make(chan struct{}, 1)},
 	}
 	var reader sync.WaitGroup
@@ -97,20 +98,18 @@ func (s *session) converse(ctx context.Context, tcp net.Conn, local netip.Addr) 
 	return cause
 }
 
-func (c *conn) link() link.Link { return linkOf(c.session.links.Links(), c.session.peer, c.local) }
-
 // handshake covers the states OpenSent and OpenConfirm.
 func (c *conn) handshake() error {
 	s := c.session
 	ours := open{
 		asn:             s.peer.shownASN(),
-		id:              routerID(s.peer, s.node, c.local, c.link()),
+		id:              routerID(s.peer, s.node, c.local, c.uplink),
 		hold:            min(s.peer.HoldTime, MaxHoldTime).Truncate(time.Second),
 		families:        perFamily[bool]{s.peer.offersFamily(ipv4), s.peer.offersFamily(ipv6)},
 		extendedNextHop: c.local.Is6() && s.peer.offersFamily(ipv4),
 		gracefulRestart: s.peer.GracefulRestart,
 	}
-	if err := c.send(ours.message(!s.wasEstablished)); err != nil {
+	if err := c.send(ours.message(s.establishedAt.IsZero())); err != nil {
 		return err
 	}
 	body, err := c.expect(wire.BGP_MSG_OPEN, errInOpenSent)
@@ -191,7 +190,8 @@ func (c *conn) listen() error {
 
 // talk writes to an established session until ctx ends or a write fails.
 func (c *conn) talk(ctx context.Context, out *sender) error {
-	linkChanged, unsubscribe := c.session.links.Subscribe(func(l link.Link) bool { return owns(l, c.local) })
+	index := c.uplink.Index
+	linkChanged, unsubscribe := c.session.links.Subscribe(func(l link.Link) bool { return l.Index == index || owns(l, c.local) })
 	defer unsubscribe()
 	var keepalive <-chan time.Time
 	if c.terms.keepalive != 0 {
@@ -199,8 +199,15 @@ func (c *conn) talk(ctx context.Context, out *sender) error {
 		defer ticker.Stop()
 		keepalive = ticker.C
 	}
-	err := out.start()
+	err := c.followLink()
+	if err == nil {
+		err = out.start()
+	}
 	for err == nil {
+		if c.outage != nil {
+			err = c.awaitLink(ctx, out, linkChanged)
+			continue
+		}
 		out.publish()
 		select {
 		case <-ctx.Done():
@@ -208,16 +215,36 @@ func (c *conn) talk(ctx context.Context, out *sender) error {
 		case <-keepalive:
 			err = c.send(wire.NewBGPKeepAliveMessage())
 		case <-c.session.table.wake:
-			err = errors.Join(out.flush(ipv4, false), out.flush(ipv6, false))
+			err = out.update()
 		case <-c.refresh[ipv4]:
 			err = out.flush(ipv4, true)
 		case <-c.refresh[ipv6]:
 			err = out.flush(ipv6, true)
 		case <-linkChanged:
-			err = out.followLink()
+			if err = c.followLink(); err == nil && c.outage == nil {
+				err = out.update()
+			}
 		}
 	}
 	return err
+}
+
+// awaitLink sits out an outage in silence, since TCP would repeat a lost segment only long
+// after the link is back. Then a KEEPALIVE shows at once whether the router still has the session.
+func (c *conn) awaitLink(ctx context.Context, out *sender, linkChanged <-chan struct{}) error {
+	for c.outage != nil {
+		c.session.interrupted(c.outage)
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-linkChanged:
+		}
+		if err := c.followLink(); err != nil {
+			return err
+		}
+	}
+	c.session.log.Info("BGP session is resumed")
+	return errors.Join(c.send(wire.NewBGPKeepAliveMessage()), out.update())
 }
 
 // takeLeave says the last words of an established session. Under graceful restart there

@@ -1,15 +1,16 @@
 package bgp
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 	"syscall"
 	"time"
 
+	"github.com/herald-lb/herald/internal/link"
 	"github.com/herald-lb/herald/internal/sockopt"
 )
 
@@ -21,29 +22,6 @@ const dialTimeout = 2 * time.Second
 type unreachableError string
 
 func (e unreachableError) Error() string { return string(e) }
-
-// ends are the addresses of a session.
-type ends struct{ local, router netip.Addr }
-
-func (p Peer) device() string { return cmp.Or(p.Interface, p.VRF) }
-
-// sourceFor asks the kernel which address it would use. A UDP connect sends nothing.
-func (p Peer) sourceFor(ctx context.Context, router netip.Addr) (netip.Addr, error) {
-	if p.Source.IsValid() {
-		if p.Source.Is6() && p.Source.IsLinkLocalUnicast() {
-			return p.Source.WithZone(router.Zone()), nil
-		}
-		return p.Source, nil
-	}
-	dialer := net.Dialer{Control: sockopt.Options{Device: p.device()}.Control}
-	udp, err := dialer.DialContext(ctx, "udp", netip.AddrPortFrom(router, p.port()).String())
-	if err != nil {
-		return netip.Addr{}, err
-	}
-	defer udp.Close()
-	local, err := netip.ParseAddrPort(udp.LocalAddr().String())
-	return local.Addr().Unmap().WithZone(router.Zone()), err
-}
 
 func dialTCP(ctx context.Context, p Peer, e ends) (net.Conn, error) {
 	// eBGP is not held to one hop, since MetalLB's native mode reaches a distant router unasked.
@@ -58,7 +36,15 @@ func dialTCP(ctx context.Context, p Peer, e ends) (net.Conn, error) {
 }
 
 // explainDial puts a failure to connect into plain words.
-func (p Peer) explainDial(err error, adjacent bool) error {
+func (s *session) explainDial(err error, e ends) error {
+	p, links := s.peer, s.links.Links()
+	way := s.uplinkOf(e).Link
+	if !p.attachedTo(way) {
+		// With the router's link down, the kernel may have tried the default route.
+		if l := findLink(links, p.attachedTo); l.Index != 0 && !l.Carrier {
+			way = l
+		}
+	}
 	var text string
 	timeout, _ := errors.AsType[net.Error](err)
 	switch {
@@ -66,12 +52,14 @@ func (p Peer) explainDial(err error, adjacent bool) error {
 		text = "the node's kernel refused the TCP MD5 password (is CONFIG_TCP_MD5SIG set?), and the session is never opened without it"
 	case errors.Is(err, syscall.ENODEV):
 		text = fmt.Sprintf("this node has no device %q", p.device())
-	case errors.Is(err, syscall.EADDRNOTAVAIL) && p.Source.IsValid():
-		text = fmt.Sprintf("sourceAddress %s is not an address of this node: give the peer a nodeSelector for the node that has it", p.Source)
 	case errors.Is(err, syscall.ECONNREFUSED):
 		text = fmt.Sprintf("connection refused: no BGP daemon listens on the router's port %d", p.port())
 	case errors.Is(err, syscall.ECONNRESET):
 		return errHungUp
+	case p.outage(way) != nil:
+		return p.outage(way)
+	case errors.Is(err, syscall.EADDRNOTAVAIL) && p.Source.IsValid():
+		text = fmt.Sprintf("sourceAddress %s is not an address of this node: give the peer a nodeSelector for the node that has it", p.Source)
 	case errors.Is(err, syscall.ENETUNREACH):
 		text = "this node has no route to the router"
 	case !errors.Is(err, syscall.EHOSTUNREACH) && (timeout == nil || !timeout.Timeout()):
@@ -79,12 +67,31 @@ func (p Peer) explainDial(err error, adjacent bool) error {
 			err = op.Err
 		}
 		text = "cannot connect: " + err.Error()
-	case !adjacent && !p.internal():
-		text = "no answer from the router, which is on none of this node's subnets: it must allow multihop eBGP, and agree on the MD5 password"
-	case p.Password != "":
-		text = "no answer from the router with an MD5 password set: a router is silent if its password differs or it has none"
 	default:
-		text = "no answer from the router: it is down or filtered, or expects an MD5 password"
+		text = s.explainSilence(way, e.router.WithZone(""), adjacent(links, e.router))
 	}
 	return unreachableError(text)
+}
+
+// explainSilence speaks of a password only once the first hop is known to be there. The
+// kernel's own error cannot tell: whether it gives up on ARP before the dial ends is chance.
+func (s *session) explainSilence(way link.Link, router netip.Addr, adjacent bool) string {
+	p, resolution := s.peer, perFamily[string]{"ARP", "NDP"}[familyOf(router)]
+	neighbors, err := s.neighbors(way.Index)
+	resolved := func(addr netip.Addr) bool {
+		return err != nil || !way.Ethernet || slices.ContainsFunc(neighbors, func(n link.Neighbor) bool { return n.Addr == addr })
+	}
+	gateways := slices.DeleteFunc(slices.Clone(way.Gateways), func(g netip.Addr) bool { return familyOf(g) != familyOf(router) })
+	switch {
+	case p.attachedTo(way) && !resolved(router):
+		return fmt.Sprintf("no answer to %s for %s on interface %q: the router is down, has another address, or is not on that link", resolution, router, way.Name)
+	case !adjacent && len(gateways) > 0 && !slices.ContainsFunc(gateways, resolved):
+		return fmt.Sprintf("no answer from the router, nor to %s for the gateway %s on interface %q: check that link and the route", resolution, gateways[0], way.Name)
+	case !adjacent:
+		return "no answer from the router, which is on none of this node's subnets: it is down or out of reach, does not allow multihop, or has another MD5 password"
+	case p.Password != "":
+		return "no answer from the router with an MD5 password set: it is down or filtered, or its password differs or it has none"
+	default:
+		return "no answer from the router: it is down or filtered, or expects an MD5 password"
+	}
 }

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -25,17 +26,37 @@ var (
 	prefix = netip.MustParsePrefix
 )
 
+// eth0 is a working link. An address may be marked as in "fd00::1/64,deprecated", and a gateway as in "via=fd00::1".
+func eth0(addrs string) link.Link {
+	l := link.Link{Index: 2, Name: "eth0", Up: true, Carrier: true, Ethernet: true}
+	for field := range strings.FieldsSeq(addrs) {
+		if gateway, ok := strings.CutPrefix(field, "via="); ok {
+			l.Gateways = append(l.Gateways, addr(gateway))
+			continue
+		}
+		text, flag, _ := strings.Cut(field, ",")
+		l.Addrs = append(l.Addrs, prefix(text))
+		switch flag {
+		case "deprecated":
+			l.Deprecated = append(l.Deprecated, prefix(text))
+		case "temporary":
+			l.Temporary = append(l.Temporary, prefix(text))
+		}
+	}
+	return l
+}
+
 // fakeLinks is a node with one interface.
 type fakeLinks struct {
 	mu      sync.Mutex
-	addrs   []netip.Prefix
+	eth0    link.Link
 	changed chan struct{}
 }
 
 func (f *fakeLinks) Links() []link.Link {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return []link.Link{{Index: 2, Name: "eth0", Addrs: f.addrs}}
+	return []link.Link{f.eth0}
 }
 
 func (f *fakeLinks) Synced() <-chan struct{} {
@@ -48,10 +69,12 @@ func (f *fakeLinks) Subscribe(func(link.Link) bool) (<-chan struct{}, func()) {
 	return f.changed, func() {}
 }
 
-func (f *fakeLinks) set(addrs ...netip.Prefix) {
+func (f *fakeLinks) set(addrs ...netip.Prefix) { f.edit(func(l *link.Link) { l.Addrs = addrs }) }
+
+func (f *fakeLinks) edit(change func(*link.Link)) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.addrs = addrs
+	change(&f.eth0)
 	signal(f.changed)
 }
 
@@ -71,7 +94,7 @@ type rig struct {
 func inBubble(t *testing.T, test func(*testing.T, *rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{t: t, registry: prometheus.NewPedanticRegistry(), listening: map[string]chan net.Conn{}}
-		r.links = &fakeLinks{addrs: []netip.Prefix{prefix("10.0.0.11/24"), prefix("fd00::11/64")}, changed: make(chan struct{}, 1)}
+		r.links = &fakeLinks{eth0: eth0("10.0.0.11/24 fd00::11/64"), changed: make(chan struct{}, 1)}
 		r.Speaker = New(Options{Node: "n1", Links: r.links, Log: zap.NewNop(), Registerer: r.registry})
 		r.dial = r.connect
 		ctx, cancel := context.WithCancel(t.Context())

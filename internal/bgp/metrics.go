@@ -119,7 +119,7 @@ func (all samples) addBGP(s *session) {
 func (all samples) addBFD(s *session) {
 	peer := s.peer.Interface
 	if peer == "" {
-		peer = s.peer.Address.String()
+		peer = s.peer.Address.WithZone(peer).String()
 	}
 	key := func(d *prometheus.Desc) series { return series{d, peer, s.peer.VRF} }
 	var status bfd.Status

@@ -1,6 +1,7 @@
 package bgp
 
 import (
+	"cmp"
 	"encoding/binary"
 	"hash/crc32"
 	"net/netip"
@@ -9,70 +10,121 @@ import (
 	"github.com/herald-lb/herald/internal/link"
 )
 
-// owns reports whether addr is one of l's own addresses.
-func owns(l link.Link, addr netip.Addr) bool {
-	return slices.ContainsFunc(l.Addrs, func(p netip.Prefix) bool { return p.Addr() == addr.WithZone("") })
+// nextHop is where a router sends the traffic of one family.
+type nextHop struct {
+	addr netip.Addr // unset if the family cannot be sent
+	// linkLocal goes beside an IPv6 addr to a router on the same link (RFC 2545, 3).
+	linkLocal netip.Addr
 }
 
-// linkOf finds the link that has a session's local address. Several may have the same
-// link-local one, so the peer's interface comes first.
-func linkOf(links []link.Link, p Peer, local netip.Addr) link.Link {
-	for _, l := range links {
-		if l.Name == p.Interface || p.Interface == "" && owns(l, local) {
-			return l
-		}
+// uplink is the interface that has a session's local address.
+type uplink struct {
+	link.Link
+	router    netip.Addr
+	isService func(netip.Addr) bool
+}
+
+// suitability orders an interface's addresses as next hops, the best first.
+type suitability uint8
+
+const (
+	subnetAddress suitability = iota
+	// hostAddress, a /32 or /128, may be a virtual IP that moves to another node.
+	hostAddress
+	// expiringAddress is deprecated or temporary.
+	expiringAddress
+	// serviceAddress leads to whichever node serves it, unless it is the node's only address.
+	serviceAddress
+	unsuitable
+)
+
+func (u uplink) suitability(p netip.Prefix) suitability {
+	switch service := u.isService(p.Addr()); {
+	case !p.Addr().IsGlobalUnicast() || service && p.IsSingleIP():
+		return unsuitable
+	case service:
+		return serviceAddress
+	case !u.Preferred(p.Addr()):
+		return expiringAddress
+	case p.IsSingleIP():
+		return hostAddress
+	default:
+		return subnetAddress
 	}
-	return link.Link{}
 }
 
-// addressOn picks an address of l by which a router can reach the node. A host address
-// is the last choice: it may be a virtual IP that moves to another node.
-func addressOn(l link.Link, f family) netip.Addr {
-	var host netip.Addr
-	for _, p := range l.Addrs {
-		switch {
-		case familyOf(p.Addr()) != f || !p.Addr().IsGlobalUnicast():
-		case !p.IsSingleIP():
-			return p.Addr()
-		case !host.IsValid():
-			host = p.Addr()
-		}
+// best picks the address of a family by which the router is surest to reach the node. Among
+// equals, that is one in the router's subnet, then one in a gateway's, then the one in use.
+func (u uplink) best(f family, inUse netip.Addr) (netip.Addr, suitability) {
+	candidates := slices.DeleteFunc(slices.Clone(u.Addrs), func(p netip.Prefix) bool {
+		return familyOf(p.Addr()) != f || u.suitability(p) == unsuitable
+	})
+	if len(candidates) == 0 {
+		return netip.Addr{}, unsuitable
 	}
-	return host
+	doubts := func(p netip.Prefix) int {
+		return slices.Index([]bool{p.Contains(u.router), slices.ContainsFunc(u.Gateways, p.Contains), p.Addr() == inUse, true}, true)
+	}
+	p := slices.MinFunc(candidates, func(a, b netip.Prefix) int {
+		return cmp.Or(cmp.Compare(u.suitability(a), u.suitability(b)), cmp.Compare(doubts(a), doubts(b)))
+	})
+	return p.Addr(), u.suitability(p)
 }
 
-// nextHops chooses an address for each agreed family, or none if the node has no usable one.
-func (t terms) nextHops(local netip.Addr, l link.Link) perFamily[netip.Addr] {
+// lasting replaces an address that the kernel chose, if it is deprecated, temporary or a
+// Service's and the interface has a better one. For IPv4 the kernel takes the one that the route names.
+func (u uplink) lasting(addr, inUse netip.Addr) netip.Addr {
+	if addr.Is4() || !addr.IsGlobalUnicast() || u.Preferred(addr) && !u.isService(addr) {
+		return addr
+	}
+	if other, s := u.best(ipv6, inUse); s <= hostAddress {
+		return other
+	}
+	return addr
+}
+
+// nextHops chooses one for each agreed family, or none if the node has no usable address.
+func (t terms) nextHops(p Peer, local netip.Addr, u uplink, inUse perFamily[nextHop]) (hops perFamily[nextHop]) {
 	local = local.WithZone("")
-	hops := perFamily[netip.Addr]{addressOn(l, ipv4), addressOn(l, ipv6)}
-	hops[familyOf(local)] = local
-	// On an unnumbered link, an IPv4 address that the node happens to have is of no use to the router.
-	if t.extendedNextHop && (!hops[ipv4].IsValid() || local.IsLinkLocalUnicast()) {
-		hops[ipv4] = local
+	if !p.Source.IsValid() {
+		local = u.lasting(local, inUse[ipv6].addr)
 	}
 	for _, f := range families {
 		if !t.families[f] {
-			hops[f] = netip.Addr{}
+			continue
+		}
+		addr := local
+		if f != familyOf(local) {
+			addr, _ = u.best(f, inUse[f].addr)
+		}
+		// On an unnumbered link, an IPv4 address that the node happens to have is of no use to the router.
+		if f == ipv4 && t.extendedNextHop && (!addr.IsValid() || local.IsLinkLocalUnicast()) {
+			addr = local
+		}
+		hops[f].addr = addr
+		switch {
+		case !addr.Is6():
+		case addr.IsLinkLocalUnicast(): // RFC 2545 has no form without a global address, so it stands in for one
+			hops[f].linkLocal = addr
+		case u.Covers(u.router):
+			hops[f].linkLocal, _ = u.LinkLocal()
 		}
 	}
 	return hops
 }
 
 // routerID derives the same identifier as MetalLB, so that a router sees no change.
-func routerID(p Peer, node string, local netip.Addr, l link.Link) netip.Addr {
-	for _, id := range []netip.Addr{p.RouterID, local, addressOn(l, ipv4)} {
+func routerID(p Peer, node string, local netip.Addr, u uplink) netip.Addr {
+	onLink, _ := u.best(ipv4, netip.Addr{})
+	for _, id := range []netip.Addr{p.RouterID, local, onLink} {
 		if id.Is4() {
 			return id
 		}
 	}
 	var id [4]byte
-	binary.LittleEndian.PutUint32(id[:], max(1, crc32.ChecksumIEEE([]byte(node))))
+	binary.LittleEndian.PutUint32(id[:], crc32.ChecksumIEEE([]byte(node)))
+	if id[0] == 0 || id[0] >= 224 { // routers refuse what is no unicast address (RFC 4271, 6.2)
+		id[0] ^= 0xc0
+	}
 	return netip.AddrFrom4(id)
-}
-
-// adjacent reports whether addr is on a subnet of this node.
-func adjacent(links []link.Link, addr netip.Addr) bool {
-	return addr.IsLinkLocalUnicast() || slices.ContainsFunc(links, func(l link.Link) bool {
-		return slices.ContainsFunc(l.Addrs, func(p netip.Prefix) bool { return p.Contains(addr) })
-	})
 }

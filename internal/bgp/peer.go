@@ -52,9 +52,9 @@ type Peer struct {
 	// Name identifies the peer in calls to a Speaker and in its status.
 	Name string
 
-	// Address is the router. Exactly one of Address and Interface is set.
+	// Address is the router. It has no zone.
 	Address netip.Addr
-	// Interface is the link on which the router is found by its advertisements.
+	// Interface is the link of a link-local Address. With no Address, the router is found there by its advertisements.
 	Interface string
 	// Port is the router's port; zero means DefaultPort.
 	Port uint16
@@ -88,7 +88,7 @@ type Peer struct {
 	ConnectTime time.Duration
 
 	// DualStack offers both families. Otherwise a session offers its transport's
-	// family only, unless Interface is set.
+	// family only, unless it is unnumbered.
 	DualStack bool
 	// GracefulRestart asks the router to keep our routes while the speaker restarts.
 	GracefulRestart bool
@@ -106,16 +106,20 @@ func (p Peer) Equal(q Peer) bool {
 
 // Offers reports whether the session offers the family of addr to the router.
 func (p Peer) Offers(addr netip.Addr) bool {
-	return p.DualStack || p.Interface != "" || p.Address.Is4() == addr.Is4()
+	return p.DualStack || !p.Address.IsValid() || p.Address.Is4() == addr.Is4()
 }
 
 // Endpoint is the router's address and port, or the interface of an unnumbered session.
 func (p Peer) Endpoint() string {
-	if p.Interface != "" {
+	if !p.Address.IsValid() {
 		return p.Interface
 	}
-	return netip.AddrPortFrom(p.Address, p.port()).String()
+	return netip.AddrPortFrom(p.Address.WithZone(p.Interface), p.port()).String()
 }
+
+func (p Peer) linkLocal() bool { return p.Address.Is6() && p.Address.IsLinkLocalUnicast() }
+
+func (p Peer) device() string { return cmp.Or(p.Interface, p.VRF) }
 
 func (p Peer) port() uint16 { return cmp.Or(p.Port, DefaultPort) }
 

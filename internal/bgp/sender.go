@@ -13,7 +13,7 @@ import (
 type sender struct {
 	conn     *conn
 	table    *table
-	hops     perFamily[netip.Addr] // unset for a family that the connection cannot carry
+	hops     perFamily[nextHop] // unset for a family that the connection cannot carry
 	totals   perFamily[int]
 	unsent   map[netip.Prefix]bool // routes whose attributes fit into no message
 	draining bool
@@ -26,7 +26,7 @@ func newSender(c *conn) *sender {
 // start sends the whole table, then End-of-RIB, at which a router drops whatever it
 // kept from before a restart and has not been told again (RFC 4724, 4.2).
 func (s *sender) start() error {
-	if err := s.followLink(); err != nil {
+	if err := s.update(); err != nil {
 		return err
 	}
 	for _, f := range families {
@@ -45,19 +45,20 @@ func (s *sender) stop() {
 	}
 }
 
-// followLink sends a family again when its next hop changes, and withdraws it when none is left.
-func (s *sender) followLink() error {
-	hops := s.conn.terms.nextHops(s.conn.local, s.conn.link())
+// update sends what has changed. It sends a family again when its next hop changes, and
+// withdraws it when none is left.
+func (s *sender) update() error {
+	c := s.conn
+	hops := c.terms.nextHops(c.session.peer, c.local, c.uplink, s.hops)
 	for _, f := range families {
-		if hops[f] == s.hops[f] {
-			continue
+		var err error
+		changed := hops[f] != s.hops[f]
+		if s.hops[f] = hops[f]; changed && !hops[f].addr.IsValid() {
+			err = s.withdrawAll(f)
+		} else {
+			err = s.flush(f, changed)
 		}
-		s.hops[f] = hops[f]
-		flush := s.withdrawAll
-		if hops[f].IsValid() {
-			flush = func(f family) error { return s.flush(f, true) }
-		}
-		if err := flush(f); err != nil {
+		if err != nil {
 			return err
 		}
 	}
@@ -78,7 +79,7 @@ func (s *sender) withdrawAll(f family) error {
 // flush sends what changed in a family, or with all, everything in it. New routes go
 // before withdrawals, so that an aggregate is there before the routes that it replaces leave.
 func (s *sender) flush(f family, all bool) error {
-	if !s.hops[f].IsValid() {
+	if !s.hops[f].addr.IsValid() {
 		return nil
 	}
 	d := s.table.take(f, all)
@@ -121,9 +122,12 @@ func (s *sender) publish() {
 	peer, terms := s.conn.session.peer, s.conn.terms
 	var carried, notes []string
 	for _, f := range families {
-		switch {
-		case s.hops[f].IsValid():
+		switch hop := s.hops[f].addr; {
+		case hop.IsValid():
 			carried = append(carried, f.String())
+			if u := s.conn.uplink; hop.Is6() && hop != peer.Source && owns(u.Link, hop) && !u.Preferred(hop) {
+				notes = append(notes, fmt.Sprintf("the next hop of %s routes, %s, is deprecated or temporary: give interface %q a lasting address", f, hop, u.Name))
+			}
 		case terms.families[f]:
 			notes = append(notes, fmt.Sprintf("no %s routes are sent: the interface of %s has no %[1]s address to use as their next hop",
 				f, s.conn.local.WithZone("")))

@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"net"
+	"net/netip"
 	"sync"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/herald-lb/herald/internal/bfd"
+	"github.com/herald-lb/herald/internal/link"
 )
 
 const (
@@ -24,12 +26,14 @@ const (
 
 // shared is what all sessions of a Speaker have in common.
 type shared struct {
-	node     string
-	links    Links
-	onChange func()
-	synced   chan struct{}
-	bfdPorts bfd.Ports
-	dial     func(context.Context, Peer, ends) (net.Conn, error)
+	node      string
+	links     Links
+	onChange  func()
+	synced    chan struct{}
+	bfdPorts  bfd.Ports
+	isService func(netip.Addr) bool
+	dial      func(context.Context, Peer, ends) (net.Conn, error)
+	neighbors func(index int) ([]link.Neighbor, error)
 }
 
 // session keeps a connection to one peer for as long as the peer's settings stay the same.
@@ -43,10 +47,10 @@ type session struct {
 	done     chan struct{}
 
 	// These belong to the goroutine of run.
-	wasEstablished bool
-	finder         *routerFinder
-	bfdPath        bfd.Path
-	stopBFD        func()
+	establishedAt time.Time // zero until the first connection is established
+	finder        *routerFinder
+	bfdPath       bfd.Path
+	stopBFD       func()
 
 	mu      sync.Mutex // covers what follows
 	report  report
@@ -71,6 +75,8 @@ func (s *session) run(ctx context.Context) {
 	// BFD says AdminDown after the connection has closed. Many releases of FRR take
 	// AdminDown for a failure, and end with a NOTIFICATION a session that is still up.
 	defer func() { s.stopBFD() }()
+	linkChanged, unsubscribe := s.links.Subscribe(s.peer.concerns)
+	defer unsubscribe()
 	s.connecting()
 	var pace backoff
 	for ctx.Err() == nil {
@@ -85,9 +91,10 @@ func (s *session) run(ctx context.Context) {
 			delay = s.peer.ConnectTime
 		}
 		if classify(err) == unreachable {
-			delay -= time.Since(started)
+			pause(ctx, delay-time.Since(started), linkChanged)
+		} else {
+			pause(ctx, delay, nil)
 		}
-		pause(ctx, delay, nil)
 	}
 }
 
@@ -96,28 +103,19 @@ func (s *session) attempt(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	near := adjacent(s.links.Links(), e.router)
 	if s.peer.BFD != nil {
 		// Both ends must agree on the number of hops. This is FRR's rule.
-		multihop := s.peer.Multihop || s.peer.internal() && !near
+		multihop := s.peer.Multihop || s.peer.internal() && !adjacent(s.links.Links(), e.router)
 		s.runBFD(ctx, bfd.Path{Local: e.local, Peer: e.router, Device: s.peer.device(), Multihop: multihop})
+	}
+	if u := s.uplinkOf(e); s.peer.attachedTo(u.Link) && !u.Carrier {
+		return s.peer.outage(u.Link)
 	}
 	tcp, err := s.dial(ctx, s.peer, e)
 	if err != nil {
-		return s.peer.explainDial(err, near)
+		return s.explainDial(err, e)
 	}
-	return s.converse(ctx, tcp, e.local)
-}
-
-func (s *session) locate(ctx context.Context) (ends, error) {
-	if s.peer.Interface != "" {
-		return s.findRouter(ctx)
-	}
-	local, err := s.peer.sourceFor(ctx, s.peer.Address)
-	if err != nil {
-		return ends{}, s.peer.explainDial(err, true)
-	}
-	return ends{local, s.peer.Address}, nil
+	return s.converse(ctx, tcp, e)
 }
 
 // runBFD makes sure that BFD watches path. It outlives single connections.

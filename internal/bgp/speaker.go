@@ -22,11 +22,13 @@ type Links interface {
 	Subscribe(interested func(link.Link) bool) (changed <-chan struct{}, cancel func())
 }
 
-// Options configure a Speaker. Registerer and OnChange may be nil.
+// Options configure a Speaker. IsService, Registerer and OnChange may be nil.
 type Options struct {
 	// Node is the node's name, from which a router ID is derived as a last resort.
-	Node       string
-	Links      Links
+	Node  string
+	Links Links
+	// IsService reports whether an address is a Service's, and so no next hop. It must not call the Speaker.
+	IsService  func(netip.Addr) bool
 	Log        *zap.Logger
 	Registerer prometheus.Registerer
 	// OnChange is called, from any goroutine, when Status may have changed. It must not block.
@@ -52,13 +54,19 @@ type Speaker struct {
 // New returns a Speaker with no peers.
 func New(o Options) *Speaker {
 	s := &Speaker{
-		shared:   shared{node: o.Node, links: o.Links, onChange: o.OnChange, synced: make(chan struct{}), dial: dialTCP},
+		shared: shared{
+			node: o.Node, links: o.Links, isService: o.IsService, onChange: o.OnChange,
+			synced: make(chan struct{}), dial: dialTCP, neighbors: link.Neighbors,
+		},
 		log:      o.Log,
 		sessions: map[string]*session{},
 		leaving:  map[*session]bool{},
 		tables:   map[string]*table{},
 	}
 	s.markSynced = sync.OnceFunc(func() { close(s.synced) })
+	if s.isService == nil {
+		s.isService = func(netip.Addr) bool { return false }
+	}
 	if s.onChange == nil {
 		s.onChange = func() {}
 	}

@@ -99,7 +99,7 @@ func (s *session) connecting() {
 
 func (s *session) established(fail context.CancelCauseFunc) {
 	s.log.Info("BGP session is established")
-	s.wasEstablished = true
+	s.establishedAt = time.Now()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.failNow = fail
@@ -124,6 +124,21 @@ func (s *session) carrying(families []string, routes int, notes []string) {
 	}
 }
 
+// interrupted shows an established session as down while the node cannot reach the router.
+func (s *session) interrupted(why error) {
+	s.mu.Lock()
+	r := &s.report
+	same := r.state != Established && r.lost == why.Error()
+	if !same {
+		*r = report{state: Connect, since: time.Now(), lost: why.Error()}
+	}
+	s.mu.Unlock()
+	if !same {
+		s.log.Warn("BGP session is interrupted", zap.Error(why))
+		s.onChange()
+	}
+}
+
 // down records the end of an attempt, and returns whether its session was established, and for how long.
 func (s *session) down(err error, onPurpose bool) (wasUp bool, lasted time.Duration) {
 	s.mu.Lock()
@@ -132,9 +147,7 @@ func (s *session) down(err error, onPurpose bool) (wasUp bool, lasted time.Durat
 	s.failNow = nil
 	switch {
 	case wasUp:
-		if r.state == Established {
-			lasted = time.Since(r.since)
-		}
+		lasted = time.Since(s.establishedAt)
 		*r = report{state: Connect, since: time.Now(), lost: err.Error()}
 	case onPurpose:
 	case classify(err) == refused:

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -40,35 +39,20 @@ type routerFinder struct {
 	running   sync.WaitGroup
 }
 
-// findRouter keeps the session's finder on the link as it is now, and asks it for the router.
-func (s *session) findRouter(ctx context.Context) (ends, error) {
-	l := linkOf(s.links.Links(), s.peer, netip.Addr{})
-	local, ok := l.LinkLocal()
-	local = local.WithZone("")
-	if f := s.finder; f != nil && (f.index != l.Index || f.local != local || f.mac != l.MAC) {
-		s.closeFinder()
-	}
-	switch {
-	case l.Index == 0:
-		return ends{}, unreachableError(fmt.Sprintf("this node has no interface %q", s.peer.Interface))
-	case !l.Carrier:
-		return ends{}, unreachableError(fmt.Sprintf("interface %q has no carrier", l.Name))
-	case !ok:
-		return ends{}, unreachableError(fmt.Sprintf("interface %q has no IPv6 link-local address: enable IPv6 on it", l.Name))
-	}
+// findRouter asks the session's finder for the router on l.
+func (s *session) findRouter(ctx context.Context, l link.Link, local netip.Addr) (netip.Addr, error) {
 	if s.finder == nil {
 		var err error
 		if s.finder, err = openRouterFinder(l, local); err != nil {
-			return ends{}, unreachableError(fmt.Sprintf("cannot listen for router advertisements on %q: %v", l.Name, err))
+			return netip.Addr{}, unreachableError(fmt.Sprintf("cannot listen for router advertisements on %q: %v", l.Name, err))
 		}
 	}
 	router, ok := s.finder.find(ctx)
 	if !ok {
-		return ends{}, unreachableError(fmt.Sprintf("no router was heard on interface %q: have it send IPv6 router advertisements", l.Name))
+		return netip.Addr{}, unreachableError(fmt.Sprintf(
+			"no router was heard on interface %q: give its link-local address in peerAddress, or have it send IPv6 router advertisements", l.Name))
 	}
-	// By index, since package net remembers names for a minute after a link is made anew.
-	zone := strconv.Itoa(l.Index)
-	return ends{local.WithZone(zone), router.WithZone(zone)}, nil
+	return router, nil
 }
 
 func (s *session) closeFinder() {

@@ -24,11 +24,11 @@ var errAttributesTooLong = errors.New("the attributes do not fit into one UPDATE
 
 // announcements packs prefixes of one family that share their attributes. A draining
 // route asks the router to prefer any other (RFC 8326).
-func (t terms) announcements(prefixes []netip.Prefix, a Attributes, hop netip.Addr, draining bool) ([]*wire.BGPMessage, error) {
-	classic := hop.Is4()
+func (t terms) announcements(prefixes []netip.Prefix, a Attributes, hop nextHop, draining bool) ([]*wire.BGPMessage, error) {
+	classic := hop.addr.Is4()
 	attrs := t.pathAttributes(a.Path(), draining)
 	if classic {
-		attrs = append(attrs, wire.NewPathAttributeNextHop(hop.String()))
+		attrs = append(attrs, wire.NewPathAttributeNextHop(hop.addr.String()))
 	}
 	slices.SortFunc(attrs, func(a, b wire.PathAttributeInterface) int { return cmp.Compare(a.GetType(), b.GetType()) })
 	room := maxMessageSize - updateOverhead
@@ -44,10 +44,8 @@ func (t terms) announcements(prefixes []netip.Prefix, a Attributes, hop netip.Ad
 			messages = append(messages, wire.NewBGPUpdateMessage(nil, attrs, classicNLRI(batch)))
 			continue
 		}
-		reach := wire.NewPathAttributeMpReachNLRI(hop.String(), multiprotocolNLRI(batch))
-		if hop.IsLinkLocalUnicast() { // RFC 2545 has no form without a global address, so it stands in for one
-			reach.LinkLocalNexthop = hop.AsSlice()
-		}
+		reach := wire.NewPathAttributeMpReachNLRI(hop.addr.String(), multiprotocolNLRI(batch))
+		reach.LinkLocalNexthop = hop.linkLocal.AsSlice()
 		// MP_REACH_NLRI goes first (RFC 7606, 5.1).
 		messages = append(messages, wire.NewBGPUpdateMessage(nil, append([]wire.PathAttributeInterface{reach}, attrs...), nil))
 	}

@@ -13,8 +13,6 @@ import (
 
 	wire "github.com/osrg/gobgp/v3/pkg/packet/bgp"
 	"pgregory.net/rapid"
-
-	"github.com/herald-lb/herald/internal/link"
 )
 
 func TestPathAttributes(t *testing.T) {
@@ -74,7 +72,7 @@ func TestEveryUpdateFitsAndDecodes(t *testing.T) {
 				v.hear(parsed)
 			}
 		}
-		messages, err := terms{asn: 4200000000, fourByteASN: true}.announcements(prefixes, NewAttributes(path), addr(kind[1]), true)
+		messages, err := terms{asn: 4200000000, fourByteASN: true}.announcements(prefixes, NewAttributes(path), nextHop{addr(kind[1]), addr("fe80::11")}, true)
 		if err != nil {
 			rt.Fatal(err)
 		}
@@ -108,40 +106,6 @@ func TestNegotiateASN(t *testing.T) {
 		if (err == nil) != tc.ok || got.internal != tc.internal {
 			t.Errorf("%+v: internal %t, error %v", tc, got.internal, err)
 		}
-	}
-}
-
-func TestNextHopsOverIPv6(t *testing.T) {
-	numbered := link.Link{Addrs: []netip.Prefix{prefix("10.0.0.11/24"), prefix("fd00::11/64"), prefix("fe80::11/64")}}
-	for _, tc := range []struct {
-		local    string
-		link     link.Link
-		extended bool
-		want     string
-	}{
-		{"fd00::11", numbered, true, "[10.0.0.11 fd00::11]"},
-		{"fd00::11", link.Link{}, true, "[fd00::11 fd00::11]"},
-		{"fd00::11", link.Link{}, false, "[invalid IP fd00::11]"},
-		{"fe80::11%2", numbered, true, "[fe80::11 fe80::11]"},
-		{"fe80::11%2", numbered, false, "[10.0.0.11 fe80::11]"},
-	} {
-		hops := terms{families: perFamily[bool]{true, true}, extendedNextHop: tc.extended}.nextHops(addr(tc.local), tc.link)
-		if got := fmt.Sprint(hops); got != tc.want {
-			t.Errorf("%+v: got %s", tc, got)
-		}
-	}
-}
-
-func TestRouterID(t *testing.T) {
-	numbered := link.Link{Addrs: []netip.Prefix{prefix("10.0.0.11/24")}}
-	got := fmt.Sprint(
-		routerID(Peer{RouterID: addr("1.2.3.4")}, "", addr("10.0.0.12"), numbered),
-		routerID(Peer{}, "", addr("10.0.0.12"), numbered),
-		routerID(Peer{}, "", addr("fd00::11"), numbered),
-		routerID(Peer{}, "123456789", addr("fd00::11"), link.Link{}), // CRC-32's check value is cbf43926
-	)
-	if want := "1.2.3.4 10.0.0.12 10.0.0.11 38.57.244.203"; got != want {
-		t.Errorf("got %s, want %s", got, want)
 	}
 }
 

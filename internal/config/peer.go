@@ -52,11 +52,12 @@ func (b *builder) buildPeers(objs []*v1beta2.BGPPeer, secrets []*corev1.Secret) 
 }
 
 func readPeer(r *report, spec *v1beta2.BGPPeerSpec) *Peer {
+	address, zone := cutZone(spec.PeerAddress)
 	p := &Peer{
 		Peer: bgp.Peer{
 			Name:            r.name,
-			Address:         r.address("spec.peerAddress", spec.PeerAddress),
-			Interface:       strings.TrimSpace(spec.Interface),
+			Address:         r.address("spec.peerAddress", address),
+			Interface:       cmp.Or(strings.TrimSpace(spec.Interface), zone),
 			Port:            uint16(r.inRange("spec.peerPort", int64(cmp.Or(spec.PeerPort, bgp.DefaultPort)), 1, 16384)),
 			Source:          r.address("spec.sourceAddress", spec.SourceAddress),
 			VRF:             strings.TrimSpace(spec.VRF),
@@ -80,13 +81,15 @@ func readPeer(r *report, spec *v1beta2.BGPPeerSpec) *Peer {
 	case p.Multihop && spec.LocalASN == 0 && spec.PeerASN == spec.MyASN:
 		r.errorf("spec.ebgpMultiHop", "is for eBGP, but myASN equals peerASN; remove ebgpMultiHop")
 	}
-	switch {
-	case (spec.PeerAddress == "") == (p.Interface == ""):
-		r.errorf("spec.peerAddress", "set exactly one of peerAddress and interface")
+	switch linkLocal := p.Address.Is6() && p.Address.IsLinkLocalUnicast(); {
+	case (spec.PeerAddress == "") == (p.Interface == "") && !linkLocal:
+		r.errorf("spec.peerAddress", "set exactly one of peerAddress and interface; only a link-local peerAddress takes both")
+	case zone != "" && zone != p.Interface:
+		r.errorf("spec.interface", "is %s, but peerAddress names the link %s; remove one of the two", quote(p.Interface), quote(zone))
 	case p.Address.IsUnspecified() || p.Address.IsMulticast():
 		r.errorf("spec.peerAddress", "%s is not the address of one router", p.Address)
-	case p.Address.Is6() && p.Address.IsLinkLocalUnicast() && p.VRF == "":
-		r.errorf("spec.peerAddress", "%s is link-local and does not say on which link; name the link in interface instead", p.Address)
+	case linkLocal && p.Interface == "" && p.VRF == "":
+		r.errorf("spec.peerAddress", "%s is link-local and does not say on which link; add the nodes' interface, as in %[1]s%%eth1, or keep this field and add interface: eth1", p.Address)
 	case p.Source.IsValid() && p.Address.IsValid() && p.Source.Is4() != p.Address.Is4():
 		r.errorf("spec.sourceAddress", "%s is not of the family of peerAddress %s; change or remove it", p.Source, p.Address)
 	}
@@ -98,6 +101,14 @@ func readPeer(r *report, spec *v1beta2.BGPPeerSpec) *Peer {
 		r.warnf("spec.disableMP", "has no effect, since a session carries one family unless dualStackAddressFamily is set; remove it")
 	}
 	return p
+}
+
+// cutZone splits the interface off a link-local address such as fe80::1%eth1.
+func cutZone(text string) (address, zone string) {
+	if addr, err := netip.ParseAddr(strings.TrimSpace(text)); err == nil && addr.Zone() != "" && addr.IsLinkLocalUnicast() {
+		return addr.WithZone("").String(), addr.Zone()
+	}
+	return text, ""
 }
 
 // address reads a field that is empty or holds one address.

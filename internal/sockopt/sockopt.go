@@ -15,6 +15,8 @@ var ErrMD5 = errors.New("the kernel refused the TCP MD5 key")
 // Options are applied before a socket is bound or connected. Every socket is also
 // marked as network control traffic (DSCP CS6), as routers mark theirs.
 type Options struct {
+	// Transparent lets the socket send from an address that the node does not have. It needs NET_RAW.
+	Transparent bool
 	// Device, if not empty, is the VRF or interface to bind to.
 	Device string
 	// TTL, if not zero, is the TTL or hop limit of outgoing packets.

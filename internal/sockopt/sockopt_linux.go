@@ -27,6 +27,11 @@ func (o Options) apply(fd int, ipv6 bool) error {
 			return fmt.Errorf("ask for the TTL: %w", err)
 		}
 	}
+	if o.Transparent {
+		if err := unix.SetsockoptInt(fd, unix.IPPROTO_IP, unix.IP_TRANSPARENT, 1); err != nil {
+			return fmt.Errorf("allow a foreign source address: %w", err)
+		}
+	}
 	if o.Device != "" {
 		if err := unix.BindToDevice(fd, o.Device); err != nil {
 			return fmt.Errorf("bind to device %q: %w", o.Device, err)

@@ -290,8 +290,8 @@ spec:
                   rule: self.matches('^[+]?(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$')
                     && (duration(self) < duration('1s') || duration(self) >= duration('3s'))
               interface:
-                description: Interface names the link on which to find the router
-                  by its IPv6 link-local address.
+                description: Interface names the link of a link-local peerAddress.
+                  Without peerAddress, the router is found on that link.
                 maxLength: 1024
                 type: string
               keepaliveTime:
@@ -395,15 +395,15 @@ spec:
                 minimum: 0
                 type: integer
               peerAddress:
-                description: PeerAddress is the router's IP address. Set either this
-                  or interface.
+                description: PeerAddress is the router's IP address. A link-local
+                  one needs its link, as in fe80::1%eth1 or in interface.
                 maxLength: 128
                 type: string
                 x-kubernetes-validations:
                 - message: write an IP address, such as 192.0.2.1
-                  rule: 'size(self) == 0 || isIP(self.trim()) || self.lowerAscii().contains(''::ffff:'')
-                    || (isCIDR(self.trim()) && self.trim().endsWith(self.contains('':'')
-                    ? ''/128'' : ''/32''))'
+                  rule: 'size(self) == 0 || isIP(self.trim()) || self.trim().matches(''^[fF][eE]80:[0-9a-fA-F:]+%.+$'')
+                    || self.lowerAscii().contains(''::ffff:'') || (isCIDR(self.trim())
+                    && self.trim().endsWith(self.contains('':'') ? ''/128'' : ''/32''))'
               peerPort:
                 default: 179
                 description: PeerPort is the router's TCP port.
@@ -446,9 +446,10 @@ spec:
             - message: set exactly one of peerASN and dynamicASN
               rule: (has(self.peerASN) && self.peerASN != 0) != (has(self.dynamicASN)
                 && size(self.dynamicASN) > 0)
-            - message: set exactly one of peerAddress and interface
+            - message: set exactly one of peerAddress and interface; only a link-local
+                peerAddress takes both
               rule: (has(self.peerAddress) && size(self.peerAddress) > 0) != (has(self.interface)
-                && size(self.interface) > 0)
+                && size(self.interface) > 0) || (has(self.peerAddress) && self.peerAddress.trim().lowerAscii().startsWith('fe80:'))
             - message: ebgpMultiHop is for eBGP, but myASN equals peerASN; remove
                 ebgpMultiHop
               rule: '!has(self.ebgpMultiHop) || !self.ebgpMultiHop || !has(self.peerASN)

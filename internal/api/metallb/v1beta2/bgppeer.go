@@ -34,7 +34,7 @@ type BGPPeer struct {
 //
 // +kubebuilder:validation:XValidation:rule=`!has(self.holdTime) || !has(self.keepaliveTime) || duration(self.keepaliveTime) <= duration(self.holdTime)`,message="keepaliveTime may not exceed holdTime; a third of it is usual"
 // +kubebuilder:validation:XValidation:rule=`(has(self.peerASN) && self.peerASN != 0) != (has(self.dynamicASN) && size(self.dynamicASN) > 0)`,message="set exactly one of peerASN and dynamicASN"
-// +kubebuilder:validation:XValidation:rule=`(has(self.peerAddress) && size(self.peerAddress) > 0) != (has(self.interface) && size(self.interface) > 0)`,message="set exactly one of peerAddress and interface"
+// +kubebuilder:validation:XValidation:rule=`(has(self.peerAddress) && size(self.peerAddress) > 0) != (has(self.interface) && size(self.interface) > 0) || (has(self.peerAddress) && self.peerAddress.trim().lowerAscii().startsWith('fe80:'))`,message="set exactly one of peerAddress and interface; only a link-local peerAddress takes both"
 // +kubebuilder:validation:XValidation:rule=`!has(self.ebgpMultiHop) || !self.ebgpMultiHop || !has(self.peerASN) || has(self.localASN) || self.myASN != self.peerASN`,message="ebgpMultiHop is for eBGP, but myASN equals peerASN; remove ebgpMultiHop"
 type BGPPeerSpec struct {
 	// MyASN is the speakers' AS number.
@@ -51,11 +51,11 @@ type BGPPeerSpec struct {
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=4294967295
 	LocalASN int64 `json:"localASN,omitempty"`
-	// PeerAddress is the router's IP address. Set either this or interface.
+	// PeerAddress is the router's IP address. A link-local one needs its link, as in fe80::1%eth1 or in interface.
 	// +kubebuilder:validation:MaxLength=128
-	// +kubebuilder:validation:XValidation:rule=`size(self) == 0 || isIP(self.trim()) || self.lowerAscii().contains('::ffff:') || (isCIDR(self.trim()) && self.trim().endsWith(self.contains(':') ? '/128' : '/32'))`,message="write an IP address, such as 192.0.2.1"
+	// +kubebuilder:validation:XValidation:rule=`size(self) == 0 || isIP(self.trim()) || self.trim().matches('^[fF][eE]80:[0-9a-fA-F:]+%.+$') || self.lowerAscii().contains('::ffff:') || (isCIDR(self.trim()) && self.trim().endsWith(self.contains(':') ? '/128' : '/32'))`,message="write an IP address, such as 192.0.2.1"
 	PeerAddress string `json:"peerAddress,omitempty"`
-	// Interface names the link on which to find the router by its IPv6 link-local address.
+	// Interface names the link of a link-local peerAddress. Without peerAddress, the router is found on that link.
 	// +kubebuilder:validation:MaxLength=1024
 	Interface string `json:"interface,omitempty"`
 	// PeerPort is the router's TCP port.

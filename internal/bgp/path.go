@@ -1,0 +1,154 @@
+package bgp
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"strconv"
+
+	"github.com/herald-lb/herald/internal/link"
+	"github.com/herald-lb/herald/internal/sockopt"
+)
+
+// ends are the addresses of a session. A link-local one has its interface's index as its
+// zone, since package net remembers names for a minute after a link is made anew.
+type ends struct{ local, router netip.Addr }
+
+func zoneOf(l link.Link) string { return strconv.Itoa(l.Index) }
+
+// owns reports whether addr is one of l's own addresses.
+func owns(l link.Link, addr netip.Addr) bool {
+	return (addr.Zone() == "" || addr.Zone() == zoneOf(l)) &&
+		slices.ContainsFunc(l.Addrs, func(p netip.Prefix) bool { return p.Addr() == addr.WithZone("") })
+}
+
+// adjacent reports whether addr is on a subnet of this node.
+func adjacent(links []link.Link, addr netip.Addr) bool {
+	return addr.IsLinkLocalUnicast() || slices.ContainsFunc(links, func(l link.Link) bool { return l.Covers(addr) })
+}
+
+// attachedTo reports whether the router is on the link l.
+func (p Peer) attachedTo(l link.Link) bool {
+	if p.Interface != "" || p.linkLocal() {
+		return l.Name == p.device()
+	}
+	return l.Covers(p.Address)
+}
+
+// concerns reports whether a change of l may open or close the way to the router.
+func (p Peer) concerns(l link.Link) bool {
+	return p.attachedTo(l) || len(l.Gateways) > 0 || owns(l, p.Source)
+}
+
+// findLink returns the first match, or the zero Link.
+func findLink(links []link.Link, match func(link.Link) bool) link.Link {
+	if i := slices.IndexFunc(links, match); i >= 0 {
+		return links[i]
+	}
+	return link.Link{}
+}
+
+// uplinkOf finds the link that has a session's local address. If several have it, one
+// that works comes first, and then the router's.
+func (s *session) uplinkOf(e ends) uplink {
+	u := uplink{router: e.router, isService: s.isService}
+	for _, l := range s.links.Links() {
+		if owns(l, e.local) && (!u.Carrier || l.Carrier && s.peer.attachedTo(l)) {
+			u.Link = l
+		}
+	}
+	return u
+}
+
+// outage says why nothing can be sent to the router over l, or returns nil. A link that
+// merely has the session's address does not count: the way may lead over another.
+func (p Peer) outage(l link.Link) error {
+	switch {
+	case l.Carrier || !p.attachedTo(l) && len(l.Gateways) == 0:
+		return nil
+	case !l.Up:
+		return unreachableError(fmt.Sprintf("interface %q is down", l.Name))
+	default:
+		return unreachableError(fmt.Sprintf("interface %q has no carrier: check its cable and the switch's port", l.Name))
+	}
+}
+
+// locate finds the two ends of the next connection.
+func (s *session) locate(ctx context.Context) (ends, error) {
+	p := s.peer
+	if p.Interface != "" || p.linkLocal() {
+		l := findLink(s.links.Links(), p.attachedTo)
+		// A VRF has no link-local address of its own, so there the kernel has to find the link.
+		if p.Interface != "" || l.Index != 0 && l.Kind != "vrf" {
+			return s.locateOn(ctx, l)
+		}
+	}
+	if p.Source.IsValid() {
+		return ends{p.Source, p.Address}, nil
+	}
+	// A UDP connect sends nothing, and shows which address the kernel would use.
+	dialer := net.Dialer{Control: sockopt.Options{Device: p.device()}.Control}
+	udp, err := dialer.DialContext(ctx, "udp", netip.AddrPortFrom(p.Address, p.port()).String())
+	if err != nil {
+		return ends{}, s.explainDial(err, ends{router: p.Address})
+	}
+	defer udp.Close()
+	local, err := netip.ParseAddrPort(udp.LocalAddr().String())
+	e := ends{local.Addr().Unmap().WithZone(""), p.Address}
+	e.local = s.uplinkOf(e).lasting(e.local, netip.Addr{})
+	return e, err
+}
+
+// locateOn finds the ends of a session between link-local addresses.
+func (s *session) locateOn(ctx context.Context, l link.Link) (ends, error) {
+	local, ok := l.LinkLocal()
+	if f := s.finder; f != nil && (f.index != l.Index || f.local != local || f.mac != l.MAC) {
+		s.closeFinder()
+	}
+	switch {
+	case l.Index == 0:
+		return ends{}, unreachableError(fmt.Sprintf("this node has no interface %q", s.peer.Interface))
+	case !l.Carrier:
+		return ends{}, s.peer.outage(l)
+	case !ok:
+		return ends{}, unreachableError(fmt.Sprintf("interface %q has no IPv6 link-local address: enable IPv6 on it", l.Name))
+	}
+	router := s.peer.Address
+	if !router.IsValid() {
+		var err error
+		if router, err = s.findRouter(ctx, l, local); err != nil {
+			return ends{}, err
+		}
+	} else if s.peer.Source.IsValid() {
+		local = s.peer.Source
+	}
+	if local.IsLinkLocalUnicast() {
+		local = local.WithZone(zoneOf(l))
+	}
+	return ends{local, router.WithZone(zoneOf(l))}, nil
+}
+
+// followLink reads the connection's interface again. While that has no carrier, c.outage says
+// so and the connection is kept, so that a short loss costs no route. It ends with its address.
+func (c *conn) followLink() error {
+	s := c.session
+	// An address that no interface ever had is one that a local route gives the node.
+	if now := s.uplinkOf(c.ends); now.Index != 0 || c.uplink.Index == 0 {
+		c.uplink, c.outage = now, s.peer.outage(now.Link)
+		return nil
+	}
+	// Only a NOTIFICATION keeps the router from using the lost address until its hold timer expires.
+	// It has to come from that address, whose route may have gone with it. IPv6 does not check the source.
+	options := sockopt.Options{Transparent: true}
+	if s.peer.attachedTo(c.uplink.Link) {
+		options.Device = c.uplink.Name
+	}
+	if tcp, ok := c.tcp.(*net.TCPConn); ok && c.local.Is4() {
+		if raw, err := tcp.SyscallConn(); err == nil {
+			_ = options.Control("tcp4", "", raw) // without it, the router is left to its timers
+		}
+	}
+	return refuse(ceaseReconfigured, nil, fmt.Sprintf("the address %s has left interface %q", c.local.WithZone(""), c.uplink.Name))
+}
