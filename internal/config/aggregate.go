@@ -52,3 +52,20 @@ func (b *builder) limitAggregate(a *BGPAdvertisement, o *Origin, covered []*Orig
 		r.beyondMetalLB(field, "a /%d also holds addresses outside %s of pool %s", asked, FormatRange(entry.IPRange), quote(o.Pool))
 	}
 }
+
+// AggregateAdvice says how to keep a Local Service's traffic from nodes that only send its aggregate.
+const AggregateAdvice = "add a BGPAdvertisement of its pool with no aggregation length (the community no-export keeps those host routes in the router's AS), or use externalTrafficPolicy Cluster"
+
+// Aggregating returns an advertisement for each pair of lengths at which aggregates are sent.
+func (c *Config) Aggregating() []*BGPAdvertisement {
+	var out []*BGPAdvertisement
+	for _, o := range c.Origins {
+		for _, a := range o.BGP {
+			alike := func(b *BGPAdvertisement) bool { return a.LengthV4 == b.LengthV4 && a.LengthV6 == b.LengthV6 }
+			if !a.Prefix(o.Range.From()).IsSingleIP() && !slices.ContainsFunc(out, alike) {
+				out = append(out, a)
+			}
+		}
+	}
+	return out
+}

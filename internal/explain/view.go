@@ -95,6 +95,7 @@ func (t *term) refresh(now time.Time) {
 
 	change := verdict.Changed(old.Speakers, next.Speakers)
 	affected := t.index.within(change.Addresses)
+	affected = append(affected, t.index.within(verdict.ChangedAggregates(next.Config, old.Speakers, next.Speakers))...)
 	if next.Placer != old.Placer {
 		affected = append(affected, t.index.within(placement.Changed(old.Placer, next.Placer))...)
 	}

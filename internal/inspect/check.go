@@ -125,7 +125,7 @@ func newChecker(p Proposal) *checker {
 // Check reviews a proposal against a cluster, or on its own if live is nil. With no files, it reviews the cluster.
 func Check(p Proposal, live *Snapshot) *Review {
 	c := newChecker(p)
-	before := cmp.Or(live, &Snapshot{Namespace: p.Namespace})
+	before := cmp.Or(live, &Snapshot{Namespace: p.Namespace, Classes: model.DefaultClasses()})
 	oldConfig := before.config()
 	after := c.overlay(before, oldConfig)
 	newConfig := after.config()
@@ -134,6 +134,7 @@ func Check(p Proposal, live *Snapshot) *Review {
 	for _, f := range slices.Concat(newConfig.Faults, newConfig.NodeFaults(after.Nodes)) {
 		c.addFault(f, live == nil, len(p.Files) > 0 && slices.Contains(oldFaults, f))
 	}
+	c.checkAggregates(before.sharedAggregates(oldConfig), after.sharedAggregates(newConfig))
 	switch {
 	case live == nil:
 	case len(p.Files) == 0:

@@ -232,6 +232,8 @@ func (s *Status) addSpeakerProblems(speaker *verdict.Speaker) {
 	for _, p := range speaker.Status.Peers {
 		if p.State != heraldv1.PeerEstablished {
 			s.problem(true, "Node", speaker.Node, string(verdict.PeerDown), "the session with "+p.Name+" is down: "+cmp.Or(p.LastError, "it is still being opened"))
+		} else if p.BFD == "Down" {
+			s.problem(false, "Node", speaker.Node, string(verdict.BFDDown), "the session with "+p.Name+" "+verdict.WithoutBFD)
 		}
 		for _, note := range p.Notes {
 			s.problem(false, "Node", speaker.Node, "PeerDegraded", p.Name+": "+note)

@@ -77,6 +77,46 @@ func (p *Placer) Routes(addr netip.Addr, users []User, node string) []Route {
 	return out
 }
 
+// Aggregate is a route that a node sends while it announces any address in it.
+type Aggregate struct {
+	Node, Advertisement string
+	Prefix              netip.Prefix
+}
+
+// ForeignAggregates returns the aggregates that would lead a Local Service's traffic to a node
+// without its endpoints: those for which the peer gets no longer route from a node with some.
+func (p *Placer) ForeignAggregates(addr netip.Addr, u User) []Aggregate {
+	if !u.Service.Local {
+		return nil
+	}
+	group, _ := p.bgpGroupOf(addr, u)
+	if group == nil {
+		return nil
+	}
+	var out []Aggregate
+	for _, wide := range group.ads {
+		prefix := wide.Prefix(addr)
+		if prefix.IsSingleIP() {
+			continue
+		}
+		serving, _ := narrow(group.selected, group.nodes, u, bgpNodeName)
+		exposed := func(peer string) bool {
+			return !slices.ContainsFunc(group.ads, func(a *config.BGPAdvertisement) bool {
+				return a.Prefix(addr).Bits() > prefix.Bits() && a.SendsTo(peer) && slices.ContainsFunc(serving, func(s BGPNode) bool {
+					n, _ := p.node(s.Node)
+					return a.NodeSelectors.Matches(n.Labels)
+				})
+			})
+		}
+		for _, n := range p.nodes {
+			if n.standing == Placed && u.Endpoints.Usable(n.Name) == 0 && slices.ContainsFunc(n.receivers(wide, addr), exposed) {
+				out = append(out, Aggregate{n.Name, wide.Name, prefix})
+			}
+		}
+	}
+	return out
+}
+
 // weight is a node's share of the traffic. Under the Cluster policy every node
 // spreads what it gets over all endpoints, so the shares are equal.
 func weight(u User, node string) uint32 {

@@ -77,7 +77,7 @@ func sameStanding(a, b *Speaker) bool {
 		slices.EqualFunc(a.Status.Peers, b.Status.Peers, func(p, q heraldv1.Peer) bool {
 			established := p.State == heraldv1.PeerEstablished
 			return p.Name == q.Name && p.Address == q.Address && established == (q.State == heraldv1.PeerEstablished) &&
-				p.LastError == q.LastError && reflect.DeepEqual(p.Families, q.Families) && reflect.DeepEqual(p.Notes, q.Notes)
+				p.LastError == q.LastError && p.BFD == q.BFD && reflect.DeepEqual(p.Families, q.Families) && reflect.DeepEqual(p.Notes, q.Notes)
 		})
 }
 

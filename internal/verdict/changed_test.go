@@ -36,6 +36,7 @@ func disturb(t *rapid.T, c *cluster, addrs []string) {
 	case 8:
 		status.Peers[0].State = rapid.SampledFrom([]string{heraldv1.PeerEstablished, "Idle"}).Draw(t, "session")
 		status.Peers[0].LastError = rapid.SampledFrom([]string{"", "refused"}).Draw(t, "error")
+		status.Peers[0].BFD = rapid.SampledFrom([]string{"Up", "Down"}).Draw(t, "BFD")
 	case 9:
 		c.nodes[node].NotReady = !c.nodes[node].NotReady
 	case 10:
@@ -51,7 +52,8 @@ func disturb(t *rapid.T, c *cluster, addrs []string) {
 func TestChangedMissesNoVerdict(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		c := newCluster()
-		c.addBGP()
+		withBFD(c, "Up")
+		c.objects.BGPAdvertisements[0].Spec.AggregationLength = new(rapid.Int32Range(29, 32).Draw(t, "length"))
 		c.objects.Peers[0].Spec.EnableGracefulRestart = rapid.Bool().Draw(t, "graceful")
 		addrs := []string{v4.String(), v6.String()}
 		for i := 11; i < 14; i++ {
@@ -69,8 +71,9 @@ func TestChangedMissesNoVerdict(t *testing.T) {
 				}
 			}
 			change := Changed(before.Speakers, after.Speakers)
+			aggregates := ChangedAggregates(after.Config, before.Speakers, after.Speakers)
 			for _, s := range c.services {
-				if old, now := before.Service(s), after.Service(s); !reflect.DeepEqual(old, now) && !names(change, s, old) {
+				if old, now := before.Service(s), after.Service(s); !reflect.DeepEqual(old, now) && !aggregates.Contains(s.Addresses[0]) && !names(change, s, old) {
 					t.Fatalf("%s was not named, but went from\n%+v\nto\n%+v", s.Name, old, now)
 				}
 			}

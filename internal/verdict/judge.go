@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -53,6 +54,9 @@ type Address struct {
 	Offers []Offer
 	// RoutedBy is the first node whose session carries it, or empty.
 	RoutedBy string
+
+	// provisional is true while a speaker that routes it restarts, and so says nothing of its sessions.
+	provisional bool
 }
 
 // Condition returns the verdict as the herald.lb/Announced condition.
@@ -62,6 +66,14 @@ func (v Verdict) Condition() model.Condition {
 		c.Status = metav1.ConditionTrue
 	}
 	return c
+}
+
+// Confirms reports whether a stored condition may stay. A warning about BGP stays while
+// a speaker restarts, or each restart would rewrite every Service twice.
+func (v Verdict) Confirms(stored model.Condition) bool {
+	stored.Since = time.Time{}
+	provisional := slices.ContainsFunc(v.Addresses, func(a Address) bool { return a.provisional })
+	return stored == v.Condition() || provisional && v.Announced && stored.Status == metav1.ConditionTrue && Reason(stored.Reason).WeakensRoute()
 }
 
 // NeedsSpeakers reports whether some address waits for something that a speaker could change.
@@ -145,18 +157,14 @@ func (j Judge) address(s *model.Service, addr netip.Addr) Address {
 		return a
 	}
 
-	var layer2, bgp Finding
+	var layer2 Finding
 	if placed := j.placeLayer2(addr, users, users[self]); placed.Reason != placement.Placed {
 		layer2 = j.unplaced(placed.Reason, config.KindL2Advertisement, addr)
 	} else {
 		a.Holders, layer2 = j.Speakers.layer2(addr, placed.Candidates)
 	}
-	if placed := j.Placer.BGP(addr, users); placed.Reason != placement.Placed {
-		bgp = j.unplaced(placed.Reason, config.KindBGPAdvertisement, addr)
-	} else {
-		bgp = j.route(&a, placed)
-	}
-	a.Announced, a.Finding = combine(layer2, bgp, j.Speakers.warnings(addr, a.Holders))
+	bgp, routeWarnings := j.route(&a, users, users[self])
+	a.Announced, a.Finding = combine(layer2, bgp, slices.Concat(j.Speakers.warnings(addr, a.Holders), routeWarnings))
 
 	// A shared address may be announced for the sake of the others, and still lead nowhere.
 	if a.Announced && len(users[self].Endpoints) == 0 {
@@ -177,25 +185,6 @@ func (j Judge) placeLayer2(addr netip.Addr, users []placement.User, self placeme
 		placed.Reason = placement.NoLocalEndpoint
 	}
 	return placed
-}
-
-// route fills in who offers and carries an address.
-func (j Judge) route(a *Address, placed placement.BGP) Finding {
-	var best Finding
-	for _, n := range placed.Nodes {
-		if j.Speakers.offers(n.Node, a.Addr) {
-			a.Offers = append(a.Offers, Offer{n.Node, n.Peers})
-		}
-		if a.RoutedBy != "" {
-			continue
-		}
-		if found := j.routing(a.Addr, n.Node, n.Peers); found.Reason == Announced {
-			a.RoutedBy, best = n.Node, found
-		} else {
-			best = nearer(best, found)
-		}
-	}
-	return best
 }
 
 // combine sums up the two protocols. One that works is enough.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/herald-lb/herald/internal/allocator"
 	heraldv1 "github.com/herald-lb/herald/internal/api/herald/v1"
+	"github.com/herald-lb/herald/internal/api/metallb/v1beta1"
 	"github.com/herald-lb/herald/internal/config"
 	"github.com/herald-lb/herald/internal/model"
 )
@@ -112,6 +113,21 @@ var cases = []struct {
 		sessionsDown(c, "refused")
 		c.eth0("a").Carrier = false
 	}, false, PeerDown, "is up. By BGP, the session"},
+	{"held, no peer", func(c *cluster) { c.addBGP(); c.objects.Peers = nil }, true, NoPeer, "Warning: it is not routed by BGP: no BGPPeer"},
+	{"held, no node for BGP", func(c *cluster) { c.addBGP(); c.objects.BGPAdvertisements[0].Spec.NodeSelectors = nobody }, true, NodeNotSelected, "not routed by BGP"},
+	{"held, and not selected for BGP", func(c *cluster) { c.addBGP(); c.objects.BGPAdvertisements[0].Spec.ServiceSelectors = nobody }, true, Announced, "on eth0."},
+	{"one node's session down", func(c *cluster) { c.addBGP(); sessionDown(c, "c") }, true, PeerDown, "Warning: the session from node c"},
+	{"one of two peers down", secondPeerDown, true, PeerDown, `routed by BGP. Warning: the session from node a to peer "tor2"`},
+	{"one node without IPv6", func(c *cluster) { c.addBGP(); c.speakers["b"].Status.Peers[0].Families = []string{"IPv4"} }, true, FamilyNotNegotiated, "node b"},
+	{"BFD up", func(c *cluster) { withBFD(c, "Up") }, true, Announced, "routed by BGP."},
+	{"BFD down", func(c *cluster) { withBFD(c, "Down") }, true, BFDDown, "node b"},
+	{"BFD cannot run", func(c *cluster) { withBFD(c, "") }, true, BFDDown, "node b"},
+	{"alone in an aggregate", func(c *cluster) { aggregate(c) }, true, Announced, "routed by BGP."},
+	{"aggregate from a node with no pod", func(c *cluster) { aggregate(c, "192.0.2.12") }, true, AggregateWithoutEndpoint, "node b, which has no endpoint, also sends the aggregate 192.0.2.8/29"},
+	{"aggregate and host routes", func(c *cluster) {
+		aggregate(c, "192.0.2.12")
+		c.objects.BGPAdvertisements = append(c.objects.BGPAdvertisements, &v1beta1.BGPAdvertisement{ObjectMeta: named("hosts")})
+	}, true, Announced, "routed by BGP."},
 	{"held, sessions down", func(c *cluster) { c.addBGP(); sessionsDown(c, "") }, true, PeerDown, "Warning: the session"},
 
 	{"stranger", func(c *cluster) {

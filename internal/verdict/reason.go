@@ -44,11 +44,13 @@ const (
 	Pending             Reason = "Pending"
 
 	// The address is announced, with a warning.
-	AddressConflict         = Reason(heraldv1.ProblemStranger)
-	IPVSWithoutStrictARP    = Reason(heraldv1.ProblemIPVSStrictARP)
-	StrictReversePathFilter = Reason(heraldv1.ProblemReversePathFilter)
-	BeaconKeyMissing        = Reason(heraldv1.ProblemBeaconKeyMissing)
-	BeaconsBlocked          = Reason(heraldv1.ProblemBeaconsBlocked)
+	AddressConflict                 = Reason(heraldv1.ProblemStranger)
+	IPVSWithoutStrictARP            = Reason(heraldv1.ProblemIPVSStrictARP)
+	StrictReversePathFilter         = Reason(heraldv1.ProblemReversePathFilter)
+	BeaconKeyMissing                = Reason(heraldv1.ProblemBeaconKeyMissing)
+	BeaconsBlocked                  = Reason(heraldv1.ProblemBeaconsBlocked)
+	AggregateWithoutEndpoint Reason = "AggregateWithoutEndpoint"
+	BFDDown                  Reason = "BFDDown"
 
 	// SpeakerRestarting means that the announcing speaker has just stopped, and that
 	// its peers or a graceful restart keep the traffic flowing for now.
@@ -62,6 +64,7 @@ var Reasons = []Reason{
 	NodeNotSelected, NodeExcluded, NodeUnavailable, NoPeer,
 	NoSpeaker, NodeNotReady, NodeLost, NoInterface, NoCarrier, InterfaceFailed, CutOff, PeerDown, FamilyNotNegotiated, Pending,
 	AddressConflict, IPVSWithoutStrictARP, StrictReversePathFilter, BeaconKeyMissing, BeaconsBlocked,
+	AggregateWithoutEndpoint, BFDDown,
 	SpeakerRestarting,
 }
 
@@ -72,4 +75,10 @@ const StandingBy Reason = "StandingBy"
 // from the configuration and the Service. It is false for Announced.
 func (r Reason) needsSpeakers() bool {
 	return slices.Index(Reasons, r) >= slices.Index(Reasons, NoSpeaker)
+}
+
+// WeakensRoute reports whether, as a warning, the reason is about BGP's sessions or routes.
+// Such a warning is also what a restart of a speaker, a router or a pod looks like for a while.
+func (r Reason) WeakensRoute() bool {
+	return r == PeerDown || r == FamilyNotNegotiated || r == BFDDown || r == AggregateWithoutEndpoint
 }
