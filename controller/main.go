@@ -34,9 +34,11 @@ func run(ctx context.Context, d *cli.Daemon, leaseDuration time.Duration) error 
 	if leaseDuration < time.Second {
 		return fmt.Errorf("--lease-duration is %s; give at least 1s", leaseDuration)
 	}
+	host, _ := os.Hostname() // in a pod, its name; the identity does without
+	pod := cmp.Or(d.PodName, host)
 	elector, err := kube.NewElector(d.Client, kube.ElectorOptions{
 		Lease:      model.Key{Namespace: d.Namespace, Name: api.ControllerLease},
-		Identity:   identity(d.PodName),
+		Identity:   identity(pod),
 		Duration:   leaseDuration,
 		Log:        d.Log,
 		Registerer: d.Registry,
@@ -48,7 +50,8 @@ func run(ctx context.Context, d *cli.Daemon, leaseDuration time.Duration) error 
 	// Every replica follows these, so that a standby is ready to take over.
 	services, nodes, namespaces := kube.NewServices(d.Client), kube.NewNodes(d.Client), kube.NewNamespaces(d.Client)
 	config := kube.NewConfigSource(d.Client, d.Namespace, d.Log)
-	sources := []kube.Source{services, nodes, namespaces, config}
+	metalLB := kube.NewMetalLB(d.Client, model.Key{Namespace: d.Namespace, Name: pod}, d.Log)
+	sources := []kube.Source{services, nodes, namespaces, config, metalLB}
 	d.Registry.MustRegister(config)
 	d.Health.Ready.Add("caches", telemetry.Until(func() bool { return kube.IsSynced(sources...) }, "still reading from the API server"))
 
@@ -62,11 +65,11 @@ func run(ctx context.Context, d *cli.Daemon, leaseDuration time.Duration) error 
 	})
 	explainer := explain.New(explain.Options{
 		Namespace: d.Namespace, Classes: d.Classes, Client: leading,
-		Services: services, Nodes: nodes, Config: config,
+		Services: services, Nodes: nodes, Config: config, MetalLB: metalLB,
 		Events: events, Yield: assigner.WaitIdle, Log: d.Log, Registerer: d.Registry,
 	})
 	duties := []kube.Duty{
-		assigner.Run,
+		metalLB.WhileControllerGone(assigner.Run, events),
 		beaconkey.New(leading, d.Namespace, d.Log).Run,
 		explainer.Run,
 		func(ctx context.Context) error { return events.Run(ctx, assigner.WaitIdle) },
@@ -75,7 +78,7 @@ func run(ctx context.Context, d *cli.Daemon, leaseDuration time.Duration) error 
 	g, ctx := errgroup.WithContext(ctx)
 	g.Go(func() error { kube.RunAll(ctx, sources...); return nil })
 	g.Go(func() error {
-		kube.AwaitMetalLBGone(ctx, d.Client, d.Namespace, d.PodName, d.Log)
+		metalLB.AwaitControllerGone(ctx)
 		return elector.Run(ctx, duties...)
 	})
 	return g.Wait()
@@ -83,7 +86,6 @@ func run(ctx context.Context, d *cli.Daemon, leaseDuration time.Duration) error 
 
 // identity names this run of the program. The random part keeps a restarted container
 // from taking its predecessor's Lease for its own.
-func identity(podName string) string {
-	host, _ := os.Hostname() // the random part is enough without it
-	return cmp.Or(podName, host) + "_" + strings.ToLower(rand.Text()[:8])
+func identity(pod string) string {
+	return pod + "_" + strings.ToLower(rand.Text()[:8])
 }

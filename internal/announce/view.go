@@ -88,8 +88,14 @@ func (v *view) hold(node string) hold {
 	if data == nil {
 		return hold{}
 	}
-	_, layer2 := (*data)[api.HoldLayer2]
-	return hold{layer2, slices.Contains(strings.Fields((*data)[api.HoldBGP]), node)}
+	return parseHold(*data, node)
+}
+
+func parseHold(data kube.ConfigMapData, node string) hold {
+	lists := func(key string) bool { return slices.Contains(strings.Fields(data[key]), node) }
+	_, layer2 := data[api.HoldLayer2]
+	_, holdsOthers := data[api.HoldBGPUnlessListed]
+	return hold{layer2, lists(api.HoldBGP) || (holdsOthers && !lists(api.HoldBGPUnlessListed))}
 }
 
 // parseExclusions reads MetalLB's list of excluded interfaces. With an error, it

@@ -42,4 +42,7 @@ const (
 	HoldLayer2 = "hold-layer2"
 	// HoldBGP is a key of that ConfigMap. The nodes that it lists, separated by white space, open no session.
 	HoldBGP = "hold-bgp"
+	// HoldBGPUnlessListed is a key of that ConfigMap. While it is present, a node that it does
+	// not list opens no session either: that node has joined since, and MetalLB may have its session.
+	HoldBGPUnlessListed = "hold-bgp-unless-listed"
 )

@@ -28,6 +28,7 @@ type Options struct {
 	Services  *kube.Mirror[model.Service]
 	Nodes     *kube.Mirror[model.Node]
 	Config    *kube.ConfigSource
+	MetalLB   *kube.MetalLB
 	Events    *kube.Recorder
 	// Yield is called before each write, and may hold it up while addresses are being assigned.
 	Yield      func(context.Context)
@@ -66,6 +67,11 @@ func (l *Loop) Run(ctx context.Context) error {
 	t.mirrors.awaitMisplaced(ctx)
 
 	defer t.subscribe()()
+	defer t.MetalLB.SubscribeSpeakers(func() {
+		for _, s := range t.Services.All() {
+			t.queue.Add(s.Key)
+		}
+	})()
 	t.refresh(time.Now())
 	l.current.Store(t)
 	defer l.current.Store(nil)

@@ -94,7 +94,10 @@ func (t *term) plan(key model.Key, now time.Time) (plan, bool) {
 			return p, false
 		}
 	}
-	p.l2, p.bgp = l2Entries(key, p.verdict), bgpEntries(key, p.verdict)
+	// MetalLB's speakers delete or take over every status object of a Service, whoever wrote it.
+	if !t.MetalLB.HasSpeakers() {
+		p.l2, p.bgp = l2Entries(key, p.verdict), bgpEntries(key, p.verdict)
+	}
 	return p, true
 }
 

@@ -2,47 +2,153 @@ package kube
 
 import (
 	"context"
+	"path"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/herald-lb/herald/internal/model"
 )
 
-// AwaitMetalLBGone blocks while MetalLB's controller has a pod in the namespace, or until
-// ctx ends. That controller knows nothing of our Lease, so the two would hand out the same addresses.
-func AwaitMetalLBGone(ctx context.Context, c *Client, namespace, ownPod string, log *zap.Logger) {
-	const interval, remindEvery = time.Second, time.Minute
-	var reminded time.Time
-	for {
-		var rival string
-		_, err := Each(ctx, c, Query{Resource: Pods, Namespace: namespace}, func(p *corev1.Pod) {
-			if p.Name != ownPod && isMetalLBController(p) {
-				rival = p.Name
-			}
-		})
-		if ctx.Err() != nil || (err == nil && rival == "") {
-			return
-		}
-		if time.Since(reminded) >= remindEvery {
-			reminded = time.Now()
-			if err != nil {
-				log.Warn("cannot tell yet whether MetalLB's controller is running", zap.Error(err))
-			} else {
-				log.Warn("assigning no address while MetalLB's controller is running; take over with kubectl herald migrate", zap.String("pod", rival))
-			}
-		}
-		Sleep(ctx, interval)
-	}
+// MetalLB follows the pods of MetalLB in Herald's namespace. They are there during a
+// migration, and whatever installed them may bring them back at any time after it.
+type MetalLB struct {
+	*Mirror[metalLBPod]
+
+	ownPod   model.Key
+	log      *zap.Logger
+	speakers atomic.Int32
 }
 
-func isMetalLBController(p *corev1.Pod) bool {
+// metalLBPod is a pod that looks like MetalLB's and has not ended.
+type metalLBPod struct {
+	ref     corev1.ObjectReference
+	speaker bool // or else a controller
+	images  []string
+}
+
+// NewMetalLB returns a MetalLB, which the caller runs.
+func NewMetalLB(c *Client, ownPod model.Key, log *zap.Logger) *MetalLB {
+	m := &MetalLB{Mirror: NewMirror(c, Query{Resource: Pods, Namespace: ownPod.Namespace}, newMetalLBPod), ownPod: ownPod, log: log}
+	m.Subscribe(func(_ model.Key, before, after *metalLBPod) {
+		m.speakers.Add(after.countAsSpeaker() - before.countAsSpeaker())
+	})
+	return m
+}
+
+func (p *metalLBPod) countAsSpeaker() int32 {
+	if p != nil && p.speaker {
+		return 1
+	}
+	return 0
+}
+
+func newMetalLBPod(p *corev1.Pod) *metalLBPod {
 	labelled := func(key, recommended, value string) bool {
 		return p.Labels[key] == value || p.Labels["app.kubernetes.io/"+recommended] == value
 	}
-	// Herald's image may have been put into MetalLB's Deployment.
-	isHerald := slices.ContainsFunc(p.Spec.Containers, func(c corev1.Container) bool { return strings.Contains(c.Image, "herald") })
-	ended := p.Status.Phase == corev1.PodSucceeded || p.Status.Phase == corev1.PodFailed
-	return labelled("app", "name", "metallb") && labelled("component", "component", "controller") && !isHerald && !ended
+	speaker := labelled("component", "component", "speaker")
+	if (!speaker && !labelled("component", "component", "controller")) || labelled("app", "name", "herald") ||
+		p.Status.Phase == corev1.PodSucceeded || p.Status.Phase == corev1.PodFailed {
+		return nil
+	}
+	out := &metalLBPod{ref: corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: p.Namespace, Name: p.Name, UID: p.UID}, speaker: speaker}
+	isMetalLB := labelled("app", "name", "metallb")
+	for _, c := range p.Spec.Containers {
+		// Herald's images may have been put into MetalLB's workloads.
+		if name := imageName(c.Image); name == "herald-controller" || name == "herald-speaker" {
+			return nil
+		}
+		// With the chart's nameOverride, only the environment gives a pod away.
+		isMetalLB = isMetalLB || slices.ContainsFunc(c.Env, func(e corev1.EnvVar) bool {
+			return e.Name == "METALLB_DEPLOYMENT" || e.Name == "METALLB_NODE_NAME"
+		})
+		out.images = append(out.images, c.Image)
+	}
+	if !isMetalLB {
+		return nil
+	}
+	return out
+}
+
+// imageName returns the last part of an image's path, without its tag or digest.
+func imageName(image string) string {
+	image, _, _ = strings.Cut(image, "@")
+	name, _, _ := strings.Cut(path.Base(image), ":")
+	return name
+}
+
+// HasSpeakers reports whether a speaker of MetalLB's has a pod. If this program's own pod
+// looks like MetalLB's, then so do those of Herald's speakers, and none counts.
+func (m *MetalLB) HasSpeakers() bool { return m.speakers.Load() > 0 && m.Get(m.ownPod) == nil }
+
+// SubscribeSpeakers calls changed whenever HasSpeakers has a new answer.
+func (m *MetalLB) SubscribeSpeakers(changed func()) (cancel func()) {
+	var had bool
+	return m.Subscribe(func(model.Key, *metalLBPod, *metalLBPod) {
+		if has := m.HasSpeakers(); has != had {
+			had = has
+			changed()
+		}
+	})
+}
+
+// controller returns a pod of MetalLB's controller, or nil. One that runs the very
+// images of this program's own pod is a replica of ours, whatever it is called.
+func (m *MetalLB) controller() *metalLBPod {
+	own := m.Get(m.ownPod)
+	for _, p := range m.All() {
+		if !p.speaker && (own == nil || !slices.Equal(p.images, own.images)) {
+			return p
+		}
+	}
+	return nil
+}
+
+const rivalAdvice = "Herald assigns no address while MetalLB's controller is running; " +
+	"stop whatever installs MetalLB, and take over with kubectl herald migrate"
+
+// AwaitControllerGone blocks while MetalLB's controller has a pod, or until ctx ends. That
+// controller knows nothing of our Lease, so the two would hand out the same addresses.
+func (m *MetalLB) AwaitControllerGone(ctx context.Context) {
+	changed := NewSignal()
+	defer Notify(m.Mirror, changed)()
+	if WaitSynced(ctx, m) != nil {
+		return
+	}
+	for rival := m.controller(); rival != nil && ctx.Err() == nil; rival = m.controller() {
+		m.log.Warn(rivalAdvice, zap.String("pod", rival.ref.Name))
+		reminder, cancel := context.WithTimeout(ctx, time.Minute)
+		for m.controller() != nil && changed.Wait(reminder) {
+		}
+		cancel()
+	}
+}
+
+// WhileControllerGone returns a Duty that is ended when MetalLB's controller gets a pod,
+// and begun afresh when it has none.
+func (m *MetalLB) WhileControllerGone(duty Duty, events *Recorder) Duty {
+	return func(ctx context.Context) error {
+		for m.AwaitControllerGone(ctx); ctx.Err() == nil; m.AwaitControllerGone(ctx) {
+			alone, stop := context.WithCancel(ctx)
+			unsubscribe := m.Subscribe(func(model.Key, *metalLBPod, *metalLBPod) {
+				if rival := m.controller(); rival != nil && alone.Err() == nil {
+					stop()
+					events.Warn(rival.ref, "RivalController", rivalAdvice+".")
+				}
+			})
+			err := duty(alone)
+			unsubscribe()
+			interrupted := alone.Err() != nil
+			stop()
+			if !interrupted {
+				return err
+			}
+		}
+		return nil
+	}
 }

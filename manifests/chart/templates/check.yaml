@@ -23,7 +23,7 @@
   {{- end }}
 {{- end }}
 {{- range $component := list "controller" "speaker" }}
-  {{- if contains "metallb/" (dig $component "image" "repository" "" $.Values.AsMap) }}
+  {{- if regexMatch "metallb[/-](controller|speaker)$" (dig $component "image" "repository" "" $.Values.AsMap) }}
     {{- $faults = append $faults (printf "\"%s.image.repository\": this is MetalLB's image; remove it and set image.registry" $component) }}
   {{- end }}
 {{- end }}
