@@ -3,12 +3,9 @@ package migrate
 import (
 	"context"
 	"fmt"
-	"net/netip"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/herald-lb/herald/internal/api"
@@ -16,7 +13,6 @@ import (
 	"github.com/herald-lb/herald/internal/cli"
 	"github.com/herald-lb/herald/internal/kube"
 	"github.com/herald-lb/herald/internal/model"
-	"github.com/herald-lb/herald/internal/placement"
 )
 
 // The checks in this file name what the hand-over is still waiting for.
@@ -28,8 +24,8 @@ func isReady(p *corev1.Pod) bool {
 }
 
 // liveNodes leaves out those whose kubelet is away: no pod starts or ends there.
-func (m *migration) liveNodes(ctx context.Context) (map[string]*corev1.Node, error) {
-	all, err := listAs[corev1.Node](ctx, m.cluster, nodes, "")
+func (c cluster) liveNodes(ctx context.Context) (map[string]*corev1.Node, error) {
+	all, err := listAs[corev1.Node](ctx, c, nodes, "")
 	live := map[string]*corev1.Node{}
 	for _, n := range all {
 		if !slices.ContainsFunc(n.Status.Conditions, func(c corev1.NodeCondition) bool {
@@ -62,7 +58,7 @@ func (m *migration) heraldUnready(ctx context.Context) (missing []string, err er
 	if err != nil {
 		return nil, err
 	}
-	live, err := m.liveNodes(ctx)
+	live, err := m.cluster.liveNodes(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -71,16 +67,18 @@ func (m *migration) heraldUnready(ctx context.Context) (missing []string, err er
 		missing = append(missing, "no controller of Herald's is ready")
 	}
 	// Once the hand-over has begun, MetalLB's Deployment may be gone, and its class with it.
-	if len(m.controllers) > 0 && slices.ContainsFunc(ready, func(p *corev1.Pod) bool { return !serves(p, m.class()) }) {
-		missing = append(missing, fmt.Sprintf("Herald does not serve MetalLB's class; set its loadBalancerClass to %q", m.class()))
+	if len(m.controllers) > 0 && slices.ContainsFunc(ready, func(p *corev1.Pod) bool {
+		return slices.ContainsFunc(m.classes(), func(class string) bool { return !serves(p, class) })
+	}) {
+		missing = append(missing, fmt.Sprintf("Herald does not serve MetalLB's class; set its loadBalancerClass to %q", m.classList()))
 	}
-	for _, node := range m.speakerNodes() {
+	for _, node := range m.speakerNodes {
 		report := reports[node]
 		switch {
 		case live[node] == nil:
 		case !slices.ContainsFunc(ready, func(p *corev1.Pod) bool { return p.Name == report.Pod }):
 			missing = append(missing, "no speaker of Herald's is ready on "+node)
-		case flagValue(m.speaker, "ignore-exclude-lb") == "true" && !report.IgnoresExcludeLabel:
+		case slices.ContainsFunc(m.speakers, ignoresExclusion) && !report.IgnoresExcludeLabel:
 			missing = append(missing, "the speaker on "+node+" needs speaker.ignoreExcludeLB, as MetalLB's has")
 		case m.has(api.HoldLayer2) && len(m.config.L2) > 0 && slices.ContainsFunc(report.Problems, func(p heraldv1.Problem) bool {
 			return p.Reason == heraldv1.ProblemBeaconKeyMissing
@@ -99,81 +97,14 @@ func serves(herald *corev1.Pod, class string) bool {
 	return slices.Contains(classes, class)
 }
 
-// layer2Addresses returns those that Herald should hold, and those that MetalLB says it holds.
-func (m *migration) layer2Addresses(ctx context.Context) ([]netip.Addr, error) {
-	live, err := m.liveNodes(ctx)
-	if err != nil {
-		return nil, err
-	}
-	reports, err := m.reports(ctx)
-	if err != nil {
-		return nil, err
-	}
-	allSlices, err := listAs[discoveryv1.EndpointSlice](ctx, m.cluster, from(kube.EndpointSlices), metav1.NamespaceAll)
-	if err != nil {
-		return nil, err
-	}
-	statuses, err := m.cluster.list(ctx, from(kube.ServiceL2Statuses), m.Namespace)
-	if err != nil {
-		return nil, err
-	}
-
-	var speakers []*model.Node
-	for name, n := range live {
-		if _, ok := reports[name]; ok {
-			speakers = append(speakers, model.NewNode(n))
-		}
-	}
-	slicesOf := map[model.Key][]*model.Slice{}
-	for _, s := range allSlices {
-		cut := model.NewSlice(s)
-		slicesOf[cut.Service] = append(slicesOf[cut.Service], cut)
-	}
-	announced := map[model.Key]bool{}
-	for _, o := range filter(statuses, writtenByMetalLB) {
-		announced[model.Key{Namespace: o.text("status", "serviceNamespace"), Name: o.text("status", "serviceName")}] = true
-	}
-
-	placer := placement.New(m.config, speakers, func(node string) bool { return reports[node].IgnoresExcludeLabel })
-	var out []netip.Addr
-	for _, svc := range m.services {
-		users := []placement.User{{Service: svc, Endpoints: model.Merge(slicesOf[svc.Key])}}
-		for _, addr := range svc.Addresses {
-			if announced[svc.Key] || len(placer.Layer2(addr, users).Candidates) > 0 {
-				out = append(out, addr)
-			}
-		}
-	}
-	return out, nil
-}
-
-func (m *migration) unheld(ctx context.Context, expected []netip.Addr) (missing []string, err error) {
-	reports, err := m.reports(ctx)
-	var ranges []string
-	for _, r := range reports {
-		for _, link := range r.Interfaces {
-			for _, claims := range link.Held {
-				ranges = append(ranges, claims.Ranges...)
-			}
-		}
-	}
-	held := heraldv1.ParseRanges(ranges)
-	for _, addr := range expected {
-		if !held.Contains(addr) {
-			missing = append(missing, fmt.Sprintf("no speaker of Herald's holds %s", addr))
-		}
-	}
-	return missing, err
-}
-
-func (m *migration) sessionsDown(ctx context.Context, on func(node string) bool) (down []string, err error) {
-	live, err := m.liveNodes(ctx)
+func (m *migration) sessionsDown(ctx context.Context) (down []string, err error) {
+	live, err := m.cluster.liveNodes(ctx)
 	if err != nil {
 		return nil, err
 	}
 	reports, err := m.reports(ctx)
 	for node, report := range reports {
-		if !on(node) || live[node] == nil {
+		if !m.hasHadTurn(node) || live[node] == nil {
 			continue
 		}
 		for _, peer := range m.config.Peers {
@@ -196,7 +127,7 @@ func (m *migration) stillRunning(ctx context.Context, deleted []object) (running
 	if err != nil {
 		return nil, err
 	}
-	live, err := m.liveNodes(ctx)
+	live, err := m.cluster.liveNodes(ctx)
 	for _, pod := range all {
 		if live[pod.text("spec", "nodeName")] != nil && slices.ContainsFunc(deleted, func(o object) bool { return o.GetName() == pod.GetName() }) {
 			running = append(running, pod.String()+" is still there")

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -44,6 +45,8 @@ var (
 	podMonitors         = named("monitoring.coreos.com/v1", "podmonitors")
 	serviceMonitors     = named("monitoring.coreos.com/v1", "servicemonitors")
 	prometheusRules     = named("monitoring.coreos.com/v1", "prometheusrules")
+	addressPools        = named("metallb.io/v1beta1", "addresspools")
+	helmCharts          = named("helm.cattle.io/v1", "helmcharts")
 	frrConfigurations   = named("frrk8s.metallb.io/v1beta1", "frrconfigurations")
 
 	// configKinds gives the resource of each kind that users configure MetalLB with.
@@ -96,6 +99,11 @@ func filter[T any](all []T, keep func(T) bool) []T {
 		}
 	}
 	return out
+}
+
+// unite returns the names that are in any of the lists, in order.
+func unite(lists ...[]string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(lists...))))
 }
 
 // enumerate names the first few of a list.

@@ -39,38 +39,28 @@ func (s *survey) obstacles() []string {
 		out = append(out, "frr-k8s goes with MetalLB, and Herald neither receives routes nor reads raw FRR configuration; "+
 			"do without these, and delete them: "+enumerate(s.frrUsers))
 	}
-	for _, o := range s.controllers {
-		// Once it has stayed stopped, asking for Force again would only switch off the hand-over's own checks.
+	if len(s.oldPools) > 0 {
+		out = append(out, "Herald does not read the kind AddressPool; replace each with an IPAddressPool and an advertisement: "+enumerate(s.oldPools))
+	}
+	byFault := map[string][]announcement{}
+	for _, a := range s.unplaced {
+		if _, inPool := s.config.Locate(a.addr); inPool {
+			byFault[a.fault] = append(byFault[a.fault], a)
+		}
+	}
+	for _, fault := range slices.Sorted(maps.Keys(byFault)) {
+		out = append(out, fmt.Sprintf("MetalLB announces %s, and Herald would not: %s", enumerate(byFault[fault]), fault))
+	}
+	// Once the controller has stayed stopped, asking for Force again would only switch off the hand-over's own checks.
+	if !s.has(preparedKey) || slices.ContainsFunc(s.controllers, func(o object) bool {
 		replicas, set, _ := unstructured.NestedInt64(o.Object, "spec", "replicas")
-		if by := manager(o); by != "" && (!s.has(preparedKey) || !set || replicas > 0) {
-			out = append(out, fmt.Sprintf("%s is managed by %s, which would start it again beside Herald's controller; "+
-				"suspend that, or remove MetalLB from it without pruning, and then use --force", o, by))
+		return !set || replicas > 0
+	}) {
+		for _, m := range s.managed {
+			out = append(out, fmt.Sprintf("%s is managed by %s, which would put MetalLB back beside Herald; %s; then use --force", m.object, m.by.name, m.by.advice))
 		}
 	}
 	return out
-}
-
-// manager names what would undo a change to the object, if anything would.
-func manager(o object) string {
-	if owners := o.GetOwnerReferences(); len(owners) > 0 {
-		return fmt.Sprintf("%s %q", owners[0].Kind, owners[0].Name)
-	}
-	keys := slices.Concat(slices.Sorted(maps.Keys(o.GetLabels())), slices.Sorted(maps.Keys(o.GetAnnotations())))
-	for _, key := range keys {
-		switch prefix, _, _ := strings.Cut(key, "/"); prefix {
-		case "argocd.argoproj.io":
-			return "Argo CD"
-		case "helm.toolkit.fluxcd.io", "kustomize.toolkit.fluxcd.io":
-			return "Flux"
-		}
-	}
-	// Argo CD may track by a label that Helm charts set too.
-	for _, entry := range o.GetManagedFields() {
-		if strings.HasPrefix(entry.Manager, "argocd-") {
-			return "Argo CD"
-		}
-	}
-	return ""
 }
 
 // notes are what will behave differently in this cluster.
@@ -84,11 +74,22 @@ func (s *survey) notes() []string {
 	if s.peersUnread {
 		out = append(out, "The BGPPeers cannot be read while MetalLB's conversion webhook is down; they are checked once it is out of the way")
 	}
+	if s.needsIgnoreExclusion() && !slices.ContainsFunc(s.speakers, ignoresExclusion) {
+		out = append(out, "This MetalLB announces from nodes labelled "+corev1.LabelNodeExcludeBalancers+"; Herald does so only with speaker.ignoreExcludeLB")
+	}
+	if peers := s.peersLackingDualStack(); len(peers) > 0 {
+		out = append(out, "These need dualStackAddressFamily: true from now on, also in your own files: "+enumerate(peers))
+	}
+	if s.has(preparedKey) {
+		for _, m := range s.managed {
+			out = append(out, fmt.Sprintf("%s must not put MetalLB back; if you have not yet, %s", m.by.name, m.by.advice))
+		}
+	}
 	if s.usesBGP() {
 		out = append(out, "Each node's BGP sessions close and open again, one node at a time; "+
 			"an address that only one node announces is away until the router takes the new session")
 	}
-	if s.usesBGP() && len(s.config.L2) > 0 && !slices.ContainsFunc(s.speakerNodes(), s.outlivesSessions) {
+	if s.usesBGP() && len(s.config.L2) > 0 && !slices.ContainsFunc(s.speakerNodes, s.outlivesSessions) {
 		out = append(out, "While MetalLB's speakers leave in turn, the others pull layer 2 addresses to their nodes; "+
 			"the addresses keep working, but open connections to them may break")
 	}
@@ -127,13 +128,13 @@ var differences = []string{
 // values returns the values that make Herald's chart run where and as MetalLB does, or "" if the defaults do.
 func (s *survey) values() string {
 	values, speaker := fields{}, fields{}
-	if class := s.class(); class != "" {
+	if class := s.classList(); class != "" {
 		values["loadBalancerClass"] = class
 	}
+	if s.needsIgnoreExclusion() {
+		speaker["ignoreExcludeLB"] = true
+	}
 	if pod := s.speaker; pod != nil {
-		if flagValue(pod, "ignore-exclude-lb") == "true" {
-			speaker["ignoreExcludeLB"] = true
-		}
 		if selector := ownSelector(pod); len(selector) > 0 {
 			speaker["nodeSelector"] = selector
 		}

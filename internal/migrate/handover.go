@@ -2,7 +2,9 @@ package migrate
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -25,12 +27,14 @@ func (m *migration) handover() []step {
 		return m.await(ctx, m.heraldUnready)
 	}}}
 	if len(m.nodePods) > 0 || m.has(api.HoldLayer2) {
-		steps = append(steps, step{"Let Herald answer ARP and NDP beside MetalLB, and wait until it holds the addresses", m.releaseLayer2})
+		steps = append(steps, step{"Let Herald answer ARP and NDP beside MetalLB, and wait until every address has its place", m.releaseLayer2})
 	}
 	if m.usesBGP() {
 		steps = append(steps, step{"Node by node, stop the pod that has MetalLB's BGP sessions and wait for Herald's", m.replaceSessionsInTurn})
 	}
-	if !m.usesBGP() || slices.ContainsFunc(m.speakerNodes(), m.outlivesSessions) {
+	if !m.usesBGP() || slices.ContainsFunc(slices.Collect(maps.Keys(m.nodePods)), func(node string) bool {
+		return m.outlivesSessions(node) || !slices.Contains(m.knownNodes(), node)
+	}) {
 		steps = append(steps, step{"Stop MetalLB's speakers, all at once", m.stopSpeakers})
 	}
 	return append(steps, step{"Remove the rest of MetalLB and its status objects", m.finish})
@@ -40,14 +44,41 @@ func (m *migration) releaseLayer2(ctx context.Context) error {
 	if err := m.record(ctx, api.HoldLayer2, ""); err != nil {
 		return err
 	}
-	expected, err := m.layer2Addresses(ctx)
-	if err != nil {
+	if err := m.holdNewNodes(ctx); err != nil {
 		return err
 	}
-	return m.awaitUnlessForced(ctx, func(ctx context.Context) ([]string, error) { return m.unheld(ctx, expected) })
+	return m.awaitUnlessForced(ctx, m.unready)
 }
 
-// orphanPods deletes the DaemonSets but not their pods, which can then be stopped in any order for good.
+// unready names what Herald does not do yet of all that has been handed to it.
+func (m *migration) unready(ctx context.Context) ([]string, error) {
+	down, err := m.sessionsDown(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// Force must see all at once, or it would wait for the sessions and then for their routes.
+	if len(down) > 0 && !m.Force {
+		return down, nil
+	}
+	missing, err := m.unserved(ctx)
+	return append(down, missing...), err
+}
+
+// holdNewNodes gives a turn to each node on which a speaker of MetalLB's has started since the first run.
+func (m *migration) holdNewNodes(ctx context.Context) error {
+	listed := strings.Fields(m.progress[api.HoldBGPUnlessListed])
+	joined := filter(m.speakerNodes, func(node string) bool { return !slices.Contains(listed, node) })
+	if len(joined) == 0 || !m.has(api.HoldBGPUnlessListed) {
+		return nil
+	}
+	// In this order, the node is held back throughout.
+	if err := m.record(ctx, api.HoldBGP, strings.Join(unite(m.heldNodes(), joined), "\n")); err != nil {
+		return err
+	}
+	return m.record(ctx, api.HoldBGPUnlessListed, strings.Join(m.knownNodes(), "\n"))
+}
+
+// orphanPods deletes the DaemonSets but not their pods, and returns when those may be stopped, in any order and for good.
 func (m *migration) orphanPods(ctx context.Context) error {
 	if err := m.cluster.remove(ctx, metav1.DeletePropagationOrphan, m.daemonSets...); err != nil {
 		return err
@@ -62,7 +93,19 @@ func (m *migration) orphanPods(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return m.findNodePods(ctx, m.cluster, m.Namespace)
+	// No more pods can come now, but one may have since the survey.
+	before := m.speakerNodes
+	if err := m.findNodePods(ctx, m.cluster, m.Namespace); err != nil {
+		return err
+	}
+	if !slices.Equal(before, m.speakerNodes) {
+		m.expected = nil
+		if err := errors.Join(m.holdNewNodes(ctx), m.await(ctx, m.heraldUnready)); err != nil {
+			return err
+		}
+	}
+	// Besides, a run may have ended between a node's turn and seeing its sessions come up.
+	return m.awaitUnlessForced(ctx, m.unready)
 }
 
 // stopSpeakers stops all together, because one that outlived another would take over its addresses.
@@ -86,13 +129,7 @@ func (m *migration) replaceSessionsInTurn(ctx context.Context) error {
 	if err := m.orphanPods(ctx); err != nil {
 		return err
 	}
-	held := strings.Fields(m.progress[api.HoldBGP])
-	// A run may have ended between releasing a node and seeing its sessions come up.
-	settled := func(node string) bool { return !slices.Contains(held, node) }
-	if err := m.awaitSessions(ctx, settled); err != nil {
-		return err
-	}
-	for _, node := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(held, m.speakerNodes())))) {
+	for _, node := range unite(m.heldNodes(), m.speakerNodes) {
 		fmt.Fprintln(m.out, " ", node)
 		holders := m.sessionPods(node)
 		doomed := holders
@@ -104,7 +141,7 @@ func (m *migration) replaceSessionsInTurn(ctx context.Context) error {
 			return err
 		}
 		// Herald dials until the router has let go of the old session, which is sooner than the pod is gone.
-		held = slices.DeleteFunc(held, func(n string) bool { return n == node })
+		held := slices.DeleteFunc(m.heldNodes(), func(n string) bool { return n == node })
 		if err := m.record(ctx, api.HoldBGP, strings.Join(held, "\n")); err != nil {
 			return err
 		}
@@ -115,15 +152,11 @@ func (m *migration) replaceSessionsInTurn(ctx context.Context) error {
 		if err := m.cluster.remove(ctx, metav1.DeletePropagationBackground, doomed...); err != nil {
 			return err
 		}
-		if err := m.awaitSessions(ctx, func(n string) bool { return n == node }); err != nil {
+		if err := m.awaitUnlessForced(ctx, m.unready); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-func (m *migration) awaitSessions(ctx context.Context, on func(node string) bool) error {
-	return m.awaitUnlessForced(ctx, func(ctx context.Context) ([]string, error) { return m.sessionsDown(ctx, on) })
 }
 
 // leftovers are removed last. Helm's records lead, since the other objects tell where they are.

@@ -28,11 +28,17 @@ type install struct {
 	crds        []object
 	policies    []object // NetworkPolicies, of which a default-deny would cut Herald's controller off
 	releases    []release
+	managed     []managed
+	crdNames    []string // of every group
 	// rest goes last. A ClusterRole stands before the binding by which it is found.
 	rest []object
 	// nodePods are the speakers and frr-k8s daemons, by node.
 	nodePods map[string][]object
-	// viaFRRK8s names the speakers among them that leave their BGP sessions to frr-k8s.
+	// speakerNodes are those of nodePods that have a speaker, in order. frr-k8s may run on more.
+	speakerNodes []string
+	// speakers are the pod specs of the speakers and of their DaemonSet.
+	speakers []*corev1.PodSpec
+	// viaFRRK8s names the speakers that leave their BGP sessions to frr-k8s.
 	viaFRRK8s map[string]bool
 	// frrOwn are the FRRConfigurations that MetalLB's speakers wrote; frrUsers are the others.
 	frrOwn, frrUsers []object
@@ -95,7 +101,8 @@ func belongs(o object) bool {
 func findInstall(ctx context.Context, c cluster, namespace string) (*install, error) {
 	in := &install{}
 	for _, find := range []func(context.Context, cluster, string) error{
-		in.findNamespaced, in.findClusterRoles, in.findWebhooks, in.findCRDs, in.findNodePods, in.findFRRConfigurations, in.findReleases,
+		in.findNamespaced, in.findClusterRoles, in.findWebhooks, in.findCRDs, in.findNodePods, in.findFRRConfigurations,
+		in.findReleases, in.findManagers,
 	} {
 		if err := find(ctx, c, namespace); err != nil {
 			return nil, err
@@ -207,7 +214,14 @@ func (in *install) findWebhooks(ctx context.Context, c cluster, namespace string
 func (in *install) findCRDs(ctx context.Context, c cluster, _ string) error {
 	all, err := c.list(ctx, crds, "")
 	in.crds = filter(all, func(o object) bool { return o.text("spec", "group") == "metallb.io" })
+	for _, o := range all {
+		in.crdNames = append(in.crdNames, o.GetName())
+	}
 	return err
+}
+
+func (in *install) hasCRD(r resource) bool {
+	return slices.Contains(in.crdNames, r.GroupResource().String())
 }
 
 func (in *install) findNodePods(ctx context.Context, c cluster, namespace string) error {
@@ -216,6 +230,10 @@ func (in *install) findNodePods(ctx context.Context, c cluster, namespace string
 		return err
 	}
 	in.nodePods, in.viaFRRK8s = map[string][]object{}, map[string]bool{}
+	in.speakerNodes, in.speakers = nil, nil
+	if in.speaker != nil {
+		in.speakers = append(in.speakers, in.speaker)
+	}
 	for _, o := range all {
 		pod, err := as[corev1.Pod](o)
 		if err != nil {
@@ -227,11 +245,17 @@ func (in *install) findNodePods(ctx context.Context, c cluster, namespace string
 			continue
 		}
 		in.nodePods[pod.Spec.NodeName] = append(in.nodePods[pod.Spec.NodeName], o)
-		in.viaFRRK8s[pod.Name] = slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool {
-			return slices.Contains(c.Env, corev1.EnvVar{Name: "METALLB_BGP_TYPE", Value: "frr-k8s"})
-		})
+		if isSpeaker || !isFRRK8s(pod) {
+			in.speakerNodes, in.speakers = append(in.speakerNodes, pod.Spec.NodeName), append(in.speakers, &pod.Spec)
+			in.viaFRRK8s[pod.Name] = bgpType(&pod.Spec) == "frr-k8s"
+		}
 	}
+	in.speakerNodes = unite(in.speakerNodes)
 	return nil
+}
+
+func isFRRK8s(o metav1.Object) bool {
+	return o.GetLabels()["app"] == "frr-k8s" || o.GetLabels()[nameLabel] == "frr-k8s" || is(o, "frr-k8s")
 }
 
 func (in *install) findFRRConfigurations(ctx context.Context, c cluster, namespace string) error {

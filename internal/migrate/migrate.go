@@ -52,11 +52,14 @@ type migration struct {
 	*survey
 	cluster cluster
 	out     io.Writer
+
+	expected []announcement  // as last worked out
+	accepted map[string]bool // what Force has gone past
 }
 
 // Run prints the plan and, with Apply, carries out as much of it as can be done now.
 func Run(ctx context.Context, client dynamic.Interface, o Options, out io.Writer) error {
-	m := &migration{Options: o, cluster: cluster{client}, out: out}
+	m := &migration{Options: o, cluster: cluster{client}, out: out, accepted: map[string]bool{}}
 	var err error
 	if m.survey, err = takeSurvey(ctx, m.cluster, o.Namespace); err != nil {
 		return err
@@ -121,7 +124,7 @@ func (m *migration) printFindings() {
 		assigned += len(svc.Addresses)
 	}
 	fmt.Fprintf(m.out, "MetalLB in %s. Speakers: %d, pools: %d, BGP peers: %d, Services: %d, addresses: %d.\n",
-		m.Namespace, len(m.nodePods), len(m.config.Pools), len(m.config.Peers), len(m.services), assigned)
+		m.Namespace, len(m.speakerNodes), len(m.config.Pools), len(m.config.Peers), len(m.services), assigned)
 	m.printList("In the way", m.obstacles())
 	m.printList("In this cluster", m.notes())
 }
@@ -199,16 +202,28 @@ func (m *migration) await(ctx context.Context, missing func(context.Context) ([]
 	}
 }
 
-// awaitUnlessForced is await for what may never have worked under MetalLB either.
+// awaitUnlessForced is await for what may never have worked under MetalLB either. Force waits for each thing only once.
 func (m *migration) awaitUnlessForced(ctx context.Context, missing func(context.Context) ([]string, error)) error {
-	err := m.await(ctx, missing)
+	var last []string
+	err := m.await(ctx, func(ctx context.Context) ([]string, error) {
+		things, err := missing(ctx)
+		last = m.notAccepted(things)
+		return last, err
+	})
 	switch {
 	case !errors.Is(err, errWaited):
 		return err
 	case m.Force:
 		fmt.Fprintf(m.out, "  %v; going on\n", err)
+		for _, thing := range last {
+			m.accepted[thing] = true
+		}
 		return nil
 	default:
 		return fmt.Errorf("%w\nSee `kubectl herald status`. If this did not work under MetalLB either, go on with --force", err)
 	}
+}
+
+func (m *migration) notAccepted(things []string) []string {
+	return filter(things, func(thing string) bool { return !m.accepted[thing] })
 }

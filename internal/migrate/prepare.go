@@ -52,6 +52,8 @@ func (m *migration) preparation() []step {
 		what += fmt.Sprintf("; from ConfigMap %s, create %s", m.legacyName, enumerate(m.converted))
 	}
 	add(fresh, what, m.installCRDs)
+	peers := m.peersLackingDualStack()
+	add(len(peers) > 0, "Set dualStackAddressFamily where this MetalLB sends both families unasked: "+enumerate(peers), m.setDualStack)
 	return steps
 }
 
@@ -70,9 +72,10 @@ func (m *migration) begin(ctx context.Context) (err error) {
 	if err := m.save(m.SaveTo); err != nil {
 		return fmt.Errorf("saving a copy: %w", err)
 	}
-	m.progress = map[string]string{savedKey: m.SaveTo, legacyKey: m.legacyName}
-	if len(m.nodePods) > 0 {
-		m.progress[api.HoldLayer2], m.progress[api.HoldBGP] = "true", strings.Join(m.speakerNodes(), "\n")
+	m.progress = map[string]string{savedKey: m.SaveTo, legacyKey: m.legacyName, versionKey: m.versionHint()}
+	if len(m.speakers) > 0 {
+		nodes := strings.Join(m.speakerNodes, "\n")
+		m.progress[api.HoldLayer2], m.progress[api.HoldBGP], m.progress[api.HoldBGPUnlessListed] = "true", nodes, nodes
 	}
 	o := m.progressObject()
 	if err := unstructured.SetNestedStringMap(o.Object, m.progress, "data"); err != nil {
@@ -178,6 +181,31 @@ func (m *migration) installCRDs(ctx context.Context) error {
 		}
 	}
 	return m.record(ctx, preparedKey, "true")
+}
+
+// setDualStack changes nothing for MetalLB, which does not know the field.
+func (m *migration) setDualStack(ctx context.Context) error {
+	const field = "dualStackAddressFamily"
+	for _, peer := range m.peersLackingDualStack() {
+		// The API server drops the field until it has taken the new CRD into use.
+		err := m.await(ctx, func(ctx context.Context) ([]string, error) {
+			if err := m.cluster.patch(ctx, peer, fields{"spec": fields{field: true}}); err != nil {
+				return nil, err
+			}
+			live, err := m.cluster.at(peer).Get(ctx, peer.GetName(), metav1.GetOptions{})
+			if err != nil {
+				return nil, err
+			}
+			if set, _, _ := unstructured.NestedBool(live.Object, "spec", field); !set {
+				return []string{fmt.Sprintf("%s does not keep %s", peer, field)}, nil
+			}
+			return nil, nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // installCRD never deletes: that would delete every object of the kind.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -29,6 +30,7 @@ import (
 const (
 	savedKey    = "saved-to"         // the folder with the saved copy
 	legacyKey   = "legacy-configmap" // the ConfigMap to convert, if there is one
+	versionKey  = "metallb-version"  // see versionHint
 	preparedKey = "prepared"         // present once the CRDs are Herald's and the ConfigMap is converted
 )
 
@@ -48,7 +50,14 @@ type survey struct {
 	legacyNotes []string
 	config      *config.Config
 
-	services        []*model.Service // MetalLB's, with or without an address
+	// oldPools are of the kind AddressPool, which MetalLB read until 0.14.
+	oldPools []object
+
+	behaviour behaviour
+	nodes     []*model.Node    // the live ones among knownNodes
+	services  []*model.Service // MetalLB's, with or without an address
+	unplaced  []announcement   // what Herald would not announce
+
 	heraldInstalled bool
 }
 
@@ -73,7 +82,9 @@ func takeSurvey(ctx context.Context, c cluster, namespace string) (*survey, erro
 	}
 	s.heraldInstalled = slices.ContainsFunc(workloads, func(o object) bool { return isHerald(o) })
 
-	for _, read := range []func(context.Context, cluster) error{s.readServices, s.readConfig, s.convertLegacy, s.buildConfig} {
+	for _, read := range []func(context.Context, cluster) error{
+		s.readConfig, s.convertLegacy, s.buildConfig, s.readBehaviour, s.readNodes, s.readServices, s.forecast,
+	} {
 		if err := read(ctx, c); err != nil {
 			return nil, err
 		}
@@ -98,11 +109,58 @@ func (s *survey) class() string {
 	return cmp.Or(flagValue(s.controller, "lb-class"), flagValue(s.speaker, "lb-class"))
 }
 
+// classes are the class, and those of the Services that a MetalLB which knows no classes has served.
+func (s *survey) classes() []string {
+	classes := []string{s.class()}
+	for _, svc := range s.services {
+		classes = append(classes, svc.Class)
+	}
+	return unite(classes)
+}
+
+// classList is what makes Herald serve the classes.
+func (s *survey) classList() string {
+	classes := s.classes()
+	if len(classes) > 1 && classes[0] == "" {
+		classes[0] = "none"
+	}
+	return strings.Join(classes, ",")
+}
+
 func (s *survey) readServices(ctx context.Context, c cluster) error {
 	all, err := listAs[corev1.Service](ctx, c, services, metav1.NamespaceAll)
+	inPool := func(addr netip.Addr) bool { _, ok := s.config.Locate(addr); return ok }
+	s.services = nil
 	for _, svc := range all {
-		if cut := model.NewService(svc); svc.Spec.Type == corev1.ServiceTypeLoadBalancer && cut.Class == s.class() {
+		cut := model.NewService(svc)
+		if svc.Spec.Type == corev1.ServiceTypeLoadBalancer &&
+			(cut.Class == s.class() || (s.behaviour.everyClass && slices.ContainsFunc(cut.Addresses, inPool))) {
 			s.services = append(s.services, cut)
+		}
+	}
+	return err
+}
+
+// knownNodes are those where MetalLB has a speaker, or had one earlier in the migration.
+func (s *survey) knownNodes() []string {
+	return unite(s.speakerNodes, s.heldNodes(), strings.Fields(s.progress[api.HoldBGPUnlessListed]))
+}
+
+// heldNodes are those whose BGP sessions are still MetalLB's.
+func (s *survey) heldNodes() []string { return strings.Fields(s.progress[api.HoldBGP]) }
+
+// hasHadTurn reports whether a node's BGP sessions have been taken from MetalLB.
+func (s *survey) hasHadTurn(node string) bool {
+	listed, recorded := s.progress[api.HoldBGPUnlessListed] // not by earlier releases of this command
+	return !slices.Contains(s.heldNodes(), node) && (!recorded || slices.Contains(strings.Fields(listed), node))
+}
+
+func (s *survey) readNodes(ctx context.Context, c cluster) error {
+	live, err := c.liveNodes(ctx)
+	s.nodes = nil
+	for _, name := range s.knownNodes() {
+		if n := live[name]; n != nil {
+			s.nodes = append(s.nodes, model.NewNode(n))
 		}
 	}
 	return err
@@ -118,6 +176,12 @@ func (s *survey) readConfig(ctx context.Context, c cluster) error {
 			return err
 		}
 		s.configObjects = append(s.configObjects, objects...)
+	}
+	// This kind has the same conversion webhook as the peers.
+	if s.hasCRD(addressPools) && !s.peersUnread {
+		var err error
+		s.oldPools, err = c.list(ctx, addressPools, s.namespace)
+		return err
 	}
 	return nil
 }
@@ -191,7 +255,7 @@ func (s *survey) usesBGP() bool { return len(s.config.Peers) > 0 || s.peersUnrea
 // leaves them to frr-k8s can stay, unless that frr-k8s is not ours to stop.
 func (s *survey) sessionPods(node string) []object {
 	holders := filter(s.nodePods[node], func(o object) bool { return !s.viaFRRK8s[o.GetName()] })
-	if len(holders) == 0 && (s.progress == nil || slices.Contains(strings.Fields(s.progress[api.HoldBGP]), node)) {
+	if len(holders) == 0 && (s.progress == nil || !s.hasHadTurn(node)) {
 		return s.nodePods[node]
 	}
 	return holders
@@ -201,5 +265,3 @@ func (s *survey) sessionPods(node string) []object {
 func (s *survey) outlivesSessions(node string) bool {
 	return len(s.sessionPods(node)) < len(s.nodePods[node])
 }
-
-func (s *survey) speakerNodes() []string { return slices.Sorted(maps.Keys(s.nodePods)) }

@@ -40,6 +40,10 @@ type world struct {
 	reported  map[string]string    // what each node's report says
 	routerOff bool
 	frrK8s    bool // the speakers have no sessions of their own
+
+	heraldNodes      []string
+	ignoresExclusion bool // Herald's speakers do
+	routerLacksIPv6  bool
 }
 
 // lag is how long everything in the world takes.
@@ -56,7 +60,8 @@ func newWorld(t *testing.T, edits ...string) *world {
 		frrk8s.metallb.io/v1beta1:FRRConfiguration herald.lb/v1:Speaker metallb.io/v1beta2:BGPPeer
 		metallb.io/v1beta1:IPAddressPool metallb.io/v1beta1:L2Advertisement metallb.io/v1beta1:BGPAdvertisement
 		metallb.io/v1beta1:BFDProfile metallb.io/v1beta1:Community metallb.io/v1beta1:ServiceL2Status
-		metallb.io/v1beta1:ServiceBGPStatus metallb.io/v1beta1:ConfigurationState`) {
+		metallb.io/v1beta1:ServiceBGPStatus metallb.io/v1beta1:ConfigurationState
+		metallb.io/v1beta1:AddressPool helm.cattle.io/v1:HelmChart`) {
 		version, kind, _ := strings.Cut(kind, ":")
 		r, _ := meta.UnsafeGuessKindToResource(named(version, "").GroupVersion().WithKind(kind))
 		lists[r] = kind + "List"
@@ -64,6 +69,7 @@ func newWorld(t *testing.T, edits ...string) *world {
 	w := &world{
 		t: t, client: fake.NewSimpleDynamicClientWithCustomListKinds(runtime.NewScheme(), lists),
 		saveTo: filepath.Join(t.TempDir(), "saved"), released: map[string]time.Time{}, reported: map[string]string{},
+		heraldNodes: []string{"a", "b", "c"},
 	}
 	text, err := os.ReadFile("testdata/cluster.yaml")
 	if err != nil {
@@ -110,7 +116,7 @@ func (w *world) installHerald() {
    metadata: {name: %s, namespace: lb, labels: {app.kubernetes.io/name: herald, app.kubernetes.io/component: %s}}}`
 	w.put(`- {apiVersion: apps/v1, kind: Deployment, metadata: {name: herald-controller, namespace: lb, labels: {app.kubernetes.io/name: herald}}}`)
 	w.put(pod, "herald-controller", "controller")
-	for _, node := range []string{"a", "b", "c"} {
+	for _, node := range w.heraldNodes {
 		w.put(pod, "herald-"+node, "speaker")
 	}
 	w.installed = true
@@ -164,22 +170,33 @@ func (w *world) advance() {
 		}
 	}
 	release("layer2", hold[api.HoldLayer2] != "")
-	for _, node := range []string{"a", "b", "c"} {
-		release(node, slices.Contains(strings.Fields(hold[api.HoldBGP]), node))
+	families := "IPv4"
+	if peer, ok := w.get(from(kube.BGPPeers), "lb", "keep"); ok && hasDualStack(peer) && !w.routerLacksIPv6 {
+		families += ", IPv6"
+	}
+	for _, node := range w.heraldNodes {
+		known, holdsOthers := hold[api.HoldBGPUnlessListed]
+		release(node, slices.Contains(strings.Fields(hold[api.HoldBGP]), node) || (holdsOthers && !slices.Contains(strings.Fields(known), node)))
 		state, held := "Idle", ""
 		if w.established(node) {
 			state = "Established"
 		}
 		if w.active("layer2") && node == "b" {
-			held = "192.0.2.65"
+			held = "192.0.2.65, '2001:db8::65'"
 		}
-		if w.reported[node] == state+held {
-			continue
+		report := fmt.Sprintf(`- {apiVersion: herald.lb/v1, kind: Speaker, metadata: {name: %s, namespace: lb}, status: {state: Running, pod: herald-%[1]s,
+   ignoresExcludeLabel: %t, routed: [192.0.2.65, '2001:db8::65'], peers: [{name: keep, state: %s, families: [%s]}],
+   interfaces: [{subnets: [192.0.2.11/24], held: [{ranges: [%s]}]}]}}`, node, w.ignoresExclusion, state, families, held)
+		if w.reported[node] != report {
+			w.reported[node] = report
+			w.put("%s", report)
 		}
-		w.reported[node] = state + held
-		w.put(`- {apiVersion: herald.lb/v1, kind: Speaker, metadata: {name: %s, namespace: lb}, status: {state: Running, pod: herald-%[1]s,
-   peers: [{name: keep, state: %s}], interfaces: [{subnets: [192.0.2.11/24], held: [{ranges: [%s]}]}]}}`, node, state, held)
 	}
+}
+
+func hasDualStack(peer object) bool {
+	set, _, _ := unstructured.NestedBool(peer.Object, "spec", "dualStackAddressFamily")
+	return set
 }
 
 func (w *world) react(action clienttesting.Action) (bool, runtime.Object, error) {
@@ -205,7 +222,7 @@ func (w *world) checkDeletion(o object) {
 	case o.GetName() == "keep" || o.resource == crds:
 		w.t.Errorf("%s was deleted", o)
 	case o.resource == pods:
-		if !w.active("layer2") {
+		if !w.active("layer2") && w.exists(from(kube.L2Advertisements), "keep") {
 			w.t.Errorf("%s was stopped before Herald held the address", o)
 		}
 		for _, other := range []string{"a", "b", "c"} {
