@@ -8,8 +8,12 @@ import (
 	"github.com/herald-lb/herald/internal/link"
 )
 
-// challengeGap bounds how often replayed frames can make us send.
-const challengeGap = 20 * time.Millisecond
+const (
+	// challengeGap bounds how often replayed frames can make us send.
+	challengeGap = 20 * time.Millisecond
+	// forgetAfter is the silence after which a sender has to prove its session again.
+	forgetAfter = 10 * time.Minute
+)
 
 // Session is one member's end of the exchange, from its start until it stops. It is not
 // safe for concurrent use.
@@ -21,6 +25,9 @@ type Session struct {
 	self    link.MAC
 	last    stamp
 	senders map[link.MAC]*sender // only those that have signed a frame
+	sweptAt time.Time
+	// forgotAt is our sequence number when a sender was last forgotten. It stands in for that sender's provenAt.
+	forgotAt uint64
 }
 
 type sender struct {
@@ -29,6 +36,7 @@ type sender struct {
 	// later frame, or an old proof could bring an old session back.
 	provenAt   uint64
 	challenged time.Time
+	heard      time.Time
 }
 
 // Greeting is a frame that must be sent to one member, for one to believe the other.
@@ -63,11 +71,13 @@ func (s *Session) Open(now time.Time, keys Keyring, b []byte) (election.Message,
 	if mac == s.self {
 		return election.Message{}, nil, ErrReplayed
 	}
+	s.forgetSilent(now)
 	from := s.senders[mac]
 	if from == nil {
-		from = &sender{}
+		from = &sender{provenAt: s.forgotAt}
 		s.senders[mac] = from
 	}
+	from.heard = now
 	switch {
 	case from.last.sequence > 0 && f.session == from.last.session:
 		if f.sequence <= from.last.sequence {
@@ -86,4 +96,18 @@ func (s *Session) Open(now time.Time, keys Keyring, b []byte) (election.Message,
 		return f.Message, &Greeting{To: mac, echo: echo{stamp: f.stamp}}, nil
 	}
 	return f.Message, nil, nil
+}
+
+// forgetSilent keeps the senders to those that still exist, as nodes and their MACs come and go.
+func (s *Session) forgetSilent(now time.Time) {
+	if now.Sub(s.sweptAt) < forgetAfter {
+		return
+	}
+	s.sweptAt = now
+	for mac, from := range s.senders {
+		if now.Sub(from.heard) >= forgetAfter {
+			delete(s.senders, mac)
+			s.forgotAt = s.last.sequence
+		}
+	}
 }

@@ -96,3 +96,18 @@ func TestReplaysCauseFewFrames(t *testing.T) {
 		t.Errorf("1,000 replays in a second caused %d frames, want %d", sent, want)
 	}
 }
+
+func TestSilentSendersAreForgottenButCannotBeReplayed(t *testing.T) {
+	g := &segment{t: t, keys: keyring(t, "lab", "a")}
+	self, first := NewSession(link.MAC{2, 1}), NewSession(link.MAC{2, 2})
+	g.meet(first, self)
+	for i := range byte(20) {
+		g.now = g.now.Add(forgetAfter)
+		g.meet(NewSession(link.MAC{2, 3, i}), self)
+	}
+	if len(self.senders) != 1 {
+		t.Errorf("%d senders are kept, want the last one", len(self.senders))
+	}
+	g.replay(self, NewSession(link.MAC{2, 4}))
+	g.meet(first, self)
+}
