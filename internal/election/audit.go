@@ -10,6 +10,9 @@ import (
 const (
 	maxStrangers   = 16
 	strangerMisses = 4
+	// nodeAnswers is in how many rounds a node must answer without a claim to count as a
+	// stranger. One answer may be its speaker's, sent just before a release or after a claim.
+	nodeAnswers = 3
 )
 
 // audit asks the whole segment who else has this member's addresses. Nothing else would
@@ -23,8 +26,11 @@ type audit struct {
 
 type stranger struct {
 	Stranger
-	misses int
+	misses  int
+	answers int // rounds in which it answered, up to nodeAnswers
 }
+
+func (s *stranger) certain() bool { return s.Node == "" || s.answers == nodeAnswers }
 
 // auditGap keeps these broadcasts at a fifth of the beacons.
 func (e *Election) auditGap() time.Duration { return 5 * e.census.interval }
@@ -59,7 +65,7 @@ func (e *Election) recheckStrangers() {
 	before := len(a.strangers)
 	a.strangers = slices.DeleteFunc(a.strangers, func(s stranger) bool {
 		x := e.entries[s.Addr]
-		return s.misses == strangerMisses || x == nil || x.mine == nil || e.isSpeaker(s.MAC)
+		return s.misses == strangerMisses || x == nil || x.mine == nil || e.strangerAt(s.MAC, x) != s.Stranger || e.hasClaim(s.MAC, x)
 	})
 	if len(a.strangers) != before {
 		e.revision++
@@ -72,17 +78,47 @@ func (e *Election) recheckStrangers() {
 	e.scanBy(a.recheckAt)
 }
 
+func (e *Election) hasClaim(mac link.MAC, x *entry) bool {
+	p := e.byMAC[mac]
+	return p != nil && x.claimOf(p) != nil
+}
+
+func (e *Election) strangerAt(mac link.MAC, x *entry) Stranger {
+	var m Member
+	if p := e.byMAC[mac]; p != nil {
+		m = p.Member
+	} else {
+		m, _ = e.speaker(mac)
+	}
+	return Stranger{Addr: x.addr, MAC: mac, Node: m.Node, Interface: m.Interface}
+}
+
+// noteStranger notes that a host with no claim to x has spoken for it.
 func (e *Election) noteStranger(mac link.MAC, x *entry) {
 	if x.mine == nil || e.starting {
 		return
 	}
 	a := &e.audit
-	s := Stranger{Addr: x.addr, MAC: mac}
-	if i := slices.IndexFunc(a.strangers, func(o stranger) bool { return o.Stranger == s }); i >= 0 {
-		a.strangers[i].misses = 0
-	} else if len(a.strangers) < maxStrangers {
-		a.strangers = append(a.strangers, stranger{Stranger: s})
+	found := e.strangerAt(mac, x)
+	i := slices.IndexFunc(a.strangers, func(o stranger) bool { return o.Stranger == found })
+	if i < 0 && len(a.strangers) < maxStrangers {
+		i, a.strangers = len(a.strangers), append(a.strangers, stranger{Stranger: found, misses: 1})
 		e.scanBy(max(a.recheckAt, e.now))
-		e.revision++
 	}
+	// A speaker whose beacons are blocked announces in return, which is its claim. A kernel does not.
+	if found.Node != "" && i < 0 {
+		e.defend(x, e.timers.grace)
+	} else if found.Node != "" && !a.strangers[i].certain() {
+		e.defend(x, e.timers.beacon)
+	}
+	if i < 0 {
+		return
+	}
+	s := &a.strangers[i]
+	if s.misses > 0 && s.answers < nodeAnswers {
+		if s.answers++; s.certain() {
+			e.revision++
+		}
+	}
+	s.misses = 0
 }

@@ -95,6 +95,10 @@ func (s *sim) disturb() {
 func TestAnyFaultsEndInOneHolderAndCalm(t *testing.T) {
 	eachSeed(t, []int{1, 2, 3, 10}, func(t *testing.T, seed uint64, nodes int) {
 		s := settled(t, seed, nodes, 8, func(s *sim) { s.noRouter = seed%4 == 3 })
+		if seed%4 == 2 {
+			s.addHost(s.nodes[0])
+			s.addHost(nil)
+		}
 		s.loss, s.repeats, s.jitter = 0.2*s.rand.Float64(), 0.05, s.upTo(20*ms)
 		s.anyCache = true
 		for range 20 {

@@ -67,12 +67,13 @@ func (e *Election) reviewHeld(x *entry) instant {
 		e.putClaim(e.self, x, x.mine.term, offered)
 		x.since = e.now
 	}
-	contested := false
+	contested, unconfirmed := false, false
 	for _, r := range x.rivals {
+		unconfirmed = unconfirmed || !r.peer.confirmed // a report's claim, whose node is still being probed
 		if !r.stands() || !r.peer.confirmed {
 			continue
 		}
-		if x.mine.offered || e.losesTo(r) {
+		if x.mine.offered || e.partition.ownFault || e.losesTo(r) {
 			e.release(x, r.peer.Node)
 			return never
 		}
@@ -83,7 +84,9 @@ func (e *Election) reviewHeld(x *entry) instant {
 		e.release(x, "")
 	case x.mine.offered:
 		return x.since + e.timers.linger
-	case contested && e.breaksTies(x), !contested && x.mine.term == 0 && !e.listening && e.hearing.sure():
+	case contested && e.breaksTies(x) && e.partition.open: // it may not raise the term
+		e.release(x, x.holder().peer.Node)
+	case contested && e.breaksTies(x), !contested && !unconfirmed && x.mine.term == 0 && !e.listening && e.sure():
 		e.putClaim(e.self, x, x.term+1, false)
 		x.announceAt = e.now
 	}
@@ -139,7 +142,7 @@ func (e *Election) reviewUnheld(x *entry) instant {
 		return turn
 	}
 	term := x.term + 1
-	if !e.hearing.sure() {
+	if !e.sure() {
 		term = 0
 	}
 	e.watchNew(e.putClaim(e.self, x, term, false))
@@ -159,7 +162,7 @@ func (e *Election) reasonToClaim(x *entry) Cause {
 		return x.vacancy()
 	}
 	switch theirs := x.candidate(&h.peer.Member); {
-	case h.peer.confirmed && !e.hearing.sure(): // a claim with term 0 would lose at once
+	case h.peer.confirmed && !e.sure(): // a claim with term 0 would lose at once
 	case theirs == nil && (x.newer || h.peer.state == away):
 		// A claim that is newer than this view may rest on a newer view. Leaving it alone
 		// is what keeps speakers whose views differ from taking turns.

@@ -55,7 +55,7 @@ type Election struct {
 	peers   []*peer
 	byMAC   map[link.MAC]*peer
 	byNode  map[string][]*peer
-	lost    map[string]struct{}
+	lost    map[string]lostNode
 	census  census
 	scanAt  instant // nothing that scan looks after is due before this
 	scanned instant
@@ -72,9 +72,10 @@ type Election struct {
 	flaps       int
 	stableSince instant
 
-	hearing hearing
-	audit   audit
-	out     outbox
+	hearing   hearing
+	partition partition
+	audit     audit
+	out       outbox
 
 	revision uint64
 }
@@ -89,7 +90,7 @@ func New(now time.Time, cfg Config, net Network) *Election {
 		self:     &peer{Member: cfg.Self, confirmed: true},
 		byMAC:    map[link.MAC]*peer{},
 		byNode:   map[string][]*peer{},
-		lost:     map[string]struct{}{},
+		lost:     map[string]lostNode{},
 		entries:  map[netip.Addr]*entry{},
 		starting: true,
 		flaps:    min(cfg.Flaps, maxFlaps),
@@ -150,7 +151,7 @@ func (e *Election) Expect(now time.Time, m Member, claims []Claim, stopped bool)
 	if p == nil {
 		p = e.addPeer(m, away)
 		p.heard -= overdue(p.interval) // probe it at once
-		e.hearing.retry()
+		e.retry()
 	}
 	if stopped {
 		p.grace = e.timers.goodbye
@@ -269,11 +270,12 @@ func (e *Election) finishListening() {
 func (e *Election) finishStarting() {
 	for i := len(e.self.claims) - 1; i >= 0; i-- {
 		c := e.self.claims[i]
+		// A release is sent too, so that the holder corrects hosts that still have this node cached.
+		e.out.changed = append(e.out.changed, c.entry.addr)
 		if r := c.entry.holder(); r != nil && (r.peer.state == live || r.peer.state == muffled) {
 			e.dropClaim(c)
 			continue
 		}
-		e.out.changed = append(e.out.changed, c.entry.addr)
 		c.entry.announceAt = e.now
 	}
 	e.starting, e.out.urgent = false, true
@@ -286,6 +288,9 @@ func (e *Election) restore(claims []Claim, reminder bool) {
 	}
 	for _, c := range claims {
 		if x := e.entry(c.Addr); x.mine == nil || x.mine.term < c.Term {
+			if e.partition.ownFault {
+				c.Term = 0
+			}
 			e.putClaim(e.self, x, c.Term, false)
 			if reminder { // if some were lost, they come again
 				e.listenUntil = max(e.listenUntil, e.now+2*overdue(e.timers.beacon))

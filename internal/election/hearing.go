@@ -38,6 +38,9 @@ type hearing struct {
 	turn    int // of the peer that was probed last
 	// answered is when a probe was last answered, which shows that frames get out too.
 	answered, provingAt instant
+	rollCallAt          instant
+
+	uplinkDown bool // see SetUplink
 
 	gateways  []netip.Addr
 	witnesses []witness
@@ -107,7 +110,6 @@ func (e *Election) hear() {
 		p.heard, p.spoke, p.beaconed, p.probes = e.now, e.now, e.now, 0
 	}
 	e.setContact(inTouch)
-	e.net.Quiet(false)
 	e.listen(listenFor(e.census.interval))
 	if !e.starting {
 		e.unsettle()
@@ -121,6 +123,9 @@ func (e *Election) hear() {
 // time: an answer to a probe, or a beacon, which is believed only after an exchange.
 func (e *Election) prove(answer bool) {
 	h := &e.hearing
+	if e.partition.open {
+		e.scanBy(e.now) // it may make a quorum
+	}
 	wasSure := h.sure()
 	if h.proven = true; answer {
 		h.answered, h.mute = e.now, false
@@ -144,7 +149,11 @@ func (h *hearing) noteMute(now instant) {
 // sure reports whether a rival could have objected to this member's claims.
 func (h *hearing) sure() bool { return h.proven && !h.mute && h.state == inTouch }
 
+// setContact is the only way to change the state, so that announcements are never left quiet while in touch.
 func (e *Election) setContact(state contact) {
+	if state == inTouch {
+		e.net.Quiet(false)
+	}
 	e.hearing.state, e.out.urgent = state, true
 	e.revision++
 	e.touchAll()
@@ -230,7 +239,7 @@ func (e *Election) isolate() {
 		return
 	}
 	for len(e.peers) > 0 {
-		e.dropPeer(e.peers[len(e.peers)-1], CauseNodeLost)
+		e.losePeer(e.peers[len(e.peers)-1], e.now)
 	}
 	e.setContact(alone)
 }
@@ -247,11 +256,12 @@ func (e *Election) surveyWitnesses() {
 	if h.state == inTouch {
 		h.witnesses = slices.DeleteFunc(h.witnesses, func(w witness) bool { return e.now-w.heard > listenFor(e.timers.survey) })
 	}
+	e.pruneLost()
 	if h.mute {
 		e.probeOthers(maxProbedPeers)
 	}
 	for _, w := range h.witnesses {
-		if e.now-w.heard > e.timers.survey/2 {
+		if e.now-w.heard > e.timers.survey/2 || w.heard < e.partition.since {
 			e.net.ProbeHost(w.mac, w.addr)
 		}
 	}
@@ -263,9 +273,12 @@ func (e *Election) surveyWitnesses() {
 }
 
 // retry starts the watch afresh, now that there is a new host to ask.
-func (h *hearing) retry() {
-	if h.state != cutOff {
-		h.state, h.doubts = inTouch, 0
+func (e *Election) retry() {
+	if e.hearing.state == alone {
+		e.setContact(inTouch)
+	}
+	if e.hearing.state == inTouch {
+		e.hearing.doubts = 0
 	}
 }
 

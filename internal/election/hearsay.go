@@ -22,15 +22,21 @@ func (e *Election) Answered(now time.Time, mac link.MAC, addr netip.Addr) {
 	defer e.at(now).decide()
 	e.hear()
 	e.prove(true)
-	if x := e.entries[addr]; x != nil && !e.isOwnAddress(mac, addr) {
+	// An answer only upholds a claim and never makes one, since it may come from a node's kernel.
+	switch x := e.entries[addr]; {
+	case x == nil:
+		if !e.isSpeaker(mac) {
+			e.hearing.addWitness(witness{mac: mac, addr: addr, heard: e.now})
+		}
+	case !e.hasClaim(mac, x):
+		e.noteStranger(mac, x)
+	case !e.isOwnAddress(mac, addr):
 		if c := e.overhear(mac, x); c != nil {
 			c.answered, c.misses = true, 0
 			c.peer.muffled = min(c.peer.muffled, e.now)
 			e.scanBy(e.now + e.timers.idle)
 			e.touch(x)
 		}
-	} else if !e.isSpeaker(mac) {
-		e.hearing.addWitness(witness{mac: mac, addr: addr, heard: e.now})
 	}
 	if p := e.byMAC[mac]; p != nil {
 		e.confirm(p)

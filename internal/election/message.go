@@ -35,7 +35,7 @@ const (
 	Leaving
 	// Doubting says that the sender has heard nothing for a while, and asks for a beacon.
 	Doubting
-	// Isolated says that the sender hears nobody. Its claims stand in nobody's way.
+	// Isolated says that the sender hears nobody, or that its uplink has failed. Its claims stand in nobody's way.
 	Isolated
 	// Blocked says that some speaker's beacons do not reach the sender, which therefore
 	// does not know all terms and settles conflicts by rank.
@@ -95,7 +95,7 @@ const (
 // Claim is a member's hold on an address.
 type Claim struct {
 	Addr netip.Addr
-	// Term rises at each takeover. It is 0 for a claim that nobody may have heard.
+	// Term rises at each takeover. It is 0 for a claim that some rival may not have heard.
 	Term  uint32
 	State ClaimState
 }

@@ -20,11 +20,13 @@ type node struct {
 	index int
 
 	down, deaf, mute bool
-	side             int           // of a partition; the router is on side 0
+	side             int           // of a partition; the LAN is side 0
 	lag              time.Duration // of its view of the API
 	seesAt           time.Duration // when its view will have caught up
 	arrives          time.Duration // when its last frame does
 	received         int
+	stray            []netip.Addr // Service addresses that its kernel has
+	unreported       bool         // the API server has no report of it
 
 	election *election.Election // nil while no speaker runs
 	session  *beacon.Session
@@ -72,14 +74,17 @@ func (n *node) start() {
 	n.down, n.quiet, n.wakeAt, n.newest = false, false, 0, make([]int, len(s.nodes))
 	n.served, n.bursts, n.session = map[netip.Addr]link.MAC{}, map[netip.Addr]int{}, beacon.NewSession(n.MAC)
 	e := election.New(s.time(), election.Config{Self: n.Member, Failover: failover, Speaker: func(mac link.MAC) (election.Member, bool) {
-		if peer := s.byMAC[mac]; peer != nil {
+		if peer := s.byMAC[mac]; peer != nil && !peer.unreported {
 			return peer.Member, true
 		}
 		return election.Member{}, false
 	}}, n)
 	n.election = e
-	if !s.noRouter {
+	if !s.noRouter && !s.noGateway {
 		e.SetGateways(s.time(), []netip.Addr{routerIP})
+	}
+	for _, h := range s.hosts { // as its kernel knows them
+		n.later(ms, func() { e.Meet(h.mac, h.addr) })
 	}
 	n.arm()
 	n.later(s.upTo(400*ms), func() {
@@ -269,6 +274,11 @@ func (n *node) announce(addr netip.Addr, repeat bool) {
 		if n.bursts[addr] != burst {
 			return
 		}
+		for _, h := range s.hosts {
+			if h.reaches(n) {
+				h.cache[addr] = n.MAC
+			}
+		}
 		s.transmit(n, link.MAC{}, func(to *node) {
 			if to == nil {
 				s.cache[addr] = n.MAC
@@ -299,6 +309,11 @@ func (n *node) ProbeNode(dest link.MAC, addr netip.Addr) {
 			})
 		})
 	}
+	for _, h := range s.hosts {
+		if h.addr == addr && h.reaches(n) {
+			n.later(ms/2, func() { n.election.Answered(s.time(), h.mac, addr) })
+		}
+	}
 	s.transmit(n, dest, func(to *node) {
 		if to == nil {
 			if addr == routerIP {
@@ -306,7 +321,7 @@ func (n *node) ProbeNode(dest link.MAC, addr netip.Addr) {
 			}
 			return
 		}
-		if len(to.Addrs) > 0 && to.Addrs[0].Addr() == addr {
+		if (len(to.Addrs) > 0 && to.Addrs[0].Addr() == addr) || slices.Contains(to.stray, addr) {
 			answer(to, to.MAC, to.MAC)
 		}
 		to.deliver(func() {

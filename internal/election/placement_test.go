@@ -135,3 +135,20 @@ func TestTwoInterfacesOfOneNodeAnswerOnce(t *testing.T) {
 		t.Errorf("lost %v, though only an interface has gone", lost)
 	}
 }
+
+func TestAddressStaysOnItsNodeWhenTheInterfaceChanges(t *testing.T) {
+	eachSeed(t, []int{3}, func(t *testing.T, seed uint64, nodes int) {
+		s := settled(t, seed, nodes, 0, func(s *sim) { s.addNode(s.ranked(vip(0))[2].Node).Interface = "eth1" })
+		next := s.nodes[nodes]
+		s.set(vip(0), []election.Candidate{{Node: next.Node, Interfaces: []string{"eth0"}}})
+		s.run(second)
+		old := s.holder(vip(0))
+		s.set(vip(0), candidates(s.nodes...))
+		s.run(second)
+		want := &election.Want{First: vip(0), Candidates: candidates(s.nodes...)}
+		want.Candidate(next.Node).Interfaces = []string{"eth1"}
+		old.learn(vip(0), want) // only the node itself knows its routes
+		next.learn(vip(0), want)
+		s.within(10*ms, "the hand-over", s.heldBy(vip(0), next))
+	})
+}

@@ -72,6 +72,18 @@ func (e *Election) queue(x *entry) queue {
 			q.running++
 		}
 	}
+	// An address that one of a node's interfaces offers goes to another of them first, which keeps its connections.
+	for _, r := range x.rivals {
+		if !r.offered || x.want.Candidate(r.peer.Node) == nil {
+			continue
+		}
+		if r.peer.Node == e.self.Node {
+			return q
+		}
+		if len(e.byNode[r.peer.Node]) > 1 {
+			q.running++
+		}
+	}
 	mine := newRank(x, x.candidate(&e.self.Member), &e.self.Member)
 	warming := e.flaps == 0 && e.now < e.timers.warmup
 	for i := 0; i < len(x.want.Candidates) && q.running < maxPosition; i++ {

@@ -38,7 +38,7 @@ func (e *Election) Beacon() Message {
 	}
 	set(Starting, e.starting)
 	set(Doubting, e.hearing.doubts > 1)
-	set(Isolated, e.hearing.state != inTouch)
+	set(Isolated, e.hearing.state != inTouch || e.partition.ownFault)
 	set(Blocked, e.census.blocked)
 	return m
 }
@@ -52,6 +52,17 @@ func (e *Election) Leave(now time.Time) {
 		e.net.Send(m)
 	}
 	e.out = outbox{}
+}
+
+// Resign is Leave for an interface that goes out of use. Its addresses are still wanted, so
+// it releases them, and peers take over without the wait that follows a Service's removal.
+func (e *Election) Resign(now time.Time) {
+	e.at(now)
+	for _, c := range e.self.sortedClaims() {
+		e.release(e.entries[c.Addr], "")
+		e.net.Forget(c.Addr)
+	}
+	e.Leave(now)
 }
 
 func (e *Election) interval() time.Duration {

@@ -45,6 +45,10 @@ type sim struct {
 	wants map[netip.Addr]*election.Want
 	cache map[netip.Addr]link.MAC // the router's
 
+	hosts      []*host // besides the router
+	routerSide int
+	noGateway  bool // the nodes have no default route here
+
 	anyCache       bool // announcements may have been lost, which only the slow refresh mends
 	noTail         bool // announcements are not repeated
 	noRouter       bool // there is no host but the nodes
@@ -245,7 +249,7 @@ func (s *sim) transmit(from *node, to link.MAC, arrive func(*node)) {
 	} else if !to.IsZero() {
 		receivers = nil
 	}
-	side := 0
+	side := s.routerSide
 	if from != nil {
 		side = from.side
 	}
@@ -256,7 +260,7 @@ func (s *sim) transmit(from *node, to link.MAC, arrive func(*node)) {
 				arrive(n)
 			}
 		}
-		if from != nil && side == 0 && !s.noRouter && (to.IsZero() || to == routerMAC) {
+		if from != nil && side == s.routerSide && !s.noRouter && (to.IsZero() || to == routerMAC) {
 			arrive(nil)
 		}
 	}

@@ -53,16 +53,20 @@ type Event struct {
 	Cause Cause
 }
 
-// Stranger is a host that is no speaker and answers for an address that this member holds.
+// Stranger is a host that answers for an address that this member holds, and has no claim to it.
 type Stranger struct {
 	Addr netip.Addr
 	MAC  link.MAC
+	// Node and Interface are set if the host is one of the cluster's nodes, whose kernel then answers.
+	Node, Interface string
 }
 
 // Status is an Election's state as operators see it.
 type Status struct {
 	// CutOff is true while neither peers nor witnesses are heard.
 	CutOff bool
+	// UplinkDown is true from SetUplink(false) until SetUplink(true).
+	UplinkDown bool
 	// Held is sorted by address.
 	Held []Claim
 	// Lost are nodes that were here and have gone. Muffled are those that answer for
@@ -73,7 +77,7 @@ type Status struct {
 
 // Status returns the present state. It costs time for each address held.
 func (e *Election) Status() Status {
-	s := Status{CutOff: e.hearing.state == cutOff, Lost: slices.Sorted(maps.Keys(e.lost))}
+	s := Status{CutOff: e.CutOff(), UplinkDown: e.hearing.uplinkDown, Lost: slices.Sorted(maps.Keys(e.lost))}
 	if !e.starting {
 		s.Held = e.self.sortedClaims()
 	}
@@ -85,7 +89,9 @@ func (e *Election) Status() Status {
 	slices.Sort(s.Muffled)
 	s.Muffled = slices.Compact(s.Muffled)
 	for _, stranger := range e.audit.strangers {
-		s.Strangers = append(s.Strangers, stranger.Stranger)
+		if stranger.certain() {
+			s.Strangers = append(s.Strangers, stranger.Stranger)
+		}
 	}
 	return s
 }
@@ -104,6 +110,9 @@ func (e *Election) Holds(addr netip.Addr) bool {
 	return x != nil && x.mine != nil
 }
 
+// CutOff reports whether neither peers nor witnesses are heard.
+func (e *Election) CutOff() bool { return e.hearing.state == cutOff }
+
 // Starting reports whether this member has yet to find out what it holds.
 func (e *Election) Starting() bool { return e.starting }
 
@@ -112,8 +121,18 @@ func (e *Election) Revision() uint64 { return e.revision }
 
 // ForgetLost takes a node off the list of those that have gone.
 func (e *Election) ForgetLost(node string) {
+	delete(e.partition.missing, node)
 	if _, ok := e.lost[node]; ok {
 		delete(e.lost, node)
 		e.revision++
+	}
+}
+
+// pruneLost forgets nodes that no report describes, such as one that left the cluster before it fell silent.
+func (e *Election) pruneLost() {
+	for node, lost := range e.lost {
+		if m, _ := e.speaker(lost.mac); m.Node != node && e.now-lost.at >= e.timers.survey {
+			e.ForgetLost(node)
+		}
 	}
 }

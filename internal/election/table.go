@@ -35,6 +35,7 @@ type peer struct {
 	spoke    instant // the last sign of its speaker at work
 	probes   int     // unanswered in a row
 	probeAt  instant
+	doubted  instant // when rollCallAfter of them were
 
 	claims []*claim
 	digest uint64  // of claims
@@ -43,6 +44,12 @@ type peer struct {
 
 	checkAt        instant // see checkAddresses
 	cursor, checks int
+}
+
+// lostNode is a node that was here and has gone.
+type lostNode struct {
+	mac link.MAC
+	at  instant
 }
 
 // inStep reports whether the claims on record are exactly those that p has.
@@ -291,7 +298,7 @@ func (e *Election) dropPeer(p *peer, why Cause) {
 		delete(e.byNode, p.Node)
 		// Without claims to probe, a stopped speaker looks just like one whose beacons are blocked.
 		if p.confirmed && p.Node != e.self.Node && (why == CauseNodeLost || len(p.claims) > 0) {
-			e.lost[p.Node] = struct{}{}
+			e.lost[p.Node] = lostNode{mac: p.MAC, at: e.now}
 			e.revision++
 			e.net.Record(Event{Kind: PeerLost, Node: p.Node, Cause: why})
 		}

@@ -27,7 +27,7 @@ func (e *Election) scan() {
 		p := e.peers[i]
 		switch {
 		case e.watchNode(p):
-			e.dropPeer(p, CauseNodeLost)
+			e.losePeer(p, p.doubted)
 		case p.state != live:
 			e.watchSpeaker(p)
 		case !p.inStep() && e.due(p.askAt):
@@ -37,6 +37,7 @@ func (e *Election) scan() {
 		}
 	}
 	e.ask(asks)
+	e.watchPartition()
 	e.surveyWitnesses()
 	e.auditAddresses()
 	e.finishListening()
@@ -98,6 +99,12 @@ func (e *Election) watchNode(p *peer) (gone bool) {
 	switch {
 	case p.probes < limit:
 		e.probe(p, p.probes > 0)
+		if p.probes <= rollCallAfter {
+			p.doubted = e.now
+		}
+		if p.probes >= rollCallAfter {
+			e.rollCall(p.doubted)
+		}
 		if p.probes++; p.probes == 1 {
 			p.probeAt = e.now
 		}

@@ -61,7 +61,10 @@ func failed(n *nic) Problem {
 
 func problems(name string, s election.Status) []Problem {
 	var out []Problem
-	if s.CutOff {
+	if s.UplinkDown {
+		out = append(out, Problem{Reason: CutOff, Interface: name, Message: fmt.Sprintf(
+			"Bridge %q has carrier, but none of its ports to the LAN has, so only its guests reach this node there. Check its cable and switch port.", name)})
+	} else if s.CutOff {
 		out = append(out, Problem{Reason: CutOff, Interface: name, Message: fmt.Sprintf(
 			"Interface %q has carrier but hears no other host, so this node takes no address there. Check its cable, switch port and VLAN.", name)})
 	}
@@ -75,9 +78,16 @@ func problems(name string, s election.Status) []Problem {
 		return cmp.Or(a.Addr.Compare(b.Addr), slices.Compare(a.MAC[:], b.MAC[:]))
 	})
 	for _, stranger := range s.Strangers {
-		out = append(out, Problem{Reason: Stranger, Interface: name, Address: stranger.Addr, Message: fmt.Sprintf(
+		message := fmt.Sprintf(
 			"The host with MAC %s also answers for %s on interface %q. Take the address off that host or out of the pool, or turn off its proxy ARP.",
-			stranger.MAC, stranger.Addr, name)})
+			stranger.MAC, stranger.Addr, name)
+		if stranger.Node != "" {
+			message = fmt.Sprintf("Node %s also answers for %s, on its interface %q with MAC %s, though its speaker does not claim the address. "+
+				"Take the address off all of that node's interfaces or out of the pool, or turn off the node's proxy ARP. "+
+				"If kube-proxy runs in IPVS mode, set ipvs.strictARP to true.",
+				stranger.Node, stranger.Addr, stranger.Interface, stranger.MAC)
+		}
+		out = append(out, Problem{Reason: Stranger, Interface: name, Address: stranger.Addr, Message: message})
 	}
 	return out
 }

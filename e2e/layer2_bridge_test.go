@@ -1,0 +1,33 @@
+package e2e
+
+import (
+	"testing"
+	"time"
+
+	"github.com/herald-lb/herald/e2e/lab/labtest"
+)
+
+// The bridge keeps its carrier and the guest goes on answering, so the node believes that its peers have died.
+func TestBridgedNodeTakesNothingOnItsReturn(t *testing.T) {
+	t.Parallel()
+	l := startL2Lab(t, 3)
+	n := l.Nodes[0]
+	guest := labtest.Get(n.BridgeUplink(200))(t)
+	owners := l.failOver(t, l.spread(t), n, l2Faults[1].cause, l.Except(n)...)
+	l.waitAnswersAt(t, guest, owners.addrs(), n.Name)
+	time.Sleep(2 * l2Failover)
+
+	tap := l.tap(t, l.Observer.Port)
+	labtest.Must(t, n.Mend())
+	l.waitCalm(t)
+	l.waitOwners(t, owners)
+	l.waitServed(t, owners)
+	for addr, owner := range owners {
+		if names := tap.Announcers(addr); len(names) == 0 || names[len(names)-1] != owner.Name {
+			t.Errorf("%s of %s was announced by %v, want its owner last", addr, owner, names)
+		}
+		if page := labtest.Get(guest.Fetch(addr))(t); page.Node != owner.Name {
+			t.Errorf("the guest reaches %s on %s, want %s", addr, page.Node, owner)
+		}
+	}
+}
