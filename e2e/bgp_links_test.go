@@ -124,7 +124,7 @@ func TestBGPLinkLocalRouter(t *testing.T) {
 	frrConfig := "router bgp 64513\nbgp router-id 10.1.0.1\nno bgp ebgp-requires-policy\n"
 	for i, way := range []string{`"fe80::1%eth0"`, `"fe80::1", interface: eth0`, `"fe80::1", vrf: eth0`} {
 		n := l.Nodes[i]
-		labtest.Must(t, l.Apply(bgpObject(lab.BGPPeer, n.Name, bgpEBGP+bgpOnNode(n)+", password: secret, dualStackAddressFamily: true, peerAddress: "+way)))
+		labtest.Must(t, l.Apply(strings.NewReplacer("link-local", n.Name, `"fe80::1%eth0"`, way+", password: secret, "+bgpOnNode(n)).Replace(bgpDocBlock(t, "herald-link-local.yaml"))))
 		birdConfig += fmt.Sprintf(`protocol bgp { local fe80::1 as 64513; neighbor %s as 64512; interface "eth0"; passive on; password "secret";
 			ipv4 { import all; export none; }; ipv6 { import all; export none; }; }`, n.LinkLocal())
 		frrConfig += fmt.Sprintf("neighbor %s remote-as 64512\nneighbor %[1]s interface eth0\nneighbor %[1]s passive\nneighbor %[1]s password secret\n"+
