@@ -39,11 +39,9 @@ func dialTCP(ctx context.Context, p Peer, e ends) (net.Conn, error) {
 func (s *session) explainDial(err error, e ends) error {
 	p, links := s.peer, s.links.Links()
 	way := s.uplinkOf(e).Link
-	if !p.attachedTo(way) {
-		// With the router's link down, the kernel may have tried the default route.
-		if l := findLink(links, p.attachedTo); l.Index != 0 && !l.Carrier {
-			way = l
-		}
+	// The source may be on loopback, or on the link of the default route while the router's is down.
+	if l := findLink(links, p.attachedTo); l.Index != 0 && !p.attachedTo(way) {
+		way = l
 	}
 	var text string
 	timeout, _ := errors.AsType[net.Error](err)
@@ -56,8 +54,8 @@ func (s *session) explainDial(err error, e ends) error {
 		text = fmt.Sprintf("connection refused: no BGP daemon listens on the router's port %d", p.port())
 	case errors.Is(err, syscall.ECONNRESET):
 		return errHungUp
-	case p.outage(way) != nil:
-		return p.outage(way)
+	case way.Index != 0 && !way.Carrier:
+		return noCarrier(way)
 	case errors.Is(err, syscall.EADDRNOTAVAIL) && p.Source.IsValid():
 		text = fmt.Sprintf("sourceAddress %s is not an address of this node: give the peer a nodeSelector for the node that has it", p.Source)
 	case errors.Is(err, syscall.ENETUNREACH):

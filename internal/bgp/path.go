@@ -65,14 +65,17 @@ func (s *session) uplinkOf(e ends) uplink {
 // outage says why nothing can be sent to the router over l, or returns nil. A link that
 // merely has the session's address does not count: the way may lead over another.
 func (p Peer) outage(l link.Link) error {
-	switch {
-	case l.Carrier || !p.attachedTo(l) && len(l.Gateways) == 0:
+	if l.Carrier || !p.attachedTo(l) && len(l.Gateways) == 0 {
 		return nil
-	case !l.Up:
-		return unreachableError(fmt.Sprintf("interface %q is down", l.Name))
-	default:
-		return unreachableError(fmt.Sprintf("interface %q has no carrier: check its cable and the switch's port", l.Name))
 	}
+	return noCarrier(l)
+}
+
+func noCarrier(l link.Link) error {
+	if !l.Up {
+		return unreachableError(fmt.Sprintf("interface %q is down", l.Name))
+	}
+	return unreachableError(fmt.Sprintf("interface %q has no carrier: check its cable and the switch's port", l.Name))
 }
 
 // locate finds the two ends of the next connection.
@@ -111,7 +114,7 @@ func (s *session) locateOn(ctx context.Context, l link.Link) (ends, error) {
 	case l.Index == 0:
 		return ends{}, unreachableError(fmt.Sprintf("this node has no interface %q", s.peer.Interface))
 	case !l.Carrier:
-		return ends{}, s.peer.outage(l)
+		return ends{}, noCarrier(l)
 	case !ok:
 		return ends{}, unreachableError(fmt.Sprintf("interface %q has no IPv6 link-local address: enable IPv6 on it", l.Name))
 	}

@@ -109,7 +109,7 @@ func (s *session) attempt(ctx context.Context) error {
 		s.runBFD(ctx, bfd.Path{Local: e.local, Peer: e.router, Device: s.peer.device(), Multihop: multihop})
 	}
 	if u := s.uplinkOf(e); s.peer.attachedTo(u.Link) && !u.Carrier {
-		return s.peer.outage(u.Link)
+		return noCarrier(u.Link)
 	}
 	tcp, err := s.dial(ctx, s.peer, e)
 	if err != nil {
