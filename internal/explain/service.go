@@ -105,19 +105,14 @@ func (p plan) patience() time.Duration {
 	v := p.verdict
 	// A session that fails now one way, now another must not keep rewriting its Services.
 	stillDown := v.Reason == verdict.PeerDown && !v.Announced && p.service.Announced.Reason == string(v.Reason)
-	if v.Reason == verdict.NoSpeaker || v.Reason == verdict.Pending || stillDown {
+	if v.Reason == verdict.NoSpeaker || v.Reason == verdict.Pending || stillDown || v.Announced && v.Reason.WeakensRoute() {
 		return patienceForSpeakers
 	}
 	return patience
 }
 
 func (p plan) conditionStands() bool {
-	if p.service == nil {
-		return true
-	}
-	have := p.service.Announced
-	have.Since = time.Time{}
-	return have == p.verdict.Condition()
+	return p.service == nil || p.verdict.Confirms(p.service.Announced)
 }
 
 // l2Entries names one node, as MetalLB does: that of the first address that has one.
