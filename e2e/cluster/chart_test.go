@@ -90,10 +90,47 @@ func TestChartRefuses(t *testing.T) {
 		"ipAddressPools: [{name: a, addresses: [192.0.2.0/28]}]":  "move it under spec",
 		"ipAddressPools: [{spec: {}}]":                            "name",
 		"speaker: {image: {repository: quay.io/metallb/speaker}}": "set image.registry",
-		"controller: {logLevel: loud}":                            "logLevel",
+		"controller: {enabled: false}":                            "set controller.replicas to 0",
+		"rbac: {create: false}":                                   "always makes its roles",
+		"speaker: {livenessProbe: {enabled: true, port: 1}}":      "speaker.healthPort",
+		"frrk8s: {enabled: false, external: true}":                "without FRR",
+		"speakers: {}":                        "unknown",
+		"bgpPeers: [{name: a, namespace: b}]": "so remove it",
+		"controller: {logLevel: loud}":        "logLevel",
 	} {
 		if out, err := render(t, values); err == nil || !strings.Contains(out, want) {
 			t.Errorf("%s: want a failure with %q, got %v: %.300s", values, want, err, out)
+		}
+	}
+}
+
+func TestChartIgnoresHarmlessValues(t *testing.T) {
+	const harmless = `
+nameOverride: ""
+configInline: {}
+rbac: {create: true}
+frrk8s: {enabled: false, namespace: frr}
+controller: {enabled: true, extraContainers: [], serviceAccount: {create: true, name: "", annotations: {}}, securityContext: {runAsUser: 65532}}
+speaker: {frr: {enabled: false, metricsPort: 9121}, memberlist: {enabled: true}, reloader: {resources: {}}, bgpDebounceTimeout: null}
+prometheus: {rbacPrometheus: true, podMonitor: {enabled: false, jobLabel: x}}
+`
+	want, _ := render(t, "")
+	if got, err := render(t, harmless); err != nil || got != want {
+		t.Errorf("%v: %.600s", err, got)
+	}
+	if out, err := render(t, "speaker: {image: {repository: example.com/metallb/herald-speaker}}"); err != nil {
+		t.Errorf("Herald's image in a folder named metallb: %.300s", out)
+	}
+}
+
+func TestChartWarnsOfACPULimit(t *testing.T) {
+	for values, want := range map[string]bool{
+		"speaker: {resources: {limits: {cpu: 20m}}}": true, "speaker: {resources: {limits: {memory: 1Gi}}}": false, "speaker: {resources: null}": false,
+	} {
+		cmd := exec.Command(labtest.Get(lab.Tool("helm"))(t), "install", "herald", chartDir, "--dry-run=client", "--values=-")
+		cmd.Env, cmd.Stdin = []string{"HOME=" + t.TempDir()}, strings.NewReader(values)
+		if out, err := cmd.CombinedOutput(); err != nil || strings.Contains(string(out), "WARNING: speaker.resources.limits.cpu") != want {
+			t.Errorf("%s: want a warning: %t, got %v: %s", values, want, err, out[max(len(out)-600, 0):])
 		}
 	}
 }

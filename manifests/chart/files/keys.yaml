@@ -19,20 +19,57 @@ known:
   prometheus.prometheusRule: [enabled, additionalLabels]
   dashboard: [enabled, labels, annotations]
 
+# Values of MetalLB's chart that ask for what Herald does anyway. They are accepted, and so is any part of
+# one. A value under `replaced` is also accepted when it is empty.
+harmless:
+  nameOverride: herald
+  fullnameOverride: herald
+  rbac: {create: true}
+  psp: {create: false}
+  frrk8s: {external: false, secretPassthrough: false}
+  frr-k8s: {prometheus: {serviceMonitor: {enabled: false}}}
+  networkpolicies: {defaultDeny: false}
+  crds.validationFailurePolicy: Ignore
+  controller.webhookMode: disabled
+  controller.enabled: true
+  controller.strategy: {type: RollingUpdate}
+  controller.serviceAccount: {create: true, name: herald-controller}
+  speaker.serviceAccount: {create: true, name: herald-speaker}
+  controller.securityContext: &user {runAsNonRoot: true, runAsUser: 65532, runAsGroup: 65532, seccompProfile: {type: RuntimeDefault}}
+  speaker.securityContext: *user
+  controller.livenessProbe: &enabled {enabled: true}
+  controller.readinessProbe: *enabled
+  speaker.livenessProbe: *enabled
+  speaker.readinessProbe: *enabled
+  speaker.startupProbe: *enabled
+  speaker.memberlist: *enabled
+  speaker.excludeInterfaces: *enabled
+  prometheus.rbacPrometheus: true
+  prometheus.serviceMonitor.controller: &unverified {tlsConfig: {insecureSkipVerify: true}}
+  prometheus.serviceMonitor.speaker: *unverified
+  prometheus.prometheusRule.staleConfig: *enabled
+  prometheus.prometheusRule.configNotLoaded: *enabled
+  prometheus.prometheusRule.addressPoolExhausted: *enabled
+  prometheus.prometheusRule.addressPoolUsage: *enabled
+  prometheus.prometheusRule.bgpSessionDown: *enabled
+
+# Parts of MetalLB that Herald lacks. With `enabled: false`, the rest of their values does not matter.
+absent: [frrk8s, networkpolicies, speaker.frr, prometheus.podMonitor]
+
 # Values of MetalLB's chart that Herald lacks, and what to do about each.
 replaced:
-  configInline: convert it with `kubectl herald migrate convert`, or use ipAddressPools, l2Advertisements and bgpPeers
-  existingConfigMap: convert the ConfigMap with `kubectl herald migrate convert`
+  configInline: remove it, and apply the objects that `kubectl herald migrate convert -f VALUES-FILE` prints
+  existingConfigMap: remove it, and apply the objects that `kubectl herald migrate convert CONFIGMAP` prints
   nameOverride: &names remove it; the objects are always named herald-controller and herald-speaker
   fullnameOverride: *names
   rbac: remove it; the chart always makes its roles
   psp: use namespace.create, which sets the Pod Security labels
-  frrk8s: &frr remove it; the speaker does IPv6, BFD and graceful restart itself, without FRR
+  frrk8s: &frr remove it; the speaker does IPv6, BFD and graceful restart itself, without FRR, and sends both families over one session to a BGPPeer with dualStackAddressFamily
   frr-k8s: *frr
   networkpolicies: write a NetworkPolicy of your own; the controller dials the API server and serves prometheus.metricsPort
   crds.validationFailurePolicy: &webhook remove it; Herald has no webhook
   controller.webhookMode: *webhook
-  controller.enabled: set controller.replicas to 0 to run no controller
+  controller.enabled: remove it; to run no controller, set controller.replicas to 0
   controller.strategy: remove it; the replicas elect a leader, so a rolling update is safe
   controller.serviceAccount: *names
   speaker.serviceAccount: *names
@@ -40,7 +77,7 @@ replaced:
   speaker.securityContext: *security
   controller.livenessProbe: &probes remove it; the probes are always on
   controller.readinessProbe: *probes
-  speaker.livenessProbe: &speakerProbes use speaker.healthPort to move the probes, which are always on
+  speaker.livenessProbe: &speakerProbes remove it; the probes are always on, and speaker.healthPort moves them
   speaker.readinessProbe: *speakerProbes
   speaker.startupProbe: *speakerProbes
   controller.runtimeClassName: &patch patch the pod with a post-renderer or with kustomize
@@ -48,20 +85,20 @@ replaced:
   controller.extraContainers: *patch
   speaker.extraContainers: *patch
   speaker.memberlist: remove it; speakers find each other on the segment, and speaker.failoverTime sets the timing
-  speaker.excludeInterfaces: put --exclude-interfaces in speaker.extraArgs, or keep the ConfigMap metallb-excludel2
-  speaker.bgpDebounceTimeout: *frr
+  speaker.excludeInterfaces: remove it; the speaker leaves out pods' interfaces itself, and --exclude-interfaces in speaker.extraArgs leaves out more
+  speaker.bgpDebounceTimeout: &sidecar remove it; it is for FRR, which Herald does not run
   speaker.frr: *frr
-  speaker.reloader: *frr
-  speaker.frrMetrics: *frr
-  speaker.initContainers: *frr
-  prometheus.podMonitor: use prometheus.serviceMonitor
-  prometheus.rbacPrometheus: set prometheus.serviceAccount and prometheus.namespace to grant access, or leave them empty
+  speaker.reloader: *sidecar
+  speaker.frrMetrics: *sidecar
+  speaker.initContainers: *sidecar
+  prometheus.podMonitor: use prometheus.serviceMonitor instead
+  prometheus.rbacPrometheus: remove it; access is granted only if prometheus.serviceAccount and prometheus.namespace are set
   prometheus.secureMetricsPort: use prometheus.metricsPort, which serves HTTPS
   prometheus.rbacProxy: remove it; the programs check the scraper's token themselves
   prometheus.serviceMonitor.controller: &monitor use prometheus.serviceMonitor.additionalLabels and .tlsConfig; one monitor covers both programs
   prometheus.serviceMonitor.speaker: *monitor
   prometheus.serviceMonitor.jobLabel: use prometheus.serviceMonitor.relabelings
-  prometheus.prometheusRule.staleConfig: &rules turn prometheus.prometheusRule off and apply an edited copy of the chart's files/alerts.yaml
+  prometheus.prometheusRule.staleConfig: &rules turn prometheus.prometheusRule off and put an edited copy of the chart's files/alerts.yaml under spec in a PrometheusRule of your own
   prometheus.prometheusRule.configNotLoaded: *rules
   prometheus.prometheusRule.addressPoolExhausted: *rules
   prometheus.prometheusRule.addressPoolUsage: *rules
@@ -69,3 +106,11 @@ replaced:
   prometheus.prometheusRule.extraAlerts: put them in a PrometheusRule of your own
   prometheus.prometheusRule.annotations: &annotations add them with a post-renderer or with kustomize
   prometheus.serviceMonitor.annotations: *annotations
+
+# Keys of an entry of ipAddressPools and the like that do not belong under its spec either.
+entry:
+  apiVersion: remove it
+  kind: remove it
+  namespace: remove it; the object goes to the release's namespace
+  metadata: move what it holds up to the entry
+  protocol: remove it, and add an entry to l2Advertisements or bgpAdvertisements

@@ -27,6 +27,18 @@ bfdProfiles: {apiVersion: metallb.io/v1beta1, kind: BFDProfile}
 communities: {apiVersion: metallb.io/v1beta1, kind: Community}
 {{- end }}
 
+{{/* Takes a value and a reference. Not empty if some part of the value is set, and is not as in the reference. */}}
+{{- define "herald.differs" -}}
+{{- $value := index . 0 }}
+{{- $reference := index . 1 }}
+{{- if kindIs "map" $value }}
+  {{- range $key, $part := $value }}
+    {{- include "herald.differs" (list $part (get (ternary $reference dict (kindIs "map" $reference)) $key)) }}
+  {{- end }}
+{{- else if not (has (toJson $value) (list "null" (toJson "") (toJson $reference))) }}yes
+{{- end }}
+{{- end }}
+
 {{/* Not empty if this release should render its Namespace. */}}
 {{- define "herald.ownsNamespace" -}}
 {{- if .Values.namespace.create }}

@@ -6,10 +6,12 @@
   {{- range compact (splitList "." $section) }}
     {{- $values = get $values . | default dict }}
   {{- end }}
-  {{- range $key, $_ := $values }}
+  {{- range $key, $value := $values }}
     {{- $path := trimPrefix "." (printf "%s.%s" $section $key) }}
     {{- /* Helm hands `global` to every subchart, and `enabled` is how a parent chart switches one. */}}
-    {{- if not (or (has $key $known) (eq $path "global") (and (not $.Chart.IsRoot) (eq $path "enabled"))) }}
+    {{- $harmless := and (hasKey $keys.replaced $path) (or (eq (toJson $value) "[]") (not (include "herald.differs" (list $value (get $keys.harmless $path))))) }}
+    {{- $off := and (has $path $keys.absent) (kindIs "map" $value) (eq (toJson $value.enabled) "false") (not $value.external) }}
+    {{- if not (or (has $key $known) $harmless $off (eq $path "global") (and (not $.Chart.IsRoot) (eq $path "enabled"))) }}
       {{- $advice := get $keys.replaced $path | default (printf "unknown; use one of %s" (join ", " $known)) }}
       {{- $faults = append $faults (printf "%q: %s" $path $advice) }}
     {{- end }}
@@ -18,13 +20,14 @@
 {{- range $list, $_ := include "herald.configKinds" . | fromYaml }}
   {{- range $i, $entry := get $.Values $list }}
     {{- range $key, $_ := omit $entry "name" "labels" "annotations" "spec" }}
-      {{- $faults = append $faults (printf "\"%s[%d].%s\": unknown; an entry has name, labels, annotations and spec, so move it under spec" $list $i $key) }}
+      {{- $advice := get $keys.entry $key | default "move it under spec" }}
+      {{- $faults = append $faults (printf "\"%s[%d].%s\": unknown; an entry has name, labels, annotations and spec, so %s" $list $i $key $advice) }}
     {{- end }}
   {{- end }}
 {{- end }}
 {{- range $component := list "controller" "speaker" }}
-  {{- if regexMatch "metallb[/-](controller|speaker)$" (dig $component "image" "repository" "" $.Values.AsMap) }}
-    {{- $faults = append $faults (printf "\"%s.image.repository\": this is MetalLB's image; remove it and set image.registry" $component) }}
+  {{- if regexMatch "metallb[/-](controller|speaker)([:@].*)?$" (dig $component "image" "repository" "" $.Values.AsMap) }}
+    {{- $faults = append $faults (printf "\"%s.image.repository\": this is MetalLB's image; remove it and its tag, and set image.registry" $component) }}
   {{- end }}
 {{- end }}
 {{- if ne (empty .Values.prometheus.serviceAccount) (empty .Values.prometheus.namespace) }}
