@@ -15,7 +15,7 @@ import (
 const (
 	maxOfKind       = 5000
 	maxRanges       = 20_000
-	maxMatches      = 25_000_000 // pools times the terms of advertisements' pool selectors
+	maxMatches      = 10_000_000 // pools times advertisements, each term of a pool selector counting as one more
 	maxCombinations = 10_000_000 // ranges times the pairs of advertisements that cover them
 )
 
@@ -43,25 +43,22 @@ func (o *Objects) CheckSize() error {
 		return fmt.Errorf("there are more than %d configuration objects of one kind, which is the limit", maxOfKind)
 	}
 	var advertisements []Advertisement
-	var terms int
+	var matches int
 	add := func(pools []string, selectors []metav1.LabelSelector) {
 		advertisements = append(advertisements, readAdvertisement(&report{}, pools, selectors, nil, nil))
-		for _, s := range selectors {
-			terms += len(s.MatchLabels)
-			for _, e := range s.MatchExpressions {
-				terms += max(len(e.Values), 1)
-			}
-		}
+		matches += len(o.Pools) * (1 + terms(selectors))
 	}
 	for _, a := range o.L2Advertisements {
 		add(a.Spec.IPAddressPools, a.Spec.IPAddressPoolSelectors)
 	}
 	layer2 := len(advertisements)
+	var costs []int // of comparing each BGPAdvertisement with another
 	for _, a := range o.BGPAdvertisements {
 		add(a.Spec.IPAddressPools, a.Spec.IPAddressPoolSelectors)
+		costs = append(costs, 1+len(SplitList(strings.Join(a.Spec.Peers, ",")))+terms(a.Spec.NodeSelectors)+terms(a.Spec.ServiceSelectors))
 	}
-	if terms*len(o.Pools) > maxMatches {
-		return fmt.Errorf("%d pools times %d terms of ipAddressPoolSelectors is more than %d, which is the limit", len(o.Pools), terms, maxMatches)
+	if matches > maxMatches {
+		return fmt.Errorf("pools, advertisements and their selectors make more than %d combinations, which is the limit", maxMatches)
 	}
 	var ranges, combinations int
 	for _, pool := range o.Pools {
@@ -69,20 +66,30 @@ func (o *Objects) CheckSize() error {
 		for _, entry := range pool.Spec.Addresses {
 			own += 1 + strings.Count(entry, ",")
 		}
-		var l2, bgp int
+		var l2, bgp, cost int
 		for i := range advertisements {
 			if covers := advertisements[i].covers(id); covers && i < layer2 {
 				l2++
 			} else if covers {
-				bgp++
+				bgp, cost = bgp+1, cost+costs[i-layer2]
 			}
 		}
 		if ranges += own; ranges > maxRanges {
 			return fmt.Errorf("the pools list more than %d ranges, which is the limit", maxRanges)
 		}
-		if combinations += own * (l2 + bgp*bgp); combinations > maxCombinations {
+		if combinations += own * (l2 + bgp*cost); combinations > maxCombinations {
 			return fmt.Errorf("ranges and the advertisements that cover them make more than %d combinations, which is the limit; let each advertisement name its pools", maxCombinations)
 		}
 	}
 	return nil
+}
+
+func terms(selectors []metav1.LabelSelector) (n int) {
+	for _, s := range selectors {
+		n += len(s.MatchLabels)
+		for _, e := range s.MatchExpressions {
+			n += max(len(e.Values), 1)
+		}
+	}
+	return n
 }

@@ -15,6 +15,7 @@ import (
 // The limits that Documents enforces. Those on aliases are for all the files of one Reader.
 const (
 	maxDepth         = 200
+	maxKeys          = 100_000 // of one mapping
 	maxAliasedValues = 500_000
 	maxAliasedBytes  = 16 << 20
 )
@@ -95,6 +96,9 @@ func (e expansion) expand(n *yaml.Node, depth int) (size, error) {
 	}
 	if depth+total.depth > maxDepth {
 		return size{}, fmt.Errorf("%s:%d: %w", e.Name, n.Line, errTooDeep)
+	}
+	if n.Kind == yaml.MappingNode && len(n.Content) > 2*maxKeys {
+		return size{}, fmt.Errorf("%s:%d: this mapping has more than %d keys", e.Name, n.Line, maxKeys)
 	}
 	for i, child := range n.Content {
 		s, err := e.expand(child, depth+1)

@@ -15,6 +15,7 @@ import (
 const (
 	MaxFileBytes   = 16 << 20
 	maxFileEntries = 1_000_000
+	maxDirectives  = 100 // the parser compares each with every other
 
 	// These are for all the files of one Reader.
 	maxFiles     = 20_000
@@ -59,6 +60,8 @@ func (r *Reader) Read(name string, in io.Reader) (File, error) {
 	switch {
 	case entries > maxFileEntries:
 		return File{}, fmt.Errorf("%s has more than %d keys and list items; split it", name, maxFileEntries)
+	case strings.Count(text, "%TAG ")+strings.Count(text, "%TAG\t") > maxDirectives:
+		return File{}, fmt.Errorf("%s has more than %d %%TAG directives; remove them", name, maxDirectives)
 	case r.files > maxFiles:
 		limit = fmt.Sprint(maxFiles, " files")
 	case r.bytes > maxBytes:
