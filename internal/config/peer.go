@@ -133,7 +133,7 @@ func (r *report) duration(field, text string) (d time.Duration, present bool) {
 	if err == nil && d >= 0 && d <= bgp.MaxHoldTime {
 		return d, true
 	}
-	if d, unitErr := time.ParseDuration(text + "s"); err != nil && unitErr == nil && d >= 0 {
+	if d, unitErr := time.ParseDuration(text + "s"); err != nil && unitErr == nil && d >= 0 && d <= bgp.MaxHoldTime {
 		r.errorf(field, "%s has no unit; write %ss", quote(text), text)
 	} else {
 		r.errorf(field, "%s is not a time from 0s to 65535s, such as 90s or 1m30s", quote(text))
@@ -211,11 +211,14 @@ func (b *builder) addBFD(r *report, peer *Peer, name string, old *Peer) {
 	if _, exists := b.reports[subject{KindBFDProfile, name}]; exists {
 		r.errorf("spec.bfdProfile", "BFDProfile %s has an error; mend it", quote(name))
 	} else {
-		var names []string
-		for _, p := range b.profiles {
-			names = append(names, p.object)
+		names := func(yield func(string) bool) {
+			for _, p := range b.profiles {
+				if !yield(p.object) {
+					return
+				}
+			}
 		}
-		r.danglingf("spec.bfdProfile", "there is no BFDProfile %s%s", quote(name), cmp.Or(DidYouMean(name, names), "; create it, or remove this field"))
+		r.danglingf("spec.bfdProfile", "there is no BFDProfile %s%s", quote(name), cmp.Or(r.didYouMean(name, names), "; create it, or remove this field"))
 	}
 	r.effect = WithoutBFD
 	if old != nil && old.BFD != nil {

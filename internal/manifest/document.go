@@ -140,7 +140,9 @@ func (f *File) object(n *yaml.Node, apiVersion, kind string) {
 
 // schema returns the type whose fields the object may have, or nil if it is not to be read.
 func (d *Document) schema(n *yaml.Node, apiVersion string) reflect.Type {
-	ours := strings.Contains(strings.ToLower(apiVersion), "metallb.") && !strings.HasPrefix(apiVersion, "frrk8s.")
+	group, _, _ := strings.Cut(strings.ToLower(apiVersion), "/")
+	ours := strings.Contains(group, "metallb.") && !strings.HasPrefix(group, "frrk8s.")
+	misspelt := config.Suggest(group, []string{v1beta1.GroupVersion.Group}) != ""
 	wanted := config.Kind(d.Kind).APIVersion()
 	switch {
 	case d.Kind == "Kustomization" || d.Kind == "Component": // these need no apiVersion
@@ -153,7 +155,7 @@ func (d *Document) schema(n *yaml.Node, apiVersion string) reflect.Type {
 	case d.Kind == string(config.KindPeer) && apiVersion == v1beta1.GroupVersion.String():
 		d.report(config.Warning, "apiVersion", "is deprecated, and a write through it drops the fields that only v1beta2 has; write %s", wanted)
 		return reflect.TypeFor[v1beta1.BGPPeer]()
-	case kinds[d.Kind] != nil && (ours || !strings.Contains(apiVersion, "/") || strings.HasPrefix(apiVersion, "herald.")):
+	case kinds[d.Kind] != nil && (ours || misspelt || !strings.Contains(apiVersion, "/") || strings.HasPrefix(apiVersion, "herald.")):
 		if apiVersion != wanted {
 			d.report(config.Error, "apiVersion", "%q is not served; write %s", yamltext.Clip(apiVersion), wanted)
 		}
@@ -161,11 +163,14 @@ func (d *Document) schema(n *yaml.Node, apiVersion string) reflect.Type {
 	case ours && d.Kind == "AddressPool":
 		d.report(config.Error, "kind", "is no longer read; write an IPAddressPool, and an L2Advertisement or BGPAdvertisement for its protocol")
 	case ours && !slices.Contains(statusKinds, d.Kind):
-		d.report(config.Error, "kind", "is not a kind that Herald reads%s", config.DidYouMean(d.Kind, slices.Sorted(maps.Keys(kinds))))
+		names := slices.Sorted(maps.Keys(kinds))
+		d.report(config.Error, "kind", "is not a kind that Herald reads%s", cmp.Or(config.DidYouMean(d.Kind, names), "; those are "+strings.Join(names, ", ")))
 	case apiVersion == "v1" && d.Kind == "Secret":
 		return reflect.TypeFor[corev1.Secret]()
 	case apiVersion == "v1" && d.Kind == "Service":
 		return d.serviceSchema(n)
+	case strings.EqualFold(d.Kind, "Service") && yamltext.Child(n, "spec", "type").Value == string(corev1.ServiceTypeLoadBalancer) && !strings.Contains(group, "."):
+		d.report(config.Error, "", "a Service needs apiVersion: v1 and kind: Service, spelt just so")
 	default:
 		d.file.Others++
 	}

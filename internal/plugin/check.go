@@ -75,6 +75,9 @@ func (c *check) run(ctx context.Context) error {
 
 	// As kubectl apply does, refuse what a failed export or render leaves.
 	if len(p.Files) > 0 && !slices.ContainsFunc(p.Files, func(f *manifest.File) bool { return !f.Empty() }) {
+		if i := slices.Index(c.paths, "-"); i >= 0 {
+			c.paths[i] = "standard input"
+		}
 		return fmt.Errorf("there is no object in %s", strings.Join(c.paths, " or "))
 	}
 

@@ -68,6 +68,9 @@ func (r *Reader) explain(err error, text string) *SyntaxError {
 			}
 		}
 	}
+	if strings.Contains(message, "<document start>") && strings.HasPrefix(text, "{") {
+		return &SyntaxError{line + 1, "something follows the end of an object; put a line of --- between objects"}
+	}
 	if strings.HasPrefix(message, "control characters") {
 		return &SyntaxError{max(line, 1), `not valid YAML: there is a control character; remove it, or write it as an escape such as "\u009b"`}
 	}
