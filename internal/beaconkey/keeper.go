@@ -97,6 +97,9 @@ func (k *Keeper) keep(ctx context.Context, stored *corev1.Secret, seen *history)
 type history struct {
 	data  map[string][]byte
 	since time.Time
+	// retired has the keys that were replaced, and whether their return still starts a rotation.
+	// It does so once, to keep out of a fight with whatever put the key back.
+	retired map[string]bool
 }
 
 // plan returns what to store in place of stored, which is nil if there is no Secret.
@@ -117,10 +120,15 @@ func (h *history) plan(now time.Time, stored *corev1.Secret) (next *corev1.Secre
 		return nil, 0, fmt.Errorf("reading the keys: %w", err)
 	}
 	if !maps.EqualFunc(h.data, stored.Data, bytes.Equal) {
+		h.retire(stored.Data)
 		h.data, h.since = stored.Data, now
 	}
 
 	_, rotate := stored.Annotations[RotateAnnotation]
+	if key := string(stored.Data[beacon.FieldKey]); h.retired[key] {
+		// An older copy of the Secret is back, and its key may have been replaced because it leaked.
+		h.retired[key], rotate = false, rotate || !has(stored.Data, beacon.FieldNextKey)
+	}
 	switch wait = h.since.Add(overlap).Sub(now); {
 	case rotate:
 		delete(next.Annotations, RotateAnnotation)
@@ -137,6 +145,17 @@ func (h *history) plan(now time.Time, stored *corev1.Secret) (next *corev1.Secre
 		delete(next.Data, beacon.FieldPreviousKey)
 	}
 	return next, 0, nil
+}
+
+// retire notes the key that a rotation has just replaced.
+func (h *history) retire(next map[string][]byte) {
+	old := h.data[beacon.FieldKey]
+	if _, known := h.retired[string(old)]; !known && len(old) > 0 && bytes.Equal(old, next[beacon.FieldPreviousKey]) {
+		if h.retired == nil {
+			h.retired = map[string]bool{}
+		}
+		h.retired[string(old)] = true
+	}
 }
 
 // replacement is the content for a Secret that has gone. Running speakers still sign with

@@ -89,3 +89,17 @@ func TestBadSecretIsLeftAloneAndExplained(t *testing.T) {
 		t.Errorf("got %v, %v; want no write, and an error that names the entry but not its value", next, err)
 	}
 }
+
+func TestAnOlderCopyBringsNoReplacedKeyBack(t *testing.T) {
+	h := &history{}
+	created, _ := settle(t, h, nil)
+	older, edited := created[0], created[0].DeepCopy()
+	edited.Annotations = map[string]string{RotateAnnotation: ""}
+	settle(t, h, edited)
+	if states, _ := settle(t, h, older); len(states) == 0 || accepts(states[len(states)-1], older.Data[beacon.FieldKey]) {
+		t.Error("the replaced key stays in use")
+	}
+	if states, _ := settle(t, h, older); len(states) > 0 {
+		t.Error("the keeper fights with whatever keeps putting the key back")
+	}
+}
