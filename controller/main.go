@@ -69,7 +69,7 @@ func run(ctx context.Context, d *cli.Daemon, leaseDuration time.Duration) error 
 		Events: events, Yield: assigner.WaitIdle, Log: d.Log, Registerer: d.Registry,
 	})
 	duties := []kube.Duty{
-		metalLB.WhileControllerGone(assigner.Run, events),
+		metalLB.WhileControllerGone(leading.RestartOnRollback(assigner.Run), events),
 		beaconkey.New(leading, d.Namespace, d.Log).Run,
 		explainer.Run,
 		func(ctx context.Context) error { return events.Run(ctx, assigner.WaitIdle) },

@@ -49,7 +49,7 @@ func TestARollingUpdateMakesTheNewRouteBeforeItBreaksTheOld(t *testing.T) {
 		tables, nets := map[string]*table{}, map[string]*network{}
 		for _, node := range []string{"a", "b"} {
 			tables[node], nets[node] = newTestTable()
-			tables[node].node, tables[node].endpoints = node, func(model.Key) model.Endpoints { return endpoints }
+			tables[node].grace.node, tables[node].endpoints = node, func(model.Key) model.Endpoints { return endpoints }
 			tables[node].replaceService(nil, service)
 			tables[node].flush(placer, false)
 			tables[node].touchAll()

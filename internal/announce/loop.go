@@ -57,6 +57,7 @@ type Loop struct {
 	layer2   *layer2.Engine
 	bgp      *bgp.Speaker
 	table    *table
+	sessions sessions
 	reporter *reporter
 	placed   prometheus.Counter
 
@@ -81,6 +82,7 @@ func New(o Options) *Loop {
 	})
 	l.bgp = bgp.New(bgp.Options{Node: o.Node, Links: l.links, IsService: l.isService, Log: o.Log, Registerer: o.Registerer, OnChange: changed.Raise})
 	l.table = newTable(o.Node, l.view.endpoints.Of, l.layer2, newRoutes(l.bgp, changed.Raise), l.pace.changed)
+	l.table.grace.session, l.sessions.expired = l.sessions.of, l.edited
 	l.reporter = newReporter(l, changed)
 	l.placed = prometheus.NewCounter(prometheus.CounterOpts{
 		Name: "herald_speaker_placements_total",
@@ -107,22 +109,17 @@ func (l *Loop) subscribe() {
 			l.pace.changed()
 		}
 	})
-	v.config.Subscribe(func(*config.Config) {
-		l.replan.Raise()
-		l.pace.changed()
-	})
+	v.config.Subscribe(func(*config.Config) { l.edited() })
 	kube.Notify(v.nodes, l.replan, l.pace.wake)
 	kube.Notify(v.migration, l.replan, l.pace.wake)
-	v.reports.Subscribe(func(key model.Key, _, after *heraldv1.SpeakerStatus) {
+	v.reports.Subscribe(func(key model.Key, _, after *heraldv1.Speaker) {
 		switch {
 		case key.Name == l.Node:
-			if after == nil {
-				l.reporter.rewrite()
-			}
+			l.reporter.observe(after)
 		case after == nil:
 			l.layer2.RemovePeer(key.Name)
 		default:
-			l.layer2.SetPeer(key.Name, layer2.Peer{Stopped: after.State == heraldv1.SpeakerStopped, Interfaces: readInterfaces(after.Interfaces)})
+			l.layer2.SetPeer(key.Name, layer2.Peer{Stopped: after.Status.State == heraldv1.SpeakerStopped, Interfaces: readInterfaces(after.Status.Interfaces)})
 		}
 	})
 	v.keys.Subscribe(func(_ model.Key, _, after *beacon.Keyring) {
@@ -130,7 +127,20 @@ func (l *Loop) subscribe() {
 			l.layer2.SetKeys(*after)
 		}
 	})
-	v.exclusions.Subscribe(func(_ model.Key, _, after *kube.ConfigMapData) { l.layer2.SetExclude(l.excluded(after)) })
+	v.exclusions.Subscribe(func(key model.Key, _, after *kube.ConfigMapData) {
+		apply := func() { l.layer2.SetExclude(l.excluded(v.exclusions.Get(key))) }
+		if after == nil {
+			time.AfterFunc(kube.EditGrace, apply) // it may be about to come back
+		} else {
+			apply()
+		}
+	})
+}
+
+// edited has the loop work out the nodes and the peers again.
+func (l *Loop) edited() {
+	l.replan.Raise()
+	l.pace.changed()
 }
 
 // excluded returns the patterns for interfaces that layer 2 never uses. As in
@@ -171,8 +181,8 @@ func (l *Loop) Run(ctx context.Context) error {
 // start hands on the first whole view.
 func (l *Loop) start() {
 	own := l.view.reports.Get(l.view.key(l.Node))
-	if own != nil && own.BootID != "" && own.BootID == l.reporter.identity.BootID {
-		l.layer2.Restore(readInterfaces(own.Interfaces))
+	if own != nil && own.Status.BootID != "" && own.Status.BootID == l.reporter.identity.BootID {
+		l.layer2.Restore(readInterfaces(own.Status.Interfaces))
 	}
 	l.replan.Raise()
 	l.announce()
@@ -190,7 +200,8 @@ func (l *Loop) announce() {
 	if l.replan.Lower() {
 		placer := placement.New(l.view.config.Current(), l.view.nodes.All(), func(string) bool { return l.IgnoreExclusion })
 		hold := l.view.hold(l.Node)
-		if l.placer == nil || hold.layer2 != l.hold.layer2 {
+		moved := l.sessions.update(placer.Peers(l.Node))
+		if l.placer == nil || moved || hold.layer2 != l.hold.layer2 {
 			l.table.touchAll()
 		} else {
 			l.table.touchSet(placement.Changed(l.placer, placer))
@@ -206,8 +217,9 @@ func (l *Loop) setPeers() {
 	if l.hold.bgp {
 		l.bgp.SetPeers(nil)
 	} else {
-		l.bgp.SetPeers(l.placer.Peers(l.Node))
+		l.bgp.SetPeers(l.sessions.running)
 	}
+	l.reporter.changed.Raise() // a peer may have a new name
 }
 
 // Alive says why the speaker should be restarted, or returns nil.

@@ -9,11 +9,15 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
 	"golang.org/x/time/rate"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	heraldv1 "github.com/herald-lb/herald/internal/api/herald/v1"
 	"github.com/herald-lb/herald/internal/kube"
@@ -31,8 +35,7 @@ const (
 	// farewellTimeout bounds the last write, so that an absent API server delays no shutdown.
 	farewellTimeout = 2 * time.Second
 
-	bootIDFile   = "/proc/sys/kernel/random/boot_id"
-	fieldManager = "herald-speaker"
+	bootIDFile = "/proc/sys/kernel/random/boot_id"
 )
 
 // reporter keeps this node's Speaker report current. Nothing waits for it.
@@ -40,16 +43,26 @@ type reporter struct {
 	loop     *Loop
 	identity heraldv1.SpeakerStatus // the fields that last as long as the process
 	changed  kube.Signal
-	deleted  kube.Signal
+	// observed is raised when the API server's report has changed, by whoever's hand.
+	observed kube.Signal
+	seen     atomic.Pointer[heraldv1.Speaker] // nil if there is none
 
-	written stored // zero if it is not known
+	written   stored // zero if it is not known
+	reported  bool   // this process has written a report
+	duplicate duplicate
+	warned    bool // of the duplicate
 }
 
 // stored is the report that the API server holds.
 type stored struct {
 	body   []byte
 	status heraldv1.SpeakerStatus
+	result *heraldv1.Speaker // the server's answer, without the fields that an older CRD does not know
 	at     time.Time
+}
+
+func (s *stored) is(report *heraldv1.Speaker) bool {
+	return report != nil && s.result != nil && equality.Semantic.DeepEqual(report.Status, s.result.Status)
 }
 
 // mayStand reports whether the next report can wait. The API server and every speaker read
@@ -74,7 +87,7 @@ func withoutAddresses(s heraldv1.SpeakerStatus) heraldv1.SpeakerStatus {
 
 func newReporter(l *Loop, changed kube.Signal) *reporter {
 	bootID, _ := os.ReadFile(bootIDFile) // without it, a restarted speaker relies on its peers alone
-	return &reporter{loop: l, changed: changed, deleted: kube.NewSignal(), identity: heraldv1.SpeakerStatus{
+	return &reporter{loop: l, changed: changed, observed: kube.NewSignal(), identity: heraldv1.SpeakerStatus{
 		Version:             version.Version,
 		StartedAt:           metav1.Now(),
 		BootID:              strings.TrimSpace(string(bootID)),
@@ -83,10 +96,49 @@ func newReporter(l *Loop, changed kube.Signal) *reporter {
 	}}
 }
 
-// rewrite says that the stored report is gone.
-func (r *reporter) rewrite() {
-	r.deleted.Raise()
-	r.changed.Raise()
+// observe takes each version of this node's report, and nil when it is deleted.
+func (r *reporter) observe(report *heraldv1.Speaker) {
+	r.seen.Store(report)
+	r.observed.Raise()
+}
+
+// overwritten looks at the report that was observed last, and forgets what was written if that is another.
+// At worst it is an earlier write of our own, and the next one changes nothing.
+func (r *reporter) overwritten() bool {
+	seen := r.seen.Load()
+	if r.written.is(seen) {
+		return false
+	}
+	if own := processOf(&r.identity); seen != nil && r.reported && processOf(&seen.Status) != own && writtenBySpeaker(seen) {
+		r.duplicate.overwrote(&seen.Status, own, time.Now())
+	}
+	r.written = stored{}
+	return true
+}
+
+// await returns when the report may need writing.
+func (r *reporter) await(ctx context.Context, recheck <-chan time.Time) {
+	var turn <-chan time.Time
+	if wait := time.Until(r.duplicate.due); wait > 0 {
+		turn = time.After(wait)
+	}
+	for {
+		select {
+		case <-r.observed:
+			if !r.overwritten() {
+				continue
+			}
+		case <-r.changed:
+		case <-turn:
+		case <-recheck:
+			// A write that a restore undid before the watch showed it leaves nothing to observe.
+			if time.Since(r.written.at) > recheckInterval && !r.written.is(r.seen.Load()) {
+				r.written = stored{}
+			}
+		case <-ctx.Done():
+		}
+		return
+	}
 }
 
 func (r *reporter) run(ctx context.Context) {
@@ -103,11 +155,7 @@ func (r *reporter) run(ctx context.Context) {
 		if failing = err != nil; failing {
 			continue
 		}
-		select {
-		case <-r.changed:
-		case <-recheck.C:
-		case <-ctx.Done():
-		}
+		r.await(ctx, recheck.C)
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), farewellTimeout)
 	defer cancel()
@@ -119,8 +167,12 @@ func (r *reporter) run(ctx context.Context) {
 // write stores the present report, unless it is stored already or can wait.
 func (r *reporter) write(ctx context.Context, state heraldv1.SpeakerState) error {
 	l := r.loop
-	if r.deleted.Lower() {
-		r.written = stored{}
+	if r.observed.Lower() {
+		r.overwritten()
+	}
+	duplicates := r.duplicateProblems()
+	if state == heraldv1.SpeakerRunning && time.Now().Before(r.duplicate.due) {
+		return nil
 	}
 	segments := l.layer2.Status()
 	// Until layer 2 has settled, the last process's report is the better record. And
@@ -131,14 +183,11 @@ func (r *reporter) write(ctx context.Context, state heraldv1.SpeakerState) error
 	status := r.identity
 	status.State = state
 	status.Interfaces = writeInterfaces(segments.Interfaces)
-	status.Peers = writePeers(l.bgp.Status())
+	status.Peers = writePeers(l.sessions.byPeer(l.bgp.Status()))
 	status.Routed = heraldv1.FormatRanges(l.table.routes.addresses())
 	status.Problems = problems(segments, l.links.Links(), l.view.config.Current())
-	body, err := json.Marshal(heraldv1.Speaker{
-		TypeMeta:   metav1.TypeMeta{APIVersion: heraldv1.GroupVersion.String(), Kind: "Speaker"},
-		ObjectMeta: metav1.ObjectMeta{Namespace: l.Namespace, Name: l.Node},
-		Status:     status,
-	})
+	status.Problems = append(duplicates, status.Problems...)
+	body, err := json.Marshal(status)
 	if err != nil {
 		return fmt.Errorf("encoding the report: %w", err)
 	}
@@ -150,9 +199,41 @@ func (r *reporter) write(ctx context.Context, state heraldv1.SpeakerState) error
 		return nil
 	}
 	r.written = stored{} // a write that fails may have been stored all the same
-	if err := l.Client.Apply(ctx, kube.Speakers, l.view.key(l.Node), fieldManager, body); err != nil {
+	result, err := r.store(ctx, &status, body)
+	if err != nil {
 		return err
 	}
-	r.written = stored{body, status, time.Now()}
+	r.written, r.reported = stored{body, status, result, time.Now()}, true
+	r.duplicate.wrote(time.Now())
 	return nil
+}
+
+// duplicateProblems names another speaker with this node's name, and logs when it comes and goes.
+func (r *reporter) duplicateProblems() []heraldv1.Problem {
+	r.duplicate.expire(time.Now())
+	warned := r.warned
+	if r.warned = r.duplicate.certain; !r.warned {
+		if warned {
+			r.loop.Log.Info("the other speaker with this node's name has gone")
+		}
+		return nil
+	}
+	problem := r.duplicate.problem(r.loop.Node, processOf(&r.identity))
+	if !warned {
+		r.loop.Log.Error("another speaker has this node's name", zap.String("detail", problem.Message))
+	}
+	return []heraldv1.Problem{problem}
+}
+
+// store replaces the whole report. Server-side apply would leave the fields that another
+// client has set, and would be refused for a field that an older CRD does not know.
+func (r *reporter) store(ctx context.Context, status *heraldv1.SpeakerStatus, body []byte) (*heraldv1.Speaker, error) {
+	client, key := r.loop.Client, r.loop.view.key(r.loop.Node)
+	result := &heraldv1.Speaker{}
+	err := client.Patch(ctx, kube.Speakers, key, types.JSONPatchType, fmt.Appendf(nil, `[{"op":"add","path":"/status","value":%s}]`, body), result)
+	if apierrors.IsNotFound(err) {
+		result = &heraldv1.Speaker{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}, Status: *status.DeepCopy()}
+		err = client.Create(ctx, kube.Speakers, result)
+	}
+	return result, err
 }

@@ -5,10 +5,12 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"time"
 
 	"go4.org/netipx"
 
 	"github.com/herald-lb/herald/internal/allocator"
+	"github.com/herald-lb/herald/internal/kube"
 	"github.com/herald-lb/herald/internal/layer2"
 	"github.com/herald-lb/herald/internal/model"
 	"github.com/herald-lb/herald/internal/placement"
@@ -23,25 +25,33 @@ type segments interface {
 // table knows which Services list each address, and passes each address's
 // placement on to layer 2 and BGP when something that it depends on has changed.
 type table struct {
-	node      string
 	endpoints func(service model.Key) model.Endpoints
 	segments  segments
 	routes    *routes
-	arrivals  arrivals // used by flush alone
+	wake      func()
+
+	// Only flush uses these.
+	arrivals arrivals
+	grace    grace
+	placer   *placement.Placer // of the last flush
 
 	mu      sync.Mutex // covers the rest; mirrors' subscribers take it
 	listing map[netip.Addr][]*model.Service
 	stale   map[netip.Addr]struct{}
 	fresh   map[netip.Addr]struct{} // those of stale that no Service listed at the last flush
+	// relabelled has the labels at the last flush of each Service whose labels have changed since.
+	relabelled map[model.Key]model.Pairs
 }
 
 // newTable makes a table that calls wake when it needs a flush although nothing has changed.
 func newTable(node string, endpoints func(model.Key) model.Endpoints, s segments, r *routes, wake func()) *table {
 	t := &table{
-		node: node, endpoints: endpoints, segments: s, routes: r,
-		listing: map[netip.Addr][]*model.Service{},
-		stale:   map[netip.Addr]struct{}{},
-		fresh:   map[netip.Addr]struct{}{},
+		endpoints: endpoints, segments: s, routes: r, wake: wake,
+		grace:      grace{node: node, session: func(peer string) string { return peer }, kept: map[netip.Addr][]earlier{}},
+		relabelled: map[model.Key]model.Pairs{},
+		listing:    map[netip.Addr][]*model.Service{},
+		stale:      map[netip.Addr]struct{}{},
+		fresh:      map[netip.Addr]struct{}{},
 	}
 	t.arrivals = arrivals{hosts: map[netip.Addr][]host{}, revisit: func(addr netip.Addr) {
 		t.touch([]netip.Addr{addr})
@@ -54,6 +64,11 @@ func newTable(node string, endpoints func(model.Key) model.Endpoints, s segments
 func (t *table) replaceService(before, after *model.Service) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if before != nil && after != nil && !slices.Equal(before.Labels, after.Labels) {
+		if _, known := t.relabelled[before.Key]; !known {
+			t.relabelled[before.Key] = before.Labels
+		}
+	}
 	if before != nil {
 		for _, addr := range before.Addresses {
 			// A copy, since readers keep the old list after they unlock.
@@ -113,24 +128,34 @@ func (t *table) touchAll() {
 // flush places the marked addresses, and returns how many there were.
 func (t *table) flush(p *placement.Placer, holdLayer2 bool) int {
 	t.mu.Lock()
-	stale, fresh := t.stale, t.fresh
-	t.stale, t.fresh = map[netip.Addr]struct{}{}, map[netip.Addr]struct{}{}
+	stale, fresh, relabelled := t.stale, t.fresh, t.relabelled
+	t.stale, t.fresh, t.relabelled = map[netip.Addr]struct{}{}, map[netip.Addr]struct{}{}, map[model.Key]model.Pairs{}
 	t.mu.Unlock()
 
+	edited := t.placer != nil && (t.placer != p || len(relabelled) > 0)
+	var kept []netip.Addr
 	for addr := range stale {
 		var users []placement.User
 		for _, s := range t.holders(addr) {
 			users = append(users, placement.User{Service: s, Endpoints: t.endpoints(s.Key)})
 		}
 		t.arrivals.filter(addr, users)
-		if l2 := p.Layer2(addr, users); l2.Reason == placement.Placed && !holdLayer2 {
-			_, isNew := fresh[addr]
+		u := use{addr, users, slices.Clone(users)}
+		t.arrivals.overlap(addr, u.bgp, t.grace.node)
+		_, isNew := fresh[addr]
+		if edited && !isNew && t.grace.edited(t.placer, p, relabelled, u) {
+			kept = append(kept, addr)
+		}
+		out := t.grace.outcome(p, u)
+		if l2 := out.layer2; l2.Reason == placement.Placed && !holdLayer2 {
 			t.segments.Set(addr, layer2.Want{First: l2.First, Candidates: l2.Candidates, New: isNew})
 		} else {
 			t.segments.Remove(addr)
 		}
-		t.arrivals.overlap(addr, users, t.node)
-		t.routes.replace(addr, p.Routes(addr, users, t.node))
+		t.routes.replace(addr, out.routes)
+	}
+	if t.placer = p; len(kept) > 0 {
+		time.AfterFunc(kube.EditGrace, func() { t.touch(kept); t.wake() })
 	}
 	return len(stale)
 }

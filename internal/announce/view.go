@@ -31,7 +31,7 @@ type view struct {
 	endpoints  *kube.Endpoints
 	nodes      *kube.Mirror[model.Node]
 	config     *kube.ConfigSource
-	reports    *kube.Mirror[heraldv1.SpeakerStatus]
+	reports    *kube.Mirror[heraldv1.Speaker]
 	keys       *kube.Mirror[beacon.Keyring]
 	exclusions *kube.Mirror[kube.ConfigMapData]
 	migration  *kube.Mirror[kube.ConfigMapData]
@@ -45,8 +45,11 @@ func newView(o Options) *view {
 		endpoints: kube.NewEndpoints(c),
 		nodes:     kube.NewNodes(c),
 		config:    kube.NewConfigSource(c, namespace, o.Log),
-		reports: kube.NewMirror(c, kube.Query{Resource: kube.Speakers, Namespace: namespace}, func(s *heraldv1.Speaker) *heraldv1.SpeakerStatus {
-			return &heraldv1.SpeakerStatus{State: s.Status.State, BootID: s.Status.BootID, Interfaces: s.Status.Interfaces}
+		reports: kube.NewMirror(c, kube.Query{Resource: kube.Speakers, Namespace: namespace}, func(s *heraldv1.Speaker) *heraldv1.Speaker {
+			if s.Name == o.Node {
+				return s.DeepCopy() // the reporter checks all of it
+			}
+			return &heraldv1.Speaker{Status: heraldv1.SpeakerStatus{State: s.Status.State, Interfaces: s.Status.Interfaces}}
 		}),
 		keys: kube.NewMirror(c, kube.Named(kube.Secrets, namespace, api.BeaconKeySecret), func(s *corev1.Secret) *beacon.Keyring {
 			keys, err := beacon.ParseKeyring(s.Data)

@@ -50,6 +50,7 @@ type Client struct {
 	config   *rest.Config
 	groups   map[schema.GroupVersion]*rest.RESTClient
 	troubles troubles
+	history  *history // shared with the clients made from this one
 }
 
 // Connect makes a Client. It sends nothing.
@@ -86,7 +87,7 @@ func NewClient(config *rest.Config) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("setting up the connection to the API server: %w", err)
 	}
-	c := &Client{config: config, groups: map[schema.GroupVersion]*rest.RESTClient{}}
+	c := &Client{config: config, history: newHistory(), groups: map[schema.GroupVersion]*rest.RESTClient{}}
 	for _, g := range groups {
 		gc := rest.CopyConfig(config)
 		gc.GroupVersion = &g.GroupVersion
@@ -111,7 +112,16 @@ func (c *Client) Separate() (*Client, error) {
 	config.RateLimiter = nil
 	// client-go shares one connection between equal configurations; a dialer makes this one differ.
 	config.Dial = (&net.Dialer{Timeout: requestTimeout, KeepAlive: requestTimeout}).DialContext
-	return NewClient(config)
+	return c.with(config)
+}
+
+// with returns a client for the same API server, with another configuration.
+func (c *Client) with(config *rest.Config) (*Client, error) {
+	other, err := NewClient(config)
+	if err == nil {
+		other.history = c.history
+	}
+	return other, err
 }
 
 // Request starts a request about one object, or about a collection if the key has no name.
@@ -142,12 +152,6 @@ func (c *Client) Update(ctx context.Context, r Resource, obj Object, subresource
 func (c *Client) Patch(ctx context.Context, r Resource, key model.Key, pt types.PatchType, patch []byte, into Object, subresource ...string) error {
 	req := c.Request(http.MethodPatch, r, key).SubResource(subresource...).SetHeader("Content-Type", string(pt))
 	return do(ctx, req.Body(patch), into)
-}
-
-// Apply creates an object, or sets the fields that the manager wrote before, in one request.
-func (c *Client) Apply(ctx context.Context, r Resource, key model.Key, manager string, object []byte) error {
-	req := c.Request(http.MethodPatch, r, key).SetHeader("Content-Type", string(types.ApplyYAMLPatchType))
-	return do(ctx, req.Param("fieldManager", manager).Param("force", "true").Body(object), nil)
 }
 
 // Delete removes an object.

@@ -24,6 +24,10 @@ import (
 // kind has a watch of its own, so a peer can arrive before the profile applied with it.
 const faultDelay = 250 * time.Millisecond
 
+// EditGrace is how long something that an edit takes away may take to come back, as it does
+// when an object is replaced or renamed, before traffic is affected.
+const EditGrace = 5 * time.Second
+
 // ConfigSource follows the configuration objects of one namespace and keeps a
 // config.Config built from them. It is also a prometheus.Collector.
 type ConfigSource struct {
@@ -82,7 +86,6 @@ func withoutBookkeeping[O interface {
 	DeepCopy() O
 }](obj O) O {
 	obj = obj.DeepCopy()
-	obj.GetObjectKind().SetGroupVersionKind(metav1.SchemeGroupVersion.WithKind("")) // a list and a watch fill it in differently
 	obj.SetResourceVersion("")
 	obj.SetManagedFields(nil)
 	delete(obj.GetAnnotations(), corev1.LastAppliedConfigAnnotation)

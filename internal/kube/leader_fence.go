@@ -27,7 +27,7 @@ type fence struct {
 func (f *fence) guard(c *Client) (*Client, error) {
 	config := rest.CopyConfig(c.config)
 	config.Dial = f.dial
-	return NewClient(config)
+	return c.with(config)
 }
 
 // openUntil starts a term or extends it. It may extend one that has just lapsed:

@@ -18,8 +18,7 @@ type Mirror[T any] struct {
 	follow func(context.Context)
 	synced chan struct{}
 
-	refresh  chan chan struct{} // each is closed once a list begun after it has been applied
-	relisted []chan struct{}    // belongs to the follower, or to Run while there is none
+	refresh chan chan struct{} // each is closed once a list begun after it has been applied
 
 	// deliver is held from a change until its subscribers have returned, so that
 	// each of them sees every change once and in order. It covers subscribers.
@@ -39,28 +38,14 @@ type Subscriber[T any] func(key model.Key, before, after *T)
 // to leave an object out. An update that leaves the value the same is no change.
 func NewMirror[O Object, T any](c *Client, q Query, cut func(O) *T) *Mirror[T] {
 	m := &Mirror[T]{synced: make(chan struct{}), refresh: make(chan chan struct{}), items: map[model.Key]*T{}}
-	m.follow = (&follower[O, T]{client: c, query: q, cut: cut, mirror: m}).run
+	m.follow = (&follower[O, T]{cursor: &cursor{client: c, query: q, relist: NewSignal()}, cut: cut, mirror: m}).run
 	return m
 }
 
 // Run follows the API server until the context ends. It outlasts every error, and
 // returns one only to fit an errgroup.
 func (m *Mirror[T]) Run(ctx context.Context) error {
-	for ctx.Err() == nil {
-		following, stop := context.WithCancel(ctx)
-		var follower sync.WaitGroup
-		follower.Go(func() { m.follow(following) })
-		var done chan struct{}
-		select {
-		case <-ctx.Done():
-		case done = <-m.refresh:
-		}
-		stop()
-		follower.Wait()
-		if done != nil {
-			m.relisted = append(m.relisted, done)
-		}
-	}
+	m.follow(ctx)
 	return nil
 }
 
@@ -154,10 +139,6 @@ func (m *Mirror[T]) replace(listed map[model.Key]*T) {
 	if !IsSynced(m) {
 		close(m.synced)
 	}
-	for _, done := range m.relisted {
-		close(done)
-	}
-	m.relisted = nil
 }
 
 // Source is a mirror, or something built on mirrors.

@@ -5,6 +5,8 @@ import (
 	"reflect"
 	"slices"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/herald-lb/herald/internal/model"
 )
@@ -54,4 +56,34 @@ func TestEndpointsFollowASliceToAnotherService(t *testing.T) {
 	if !reflect.DeepEqual(e.Of(web), on("a")) || !reflect.DeepEqual(e.Of(dns), on("b")) {
 		t.Errorf("web has %v and dns has %v", e.Of(web), e.Of(dns))
 	}
+}
+
+func TestALastSliceCountsUntilItIsReplaced(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		e, web, told := NewEndpoints(nil), model.Key{Name: "web"}, 0
+		e.SubscribeServices(func(model.Key) { told++ })
+		set := func(name string, endpoints model.Endpoints) {
+			e.set(model.Key{Name: name}, &model.Slice{Service: web, Endpoints: endpoints})
+		}
+		want := func(when string, nodes int) {
+			if got := e.Of(web); len(got) != nodes {
+				t.Errorf("%s: endpoints %v, want %d nodes", when, got, nodes)
+			}
+		}
+		set("1", model.Endpoints{{Node: "a", Ready: 1}})
+		e.set(model.Key{Name: "1"}, nil)
+		want("just deleted", 1)
+		set("2", nil)
+		want("replaced by an empty slice", 0)
+
+		set("2", model.Endpoints{{Node: "a", Ready: 1}})
+		e.set(model.Key{Name: "2"}, nil)
+		told = 0
+		time.Sleep(EditGrace)
+		synctest.Wait()
+		want("deleted for good", 0)
+		if told != 1 {
+			t.Errorf("told %d times when the grace ended, want once", told)
+		}
+	})
 }

@@ -3,6 +3,7 @@ package kube
 import (
 	"slices"
 	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -40,18 +41,22 @@ func NewConfigMap(c *Client, namespace, name string) *Mirror[ConfigMapData] {
 }
 
 // Endpoints mirrors the EndpointSlices and finds them by their Service.
+//
+// A Service that loses its last endpoint keeps an empty slice. One that is left with no slice
+// at all is having them replaced, so the last one counts until another comes, or for EditGrace.
 type Endpoints struct {
 	*Mirror[model.Slice]
 
 	mu        sync.RWMutex
 	byService map[model.Key][]*model.Slice
+	deleted   map[model.Key]*model.Slice // by Service: its last slice, while that still counts
 }
 
 // NewEndpoints mirrors the EndpointSlices of all Services that have a cluster IP;
 // the API server cannot select them by the Service's type.
 func NewEndpoints(c *Client) *Endpoints {
 	q := Query{Resource: EndpointSlices, Labels: discoveryv1.LabelServiceName + ",!" + corev1.IsHeadlessService}
-	e := &Endpoints{Mirror: NewMirror(c, q, model.NewSlice), byService: map[model.Key][]*model.Slice{}}
+	e := &Endpoints{Mirror: NewMirror(c, q, model.NewSlice), byService: map[model.Key][]*model.Slice{}, deleted: map[model.Key]*model.Slice{}}
 	e.Subscribe(e.index)
 	return e
 }
@@ -60,6 +65,9 @@ func NewEndpoints(c *Client) *Endpoints {
 func (e *Endpoints) Of(service model.Key) model.Endpoints {
 	e.mu.RLock()
 	defer e.mu.RUnlock()
+	if last := e.deleted[service]; last != nil {
+		return last.Endpoints
+	}
 	return model.Merge(e.byService[service])
 }
 
@@ -75,16 +83,35 @@ func (e *Endpoints) SubscribeServices(changed func(service model.Key)) (cancel f
 	})
 }
 
-func (e *Endpoints) index(_ model.Key, before, after *model.Slice) {
+func (e *Endpoints) index(key model.Key, before, after *model.Slice) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if before != nil {
+	if before != nil && e.deleted[before.Service] == before {
+		delete(e.deleted, before.Service)
+	} else if before != nil {
 		rest := slices.DeleteFunc(e.byService[before.Service], func(s *model.Slice) bool { return s == before })
 		if e.byService[before.Service] = rest; len(rest) == 0 {
 			delete(e.byService, before.Service)
+			if after == nil && len(before.Endpoints) > 0 {
+				e.deleted[before.Service] = before
+				time.AfterFunc(EditGrace, func() { e.expire(key, before) })
+			}
 		}
 	}
 	if after != nil {
 		e.byService[after.Service] = append(e.byService[after.Service], after)
+		delete(e.deleted, after.Service)
+	}
+}
+
+// expire tells the subscribers of a slice's deletion once more, if it still counts.
+func (e *Endpoints) expire(key model.Key, last *model.Slice) {
+	e.deliver.Lock()
+	defer e.deliver.Unlock()
+	if e.deleted[last.Service] != last { // its writers hold deliver too
+		return
+	}
+	for _, s := range e.subscribers {
+		(*s)(key, last, nil)
 	}
 }

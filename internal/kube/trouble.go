@@ -16,10 +16,10 @@ type troubles struct {
 	away    bool
 }
 
-// note takes the outcome of a list or of the start of a watch.
+// note takes the outcome of a list or a watch.
 func (t *troubles) note(ctx context.Context, q Query, err error) {
 	if ctx.Err() != nil || apierrors.IsResourceExpired(err) || apierrors.IsGone(err) {
-		return // we are stopping, or the reflector lists again
+		return // we are stopping, or the follower lists again
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
