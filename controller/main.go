@@ -51,7 +51,8 @@ func run(ctx context.Context, d *cli.Daemon, leaseDuration time.Duration) error 
 	services, nodes, namespaces := kube.NewServices(d.Client), kube.NewNodes(d.Client), kube.NewNamespaces(d.Client)
 	config := kube.NewConfigSource(d.Client, d.Namespace, d.Log)
 	metalLB := kube.NewMetalLB(d.Client, model.Key{Namespace: d.Namespace, Name: pod}, d.Log)
-	sources := []kube.Source{services, nodes, namespaces, config, metalLB}
+	networks, externalIPs := assign.NewNetworks(d.Client, d.Namespace), kube.NewExternalIPs(d.Client)
+	sources := []kube.Source{services, nodes, namespaces, networks, externalIPs, config, metalLB}
 	d.Registry.MustRegister(config)
 	d.Health.Ready.Add("caches", telemetry.Until(func() bool { return kube.IsSynced(sources...) }, "still reading from the API server"))
 
@@ -60,7 +61,7 @@ func run(ctx context.Context, d *cli.Daemon, leaseDuration time.Duration) error 
 	events := kube.NewRecorder(leading, d.Log, d.Registry)
 	assigner := assign.New(assign.Options{
 		Namespace: d.Namespace, Classes: d.Classes, Client: leading,
-		Services: services, Nodes: nodes, Namespaces: namespaces, Config: config,
+		Services: services, Nodes: nodes, Namespaces: namespaces, Networks: networks, ExternalIPs: externalIPs, Config: config,
 		Events: events, Log: d.Log, Registerer: d.Registry,
 	})
 	explainer := explain.New(explain.Options{

@@ -327,7 +327,8 @@ func allocationDowntime(l allocationLab) {
 	l.must(l.StartHerald())
 	l.want("down-a-new", "10.8.6.2", allocator.Assigned)
 	l.want("down-b-leftover", "10.8.6.4", allocator.Assigned)
-	if in := l.want("down-c-inherited", "10.8.6.1", allocator.Assigned).Status.LoadBalancer.Ingress; len(in) != 1 || *in[0].IPMode != corev1.LoadBalancerIPModeVIP {
+	if in := l.want("down-c-inherited", "10.8.6.1", allocator.Assigned).Status.LoadBalancer.Ingress; len(in) != 2 ||
+		*in[0].IPMode != corev1.LoadBalancerIPModeVIP || in[1].Hostname != "lb.example.com" {
 		l.t.Errorf("the inherited status became %+v", in)
 	}
 	l.wantClean("down-retyped")

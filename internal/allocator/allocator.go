@@ -2,6 +2,7 @@ package allocator
 
 import (
 	"net/netip"
+	"reflect"
 	"slices"
 
 	"github.com/herald-lb/herald/internal/config"
@@ -16,14 +17,19 @@ import (
 // list it. Since a write applies only to the version that it was decided on, any later
 // version settles it, whether or not the writer ever got a reply.
 type Allocator struct {
+	// StartGrace, if set, is called when an edit makes a Service clash with those that it shares an
+	// address with. The Service keeps the address until end is called, so that their edits can follow.
+	// The caller must guard end as it does the Allocator's methods.
+	StartGrace func(end func())
+
 	classes model.Classes
 
-	config        *config.Config
-	pools         map[string]*pool
-	ranked        []*pool  // in the order of automatic assignment
-	setAside      []string // pools that have errors
-	namespaces    map[string]model.Pairs
-	nodeAddresses map[netip.Addr]int // how many nodes have each
+	config       *config.Config
+	pools        map[string]*pool
+	ranked       []*pool  // in the order of automatic assignment
+	setAside     []string // pools that have errors
+	namespaces   map[string]model.Pairs
+	reservations map[netip.Addr][]counted
 
 	services  map[string]map[string]*entry // by namespace and name
 	addresses map[netip.Addr]*address      // every address in use
@@ -35,6 +41,9 @@ type Allocator struct {
 	servicesByPool map[string]int
 	freed          map[netip.Addr]*freedAddress
 	lastOwned      map[ownership]netip.Addr
+	leaving        map[string]*queue // by pool, the Services that have an address of it and ask for another
+
+	exchanges map[ownership]*exchange // by member
 
 	dirty   queue // Services to decide on again
 	waiting map[trigger]*queue
@@ -45,16 +54,24 @@ type Allocator struct {
 type entry struct {
 	*model.Service
 	served     bool // false for another class, whose addresses are only kept clear of
-	precedence uint8
+	precedence int8
 	// recorded is set if the Assigned condition vouches for the addresses and sharing terms.
 	recorded bool
 	// writing is set from a Decision until the next version or Retry.
 	writing bool
 
-	pins     []netip.Addr
-	reserved []netip.Addr // named by a Decision on this version, but not in its status
-	decided  []netip.Addr // by the last Decision that named any, on whichever version
-	waits    []trigger
+	pins   []netip.Addr
+	leaves []string // the pools under which it is in Allocator.leaving
+	// reserved is claimed, but not in the status. It is the union of the next two.
+	reserved []netip.Addr
+	named    []netip.Addr // by a Decision on this version, whose write may land
+	owed     []grant      // those of known that were wiped from the status or handed over
+
+	known   []grant      // see knownGrants
+	dropped []netip.Addr // given up by a Decision on this version
+	grace   *grace
+	decided []netip.Addr // by the last Decision that named any, on whichever version
+	waits   []trigger
 }
 
 // address is an address in use.
@@ -72,7 +89,9 @@ func New(classes model.Classes) *Allocator {
 		classes:        classes,
 		config:         &config.Config{},
 		namespaces:     map[string]model.Pairs{},
-		nodeAddresses:  map[netip.Addr]int{},
+		reservations:   map[netip.Addr][]counted{},
+		leaving:        map[string]*queue{},
+		exchanges:      map[ownership]*exchange{},
 		services:       map[string]map[string]*entry{},
 		addresses:      map[netip.Addr]*address{},
 		strays:         map[netip.Addr]struct{}{},
@@ -100,6 +119,8 @@ func (a *Allocator) Next() (Decision, bool) {
 		for _, addr := range without(d.Gained, e.reserved) {
 			a.reserve(e, addr)
 		}
+		e.named = append(e.named, without(d.Gained, e.named)...)
+		e.dropped = append(e.dropped, without(d.dropped, e.dropped)...)
 		if len(d.Addresses) > 0 {
 			e.decided = d.Addresses
 		}
@@ -129,12 +150,13 @@ func (a *Allocator) SetService(key model.Key, s *model.Service) {
 		a.SetService(key, nil)
 		before = nil
 	}
-	if before != nil && s != nil && s.ResourceVersion != "" && before.ResourceVersion == s.ResourceVersion {
-		return // the same version settles no write
+	if before != nil && s != nil && s.ResourceVersion != "" && before.ResourceVersion == s.ResourceVersion && reflect.DeepEqual(before.Service, s) {
+		return // the same version settles no write; after a restore of etcd, its number alone does not tell
 	}
 	var after *entry
 	if s != nil {
-		after = a.newEntry(s)
+		after = a.newEntry(s, before)
+		a.Reserve(nil, ExternalReservations(key, s.ExternalIPs))
 	}
 	if before != nil {
 		a.unlink(before)
@@ -143,6 +165,7 @@ func (a *Allocator) SetService(key model.Key, s *model.Service) {
 		a.link(after)
 	}
 	if before != nil {
+		a.Reserve(ExternalReservations(key, before.ExternalIPs), nil)
 		a.supersede(before, after)
 	}
 	if after != nil {
@@ -152,7 +175,7 @@ func (a *Allocator) SetService(key model.Key, s *model.Service) {
 	}
 }
 
-func (a *Allocator) newEntry(s *model.Service) *entry {
+func (a *Allocator) newEntry(s *model.Service, before *entry) *entry {
 	e := &entry{Service: s, served: a.classes.Serves(s), precedence: 2}
 	if !e.served {
 		return e
@@ -167,7 +190,28 @@ func (a *Allocator) newEntry(s *model.Service) *entry {
 			e.precedence = 1
 		}
 	}
+	if len(r.handedOver) > 0 {
+		e.precedence -= 3 // what its partners free is meant for it
+	}
+	e.known, e.leaves = knownGrants(s, r, before), poolsToLeave(r, &request)
+	for _, g := range e.known {
+		if !slices.Contains(s.Addresses, g.addr) && indexOf(e.owed, g.addr) < 0 {
+			e.owed = append(e.owed, g)
+		}
+	}
 	return e
+}
+
+// knownGrants returns what a Service has been granted and has not given up. If its record has been
+// wiped or overwritten, only the previous version can tell.
+func knownGrants(s *model.Service, r record, before *entry) []grant {
+	if grants := slices.Concat(r.grants, r.handedOver); len(grants) > 0 && !s.AssignedWrite.Foreign {
+		return grants
+	}
+	if before == nil {
+		return nil
+	}
+	return filter(before.known, func(g grant) bool { return !slices.Contains(before.dropped, g.addr) })
 }
 
 // touch queues a Service to be decided on again.
@@ -187,6 +231,12 @@ func (a *Allocator) link(e *entry) {
 		use.listing = append(use.listing, e)
 		a.shareable.count(e.Service, addr, +1)
 	}
+	for _, g := range e.owed {
+		a.reserve(e, g.addr)
+	}
+	for _, pool := range e.leaves {
+		addTo(a.leaving, pool, e)
+	}
 	a.count(e, +1)
 	a.touch(e)
 }
@@ -202,6 +252,9 @@ func (a *Allocator) unlink(e *entry) {
 		use := a.addresses[addr]
 		use.listing, use.reserving = slices.DeleteFunc(use.listing, is), slices.DeleteFunc(use.reserving, is)
 		a.shareable.count(e.Service, addr, -1)
+	}
+	for _, pool := range e.leaves {
+		removeFrom(a.leaving, pool, e)
 	}
 	a.count(e, -1)
 }
@@ -253,8 +306,10 @@ func (a *Allocator) supersede(before, after *entry) {
 	var deleted model.Key
 	if after == nil {
 		deleted = before.Key
+		a.dissolve(a.exchanges[ownership{deleted, model.IPv4}])
+		a.dissolve(a.exchanges[ownership{deleted, model.IPv6}])
 	} else {
-		kept, after.decided = after.Addresses, before.decided
+		kept, after.decided, after.grace = after.Addresses, before.decided, before.grace
 	}
 	edited := after == nil || before.recorded != after.recorded || termsDigest(before.Service) != termsDigest(after.Service)
 	for _, addr := range slices.Concat(before.Addresses, before.reserved) {
@@ -270,7 +325,7 @@ func (a *Allocator) supersede(before, after *entry) {
 		case len(use.listing)+len(use.reserving) > 0:
 			a.checkHolders(addr, before)
 		default:
-			a.release(addr, use, listed, deleted)
+			a.release(addr, use, listed || indexOf(before.owed, addr) >= 0, deleted)
 		}
 	}
 }

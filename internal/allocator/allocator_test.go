@@ -198,7 +198,8 @@ func TestAddressesOutliveUnreadableConfiguration(t *testing.T) {
 	w.config = &config.Config{} // herald-pools is gone too
 	w.pool("new", "10.0.2.0/24")
 	w.restart()
-	w.want("ours", "10.0.1.0", AddressOutsidePools, "not announced")
+	w.want("ours", "10.0.1.0", AddressRetired)
+	w.want("metallb", "10.0.0.7", AddressOutsidePools, "not announced") // only an annotation ever spoke for it
 }
 
 func TestClasses(t *testing.T) {

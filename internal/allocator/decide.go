@@ -2,6 +2,7 @@ package allocator
 
 import (
 	"cmp"
+	"math"
 	"net/netip"
 	"slices"
 	"strings"
@@ -32,6 +33,11 @@ type Decision struct {
 	Request Request
 	// Problem is nil if the Service gets all that it asks for.
 	Problem *Problem
+	// Warnings are sentences about pins that are unwise, but work.
+	Warnings []string
+
+	// dropped is what the Service neither has nor claims afterwards.
+	dropped []netip.Addr
 }
 
 // Apply returns the Service as it is once the Decision is written, but for its resource version.
@@ -41,10 +47,14 @@ func (d Decision) Apply(now time.Time) *model.Service {
 	if s.Assigned = d.Condition; s.Assigned.Since.IsZero() {
 		s.Assigned.Since = now
 	}
+	if s.Assigned.Message != d.Service.Assigned.Message {
+		s.AssignedWrite = model.Write{Time: now}
+	}
 	if d.KeepIngress {
 		return &s
 	}
 	s.Addresses, s.ForeignIngress = d.Addresses, false
+	s.Follow(d.Service, math.MaxUint64)
 	annotations := map[string]string{}
 	for key, value := range s.Annotations.All() {
 		annotations[key] = value
@@ -68,19 +78,35 @@ type plan struct {
 	problems []*Problem
 	// postponed is set if the answer depends on a write for another Service that is under way.
 	postponed bool
+	// tentative is set if the plan is made only to learn what another Service's partner wants.
+	tentative bool
+
+	contested []netip.Addr // those of held that it has only for the grace after an edit
+	handing   []netip.Addr // what it goes on claiming, while or so that another Service lists it
+	warnings  []string
+}
+
+// grace is the time for which a Service keeps an address that an edit has made it unfit to share.
+type grace struct{ over bool }
+
+func (a *Allocator) newPlan(e *entry, tentative bool) *plan {
+	p := &plan{Allocator: a, entry: e, request: ParseRequest(e.Service), record: readRecord(e.Service), tentative: tentative}
+	p.findHeld()
+	p.findOwed()
+	return p
 }
 
 // decide works out a Service's status, and reports whether it needs writing.
 func (a *Allocator) decide(e *entry) (Decision, bool) {
-	p := &plan{Allocator: a, entry: e, request: ParseRequest(e.Service), record: readRecord(e.Service)}
-	p.findHeld()
+	p := a.newPlan(e, false)
+	p.reviewExchanges()
 	addresses := p.held
 	switch {
 	case p.request.Problem != nil:
 		p.report(p.request.Problem)
 	case len(e.Families) == 0:
 		p.report(problemf(NoClusterIP, "The Service has no cluster IP, so its address family is unknown."))
-	case e.FamilyPolicy == corev1.IPFamilyPolicyRequireDualStack && len(e.Families) < 2:
+	case e.lacksClusterIP():
 		p.report(problemf(NoClusterIP, "The Service requires dual stack but has one cluster IP; use PreferDualStack or SingleStack."))
 	default:
 		addresses = p.chooseAll()
@@ -91,12 +117,27 @@ func (a *Allocator) decide(e *entry) (Decision, bool) {
 	if p.postponed || len(p.problems) > 0 {
 		a.wait(e, trigger{})
 	}
-	// A Service that must give an address up, or has a write to settle, waits for nobody:
-	// others may be waiting for it.
-	if p.postponed && p.evicted == nil && len(e.reserved) == 0 {
+	if len(without(p.contested, addresses)) < len(p.contested) {
+		p.startGrace()
 		return Decision{}, false
 	}
-	return p.decision(addresses)
+	if p.evicted == nil {
+		e.grace = nil
+	}
+	// A Service that must give an address up, or has a write to settle, waits for nobody:
+	// others may be waiting for it.
+	if p.postponed && p.evicted == nil && len(p.contested)+len(e.reserved)+len(p.handing) == 0 {
+		return Decision{}, false
+	}
+	d, needed := p.decision(addresses)
+	if !needed && e.AssignedWrite.Foreign { // a restored record that has been found right
+		e.known = slices.Concat(p.record.grants, p.record.handedOver)
+	}
+	return d, needed
+}
+
+func (e *entry) lacksClusterIP() bool {
+	return e.FamilyPolicy == corev1.IPFamilyPolicyRequireDualStack && len(e.Families) < 2
 }
 
 func (p *plan) report(problem *Problem) {
@@ -107,7 +148,35 @@ func (p *plan) report(problem *Problem) {
 
 func (p *plan) postpone(addr netip.Addr) {
 	p.postponed = true
-	p.wait(p.entry, trigger{addr: addr})
+	p.await(trigger{addr: addr})
+}
+
+func (p *plan) await(t trigger) {
+	if !p.tentative {
+		p.wait(p.entry, t)
+	}
+}
+
+// inGrace reports whether the Service may go on listing an address that it has no right to: it was
+// admitted together with a holder and has since been edited, which may be half of an edit to both.
+func (p *plan) inGrace(addr netip.Addr, holders []*model.Service) bool {
+	together := func(s *model.Service) bool { return readRecord(s).key == p.record.key }
+	return p.StartGrace != nil && (p.grace == nil || !p.grace.over) && !p.recorded &&
+		p.record.holds(addr) && p.record.key != "" && slices.ContainsFunc(holders, together)
+}
+
+func (p *plan) startGrace() {
+	if p.grace != nil {
+		return
+	}
+	a, key, g := p.Allocator, p.Key, &grace{}
+	p.grace = g
+	a.StartGrace(func() {
+		if e := a.entryOf(key); e != nil && e.grace == g {
+			g.over = true
+			a.touch(e)
+		}
+	})
 }
 
 // findHeld picks from the status the addresses that are Herald's and rightfully this Service's.
@@ -117,22 +186,60 @@ func (p *plan) findHeld() {
 			continue
 		}
 		use := p.addresses[addr]
-		if len(use.listing) > 1 {
+		if len(use.listing)+len(use.reserving) > 1 {
 			listing := servicesOf(use.listing)
-			holders := Holders(addr, listing)
+			holders, grantees := use.holders(addr)
 			if !slices.Contains(holders, p.Service) {
-				p.evicted = refusal(addr, p.Service, holders)
-				continue
+				if !p.inGrace(addr, holders) {
+					p.evicted = cmp.Or(refusal(addr, p.Service, holders), refusal(addr, p.Service, grantees))
+					continue
+				}
+				p.contested = append(p.contested, addr)
 			}
 			if len(holders) < len(listing) {
 				p.postpone(addr) // a write now could change who is senior
 			}
 		}
-		if refusal(addr, p.Service, servicesOf(use.reserving)) != nil {
+		if slices.ContainsFunc(use.reserving, func(e *entry) bool { return slices.Contains(e.named, addr) && p.clashes(e) }) {
 			p.postpone(addr) // whether this edit clashes depends on whether that write lands
 		}
 		if len(ofFamily(p.held, model.FamilyOf(addr))) < MaxAddresses {
 			p.held = append(p.held, addr)
+		}
+	}
+}
+
+// holders is Holders with what only the leader knows: who was granted the address, even if their
+// status has been wiped or overwritten since. Nobody else may stand in the way of those grantees.
+func (u *address) holders(addr netip.Addr) (holders, grantees []*model.Service) {
+	grantees = servicesOf(filter(u.claimants(), func(e *entry) bool { return e.granted(addr) }))
+	admissible := func(e *entry) bool { return e.granted(addr) || refusal(addr, e.Service, grantees) == nil }
+	return Holders(addr, servicesOf(filter(u.listing, admissible))), grantees
+}
+
+// granted reports whether the Service is known to have been given an address.
+func (e *entry) granted(addr netip.Addr) bool { return indexOf(e.known, addr) >= 0 }
+
+// findOwed adds to held what is missing from the status and has not been granted to another Service since.
+// It takes the place of whatever another program wrote there instead.
+func (p *plan) findOwed() {
+	for _, g := range p.owed {
+		use := p.addresses[g.addr]
+		intruders := filter(use.listing, p.clashes)
+		rivals := filter(use.reserving, func(e *entry) bool {
+			return p.clashes(e) && (slices.Contains(e.named, g.addr) || !slices.Contains(p.named, g.addr) && servedBefore(e, p.entry))
+		})
+		switch {
+		case len(rivals) > 0 || slices.ContainsFunc(intruders, func(e *entry) bool { return !e.served || e.granted(g.addr) }):
+		case len(intruders) > 0:
+			p.handing = append(p.handing, g.addr)
+			p.report(problemf(AddressInUse, "%s was written to the status of Service %s, and comes back once it has been taken from there.", g.addr, intruders[0].Key))
+			p.postpone(g.addr)
+		default:
+			p.held = slices.DeleteFunc(p.held, func(addr netip.Addr) bool {
+				return addr.Is4() == g.addr.Is4() && slices.Contains(p.Addresses, addr) && !p.granted(addr)
+			})
+			p.held = append(p.held, g.addr)
 		}
 	}
 }
@@ -154,7 +261,7 @@ func (p *plan) ours(addr netip.Addr) bool {
 // addresses, in a pool that happens to cover them. Announcing one would cut its node off.
 // MetalLB, whose assignments must stay, lists one address a family and precedes any record.
 func (p *plan) strayNodeAddress(addr netip.Addr) bool {
-	return p.nodeAddresses[addr] > 0 && !slices.Contains(p.pins, addr) &&
+	return slices.ContainsFunc(p.reservations[addr], func(c counted) bool { return c.use == useNode }) && !slices.Contains(p.pins, addr) &&
 		(len(p.record.grants) > 0 || len(ofFamily(p.Addresses, model.FamilyOf(addr))) > 1)
 }
 
@@ -162,6 +269,9 @@ func (p *plan) strayNodeAddress(addr netip.Addr) bool {
 func (p *plan) originOf(addr netip.Addr) string {
 	if g, ok := p.record.find(addr); ok {
 		return g.origin()
+	}
+	if i := indexOf(p.owed, addr); i >= 0 {
+		return p.owed[i].origin()
 	}
 	// MetalLB's annotation. A tenant can edit it, so it is believed only if it is a plain name.
 	if name := p.Annotations.Get(AnnotationFromPool); isPoolName(name) && len(p.record.grants) == 0 {
@@ -185,41 +295,56 @@ func (p *plan) chooseAll() []netip.Addr {
 	var chosen []netip.Addr
 	complete := true
 	for _, f := range p.Families {
-		addrs := p.choose(f)
+		addrs := p.chooseOrExchange(f)
 		chosen, complete = append(chosen, addrs...), complete && len(addrs) > 0
 	}
 	if !complete && p.FamilyPolicy == corev1.IPFamilyPolicyRequireDualStack && len(p.held) == 0 {
 		return nil
 	}
 	var out []netip.Addr
-	for _, addr := range p.Addresses {
+	// The record has the order of a status that was wiped.
+	previous := p.Addresses
+	if recorded := p.record.addresses(); len(without(previous, recorded)) == 0 && len(previous) < len(recorded) {
+		previous = recorded
+	}
+	for _, addr := range previous {
 		if slices.Contains(chosen, addr) {
 			out = append(out, addr)
 		} else if slices.Contains(p.held, addr) || p.record.holds(addr) {
-			out = append(out, without(ofFamily(chosen, model.FamilyOf(addr)), slices.Concat(out, p.Addresses))...)
+			out = append(out, without(ofFamily(chosen, model.FamilyOf(addr)), slices.Concat(out, previous))...)
 		}
 	}
-	return append(out, without(chosen, out)...)
+	out = append(out, without(chosen, out)...)
+	if len(p.record.handedOver) > 0 { // its place in the list is not recorded, and is most likely that of its family
+		slices.SortStableFunc(out, func(a, b netip.Addr) int {
+			return slices.Index(p.Families, model.FamilyOf(a)) - slices.Index(p.Families, model.FamilyOf(b))
+		})
+	}
+	return out
 }
 
 // choose returns the addresses of one family. What the Service holds stays
 // unless its owner asks for something else and that is to be had.
-func (p *plan) choose(f model.Family) []netip.Addr {
+func (p *plan) choose(f model.Family) (addrs []netip.Addr, met bool) {
 	want, held := p.request.Family(f), ofFamily(p.held, f)
 	if len(want.Addresses) > 0 {
 		if !p.pinsObtainable(want) {
-			return held
+			return held, false
 		}
-		return want.Addresses
+		return want.Addresses, true
 	}
-	wanted := filter(without(held, p.request.Renumber), func(addr netip.Addr) bool { return p.fromWantedPool(addr, want) })
-	if len(wanted) > 0 {
-		return wanted
+	if wanted := p.wanted(f); len(wanted) > 0 {
+		return wanted, true
 	}
 	if addr, ok := p.pick(f, want); ok {
-		return []netip.Addr{addr}
+		return []netip.Addr{addr}, true
 	}
-	return held
+	return held, false
+}
+
+// wanted returns the held addresses that meet a request without pins.
+func (p *plan) wanted(f model.Family) []netip.Addr {
+	return filter(without(ofFamily(p.held, f), p.request.Renumber), func(addr netip.Addr) bool { return p.fromWantedPool(addr, p.request.Family(f)) })
 }
 
 // fromWantedPool reports whether a held address answers the request for pools, or
@@ -237,12 +362,16 @@ func (p *plan) decision(addresses []netip.Addr) (Decision, bool) {
 		Lost:      without(s.Addresses, addresses),
 		Evicted:   p.evicted,
 		Request:   p.request,
+		Warnings:  p.warnings,
 		Condition: model.Condition{Status: metav1.ConditionFalse, Reason: string(Assigned)},
 	}
+	d.dropped = without(addressesOf(p.known), slices.Concat(addresses, p.handing))
 	var sentences []string
+	if len(addresses)+len(p.handing) > 0 {
+		sentences = append(sentences, p.newRecord(addresses).String())
+	}
 	if len(addresses) > 0 {
 		d.Pool, d.Condition.Status = p.poolOf(addresses[0]), metav1.ConditionTrue
-		sentences = append(sentences, p.newRecord(addresses).String())
 	} else if len(p.held) == 0 && p.evicted == nil && (len(s.Addresses) > 0 || s.ForeignIngress) {
 		d.KeepIngress, d.Lost = true, nil
 	}
@@ -251,7 +380,7 @@ func (p *plan) decision(addresses []netip.Addr) (Decision, bool) {
 		d.Condition.Reason = string(d.Problem.Reason)
 		sentences = append(sentences, d.Problem.Message)
 	}
-	d.Condition.Message = strings.Join(append(sentences, p.request.Notes...), " ")
+	d.Condition.Message = strings.Join(slices.Concat(sentences, p.warnings, p.request.Notes), " ")
 
 	// The time of transition doubles as seniority, so it starts anew with each address granted.
 	if d.Condition.Status == s.Assigned.Status && len(without(addresses, p.record.addresses()))+len(d.Gained) == 0 {
@@ -259,7 +388,7 @@ func (p *plan) decision(addresses []netip.Addr) (Decision, bool) {
 	}
 	same := d.Condition.Status == s.Assigned.Status && d.Condition.Reason == s.Assigned.Reason && d.Condition.Message == s.Assigned.Message &&
 		(d.KeepIngress || slices.Equal(addresses, s.Addresses) && !s.ForeignIngress && d.Pool == s.Annotations.Get(AnnotationFromPool))
-	if same && len(p.reserved) > 0 {
+	if same && len(p.named)+len(without(p.reserved, p.handing)) > 0 {
 		// An earlier write may still land. Only a new version rules that out and frees its addresses.
 		d.Condition.Since = s.Assigned.Since.Add(-time.Second)
 		return d, true
@@ -277,7 +406,13 @@ func (p *plan) newRecord(addresses []netip.Addr) record {
 		if asked && origin != g.pool && slices.Contains(p.held, addr) {
 			g.formerly = origin
 		}
+		if origin, located := p.config.Locate(addr); located {
+			g.advertisedAs = origin.AdvertisedAs()
+		}
 		r.grants = append(r.grants, g)
+	}
+	for _, addr := range p.handing {
+		r.handedOver = append(r.handedOver, grant{addr: addr, pool: p.poolOf(addr)})
 	}
 	return r
 }
@@ -286,8 +421,10 @@ func (p *plan) newRecord(addresses []netip.Addr) record {
 func joinProblems(problems []*Problem) *Problem {
 	const shown = 4
 	var messages []string
-	for _, problem := range problems[:min(len(problems), shown)] {
-		messages = append(messages, problem.Message)
+	for i, problem := range problems {
+		if i < shown || strings.Contains(problem.Message, unlocatedSuffix) { // grant.proven looks for that
+			messages = append(messages, problem.Message)
+		}
 	}
 	return &Problem{problems[0].Reason, strings.Join(messages, " ")}
 }

@@ -31,7 +31,7 @@ func TestModel(t *testing.T) {
 		}
 		m.checkAtRest()
 	}
-	for _, what := range []string{"shared", "evicted", "renumbered", "moved", "landed after a retry",
+	for _, what := range []string{"shared", "evicted", "renumbered", "moved", "handed over", "landed after a retry",
 		string(PoolExhausted), string(AddressRetired), string(PortConflict), string(PoolRestricted)} {
 		if seen[what] == 0 {
 			t.Errorf("no history reached the case %q", what)
@@ -88,6 +88,10 @@ func (m *history) step() {
 		m.node("node", oneOf(m, "", m.v4()))
 	case n < 29:
 		m.namespace(oneOf(m, "x", "y"), map[string]string{"team": oneOf(m, "red", "blue")})
+	case n < 31:
+		m.swapRequests(name, oneOf(m, "x/1", "x/2", "y/1"))
+	case n < 32:
+		m.endGrace()
 	case n < 50:
 		m.see(1 + m.IntN(3))
 	case n < 75:
@@ -105,11 +109,6 @@ func (m *history) step() {
 }
 
 func (m *history) editService(name string) {
-	key := keyOf(name)
-	before := m.stored[key]
-	if before == nil {
-		m.books[key] = &book{editedPools: map[netip.Addr]bool{}}
-	}
 	var edits []edit
 	for range 1 + m.IntN(2) {
 		edits = append(edits, oneOf(m,
@@ -125,16 +124,39 @@ func (m *history) editService(name string) {
 			renumber(oneOf(m, "", m.v4(), m.v6())),
 		))
 	}
+	m.edit(name, edits...)
+}
+
+func (m *history) edit(name string, edits ...edit) {
+	key := keyOf(name)
+	before := m.stored[key]
 	m.put(name, edits...)
 	if before == nil {
+		m.books[key] = &book{editedPools: map[netip.Addr]bool{}}
 		return
 	}
 	after, b := m.stored[key], m.books[key]
 	differs := func(name string) bool { return before.Annotations.Get(name) != after.Annotations.Get(name) }
 	b.editedTerms = b.editedTerms || differs(AnnotationSharingKey) || !slices.Equal(before.Ports, after.Ports) ||
 		before.Local != after.Local || before.Selector != after.Selector
-	for _, addr := range after.Addresses {
+	for _, addr := range slices.Concat(after.Addresses, addressesOf(readRecord(after).handedOver)) {
 		b.editedPools[addr] = b.editedPools[addr] || differs(AnnotationIPv4Pool)
+	}
+}
+
+// swapRequests has each of two Services ask for the other's addresses, or their pool.
+func (m *history) swapRequests(names ...string) {
+	byPool := m.IntN(3) == 0
+	for i, name := range names {
+		other := m.stored[keyOf(names[1-i])]
+		if m.stored[keyOf(name)] == nil || other == nil {
+			return
+		}
+		v4, v6, pool := JoinAddresses(ofFamily(other.Addresses, model.IPv4)), JoinAddresses(ofFamily(other.Addresses, model.IPv6)), ""
+		if byPool {
+			v4, pool = "", other.Annotations.Get(AnnotationFromPool)
+		}
+		m.edit(name, annotate(AnnotationIPv4, v4), annotate(AnnotationIPv6, v6), annotate(AnnotationIPv4Pool, pool))
 	}
 }
 
@@ -212,7 +234,9 @@ func asked(s *model.Service, f model.Family) (pins []netip.Addr, pools []string)
 func (m *history) checkWrite(d Decision) {
 	s, b := d.Service, m.books[d.Service.Key]
 	for _, addr := range without(d.Addresses, s.Addresses) {
-		delete(b.editedPools, addr)
+		if indexOf(readRecord(s).handedOver, addr) < 0 {
+			delete(b.editedPools, addr)
+		}
 		for _, other := range m.others(s, addr) {
 			m.seen["shared"]++
 			if !mayShare(s, other) && !m.books[other.Key].editedTerms {
@@ -223,7 +247,11 @@ func (m *history) checkWrite(d Decision) {
 	for _, addr := range without(s.Addresses, d.Addresses) {
 		f := model.FamilyOf(addr)
 		pins, pools := asked(s, f)
-		replaced := len(ofFamily(d.Addresses, f)) > 0
+		handedOver := indexOf(readRecord(d.Apply(m.clock)).handedOver, addr) >= 0
+		if handedOver {
+			m.seen["handed over"]++
+		}
+		replaced := len(ofFamily(d.Addresses, f)) > 0 || handedOver
 		switch {
 		case !slices.Contains(s.Families, f):
 		case replaced && len(pins) > 0 && !slices.Contains(pins, addr):
@@ -254,7 +282,7 @@ func (m *history) checkAtRest() {
 				m.t.Fatalf("%s has holders that may not share it:\n%s", addr, m.world)
 			}
 		}
-		if (s.Assigned.Status == "True") != (len(s.Addresses) > 0) || s.Assigned.Reason == "" ||
+		if (s.Assigned.Status == "True") != (len(s.Addresses) > 0) || s.Assigned.Reason == "" || readRecord(s).handedOver != nil ||
 			s.Assigned.Reason == string(Assigned) && len(s.Addresses) < len(s.Families) {
 			m.t.Fatalf("the condition of %s is wrong:\n%s", s.Key, m.world)
 		}

@@ -27,18 +27,18 @@ func (p *plan) pick(f model.Family, want *FamilyRequest) (netip.Addr, bool) {
 	for _, s := range stocks {
 		names = append(names, s.pool.Name)
 		if len(p.request.Renumber) > 0 {
-			p.wait(p.entry, trigger{release: s})
+			p.await(trigger{release: s})
 		} else {
-			p.wait(p.entry, trigger{vacancy: s})
+			p.await(trigger{vacancy: s})
 		}
 	}
 	if len(names) > 0 {
 		if key := SharingKey(p.Service); key != "" {
-			p.wait(p.entry, trigger{key: key})
+			p.await(trigger{key: key})
 		}
 		problem := problemf(PoolExhausted, "No %s address is free in %s; add addresses, or delete a Service that has one.", f, poolList(names))
-		if slices.ContainsFunc(stocks, (*stock).hasNodes) {
-			problem.Message += " A node's own address is skipped there; to use it all the same, pin it with " + AnnotationAddresses + "."
+		if slices.ContainsFunc(stocks, (*stock).hasReserved) {
+			problem.Message += " A node's own address, or another that the network or spec.externalIPs uses, is skipped there; to use it all the same, pin it with " + AnnotationAddresses + "."
 		}
 		p.report(problem)
 	}
@@ -194,10 +194,13 @@ func (p *plan) joinable(addr netip.Addr) bool {
 	if use == nil {
 		return true
 	}
-	clashes := func(e *entry) bool { return e != p.entry && clash(p.Service, e.Service) != "" }
-	return !slices.ContainsFunc(use.listing, func(e *entry) bool { return !e.recorded || clashes(e) }) &&
-		!slices.ContainsFunc(use.reserving, clashes)
+	return !slices.ContainsFunc(use.listing, p.bars) && !slices.ContainsFunc(use.reserving, p.clashes)
 }
+
+func (p *plan) clashes(e *entry) bool { return e != p.entry && clash(p.Service, e.Service) != "" }
+
+// bars reports whether a Service that lists an address keeps this one from joining it.
+func (p *plan) bars(e *entry) bool { return e != p.entry && !e.recorded || p.clashes(e) }
 
 // pinsObtainable reports whether the Service has or can get every address that it pins.
 func (p *plan) pinsObtainable(want *FamilyRequest) bool {
@@ -215,7 +218,8 @@ func (p *plan) pinsObtainable(want *FamilyRequest) bool {
 	return ok
 }
 
-func (p *plan) refusePin(addr netip.Addr, want *FamilyRequest) *Problem {
+// forbidPin says why the pools would not give the Service an address even if it were free, or is nil.
+func (p *plan) forbidPin(addr netip.Addr, want *FamilyRequest) *Problem {
 	s := p.stockOf(addr)
 	if s == nil {
 		return problemf(AddressOutsidePools, "%s asks for %s, which is in no pool; add it to one, or ask for another.", want.AddressesFrom, addr)
@@ -229,15 +233,22 @@ func (p *plan) refusePin(addr netip.Addr, want *FamilyRequest) *Problem {
 	if s.pool.avoids(addr) {
 		return problemf(AddressAvoided, "%s asks for %s, which avoidBuggyIPs rules out in pool %s; ask for another.", want.AddressesFrom, addr, quote(s.pool.Name))
 	}
-	if p.joinable(addr) {
-		return nil
+	return nil
+}
+
+func (p *plan) refusePin(addr netip.Addr, want *FamilyRequest) *Problem {
+	if problem := p.forbidPin(addr, want); problem != nil || p.joinable(addr) {
+		return problem
 	}
-	p.wait(p.entry, trigger{addr: addr})
+	p.await(trigger{addr: addr})
 	claimants := p.addresses[addr].claimants()
 	if i := slices.IndexFunc(claimants, func(e *entry) bool { return !e.served }); i >= 0 {
 		return problemf(AddressInUse, "%s is held by Service %s, which is of a class that Herald does not serve; ask for another.", addr, claimants[i].Key)
 	}
 	if problem := refusal(addr, p.Service, servicesOf(claimants)); problem != nil {
+		if problem.Reason == AddressInUse && len(ofFamily(p.held, model.FamilyOf(addr))) > 0 {
+			problem.Message += " To take it over, have that Service ask for another address, which may be this one's."
+		}
 		return problem
 	}
 	p.postponed = true
@@ -251,17 +262,24 @@ func (p *plan) pinOutsidePools(addr netip.Addr, want *FamilyRequest) *Problem {
 
 // flag says why an address that the Service keeps would not be given to it today, or is nil.
 func (p *plan) flag(addr netip.Addr) *Problem {
-	if !slices.Contains(p.held, addr) {
-		return nil
-	}
 	want := p.request.Family(model.FamilyOf(addr))
+	reserved := p.flagReserved(addr, want)
+	if !slices.Contains(p.held, addr) {
+		return reserved
+	}
 	origin, located := p.config.Locate(addr)
 	var problem *Problem
 	switch s := p.addresses[addr].stock; {
-	case !located:
-		problem = problemf(AddressOutsidePools, "%s is in no pool and is not announced.", addr)
+	case !located && !p.proven(addr):
+		problem = &Problem{AddressOutsidePools, addr.String() + unlocatedSuffix}
+	case reserved != nil:
+		if slices.Contains(want.Addresses, addr) {
+			return reserved
+		}
+		problem = reserved
 	case s == nil:
-		problem = problemf(AddressRetired, "%s is no longer in pool %s.", addr, quote(origin.Pool))
+		p.postponed = p.postponed || !located // the next configuration has it, from the record
+		problem = problemf(AddressRetired, "%s is no longer in pool %s.", addr, quote(p.poolOf(addr)))
 	case s.pool.avoids(addr):
 		problem = problemf(AddressAvoided, "%s is now ruled out by avoidBuggyIPs in pool %s.", addr, quote(origin.Pool))
 	case len(want.Pools) > 0 && !slices.Contains(want.Pools, origin.Pool) && p.fromWantedPool(addr, want):
@@ -278,4 +296,10 @@ func (p *plan) flag(addr netip.Addr) *Problem {
 		problem.Message += " The Service keeps the address; to give it up, annotate it with " + AnnotationRenumber + "=" + addr.String() + "."
 	}
 	return problem
+}
+
+// proven reports whether Grants yields an address.
+func (p *plan) proven(addr netip.Addr) bool {
+	g, ok := p.record.find(addr)
+	return ok && g.proven(p.Service)
 }

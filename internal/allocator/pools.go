@@ -87,7 +87,7 @@ func (p *pool) rank() int {
 // It costs work only for waiting Services, for those whose address has left its pool, and
 // for those in a pool whose terms have changed.
 func (a *Allocator) SetConfig(c *config.Config, unrecorded ...string) {
-	old := a.pools
+	old, oldConfig := a.pools, a.config
 	a.config, a.pools, a.ranked = c, make(map[string]*pool, len(c.Pools)), nil
 	changed, shrunk := false, map[*pool][]netipx.IPRange{}
 	for _, next := range c.Pools {
@@ -108,7 +108,7 @@ func (a *Allocator) SetConfig(c *config.Config, unrecorded ...string) {
 	slices.SortStableFunc(a.ranked, func(x, y *pool) int { return cmp.Compare(x.rank(), y.rank()) })
 
 	if changed {
-		a.countNodes()
+		a.countReserved()
 	}
 
 	a.rehome(slices.Collect(maps.Keys(a.strays)))
@@ -126,19 +126,25 @@ func (a *Allocator) SetConfig(c *config.Config, unrecorded ...string) {
 			delete(a.vacant, s)
 		}
 	}
+	a.touchInherited(oldConfig, c)
 	if setAside := poolsSetAside(c); changed || len(old) > 0 || !slices.Equal(setAside, a.setAside) {
 		a.setAside = setAside
 		a.wake(trigger{})
 	}
 }
 
-func (a *Allocator) countNodes() {
-	for _, p := range a.ranked {
-		p.v4.nodes, p.v6.nodes = 0, 0
-	}
-	for addr := range a.nodeAddresses {
-		if s := a.stockOf(addr); s != nil {
-			s.nodes++
+// touchInherited queues the Services in ranges that have begun or ceased to be announced as part of an earlier pool.
+func (a *Allocator) touchInherited(before, after *config.Config) {
+	for _, pair := range [][2]*config.Config{{before, after}, {after, before}} {
+		for _, o := range pair[0].Origins {
+			ids := o.AdvertisedAs()
+			if ids == nil {
+				continue
+			}
+			other, _ := pair[1].Locate(o.Range.From())
+			if s := a.stockOf(o.Range.From()); s != nil && (other.Range != o.Range || !reflect.DeepEqual(ids, other.AdvertisedAs())) {
+				a.rehome(s.usedIn(o.Range))
+			}
 		}
 	}
 }
@@ -236,7 +242,7 @@ type Usage struct {
 }
 
 // FamilyUsage counts addresses. A shared one counts once. Available leaves out those
-// that are skipped: nodes' own, and those ruled out by avoidBuggyIPs.
+// that are skipped: those with a Reservation, and those ruled out by avoidBuggyIPs.
 type FamilyUsage struct{ Assigned, Available int64 }
 
 // Total is the number of usable addresses, up to math.MaxInt64.
@@ -245,7 +251,7 @@ func (u FamilyUsage) Total() int64 { return u.Assigned + u.Available }
 // Usage returns the usage of each pool, sorted by name.
 func (a *Allocator) Usage() []Usage {
 	skipped := map[*stock]int64{}
-	for addr := range a.nodeAddresses {
+	for addr := range a.reservations {
 		if s := a.stockOf(addr); s != nil && a.addresses[addr] == nil && !s.pool.avoids(addr) {
 			skipped[s]++
 		}
@@ -261,46 +267,6 @@ func (a *Allocator) Usage() []Usage {
 	}
 	return out
 }
-
-// SetNode notes a change to a node; before or after is nil for a new or deleted one.
-func (a *Allocator) SetNode(before, after *model.Node) {
-	if after != nil {
-		for _, addr := range after.Addresses {
-			a.nodeAddresses[addr]++
-			if s := a.stockOf(addr); s != nil && a.nodeAddresses[addr] == 1 {
-				a.countNode(s, +1)
-			}
-		}
-	}
-	if before == nil {
-		return
-	}
-	for _, addr := range before.Addresses {
-		if a.nodeAddresses[addr]--; a.nodeAddresses[addr] > 0 {
-			continue
-		}
-		delete(a.nodeAddresses, addr)
-		if s := a.stockOf(addr); s != nil {
-			a.countNode(s, -1)
-			s.rewind(addr)
-			a.offer(s)
-			if use := a.addresses[addr]; use != nil {
-				a.wakeSharers(use)
-			}
-		}
-	}
-}
-
-// countNode wakes a stock's waiters if they are now to be told otherwise of nodes' addresses.
-func (a *Allocator) countNode(s *stock, delta int) {
-	had := s.hasNodes()
-	if s.nodes += delta; s.hasNodes() != had {
-		a.wake(trigger{vacancy: s})
-		a.wake(trigger{release: s})
-	}
-}
-
-func (s *stock) hasNodes() bool { return s.nodes > 0 }
 
 // SetNamespace notes a namespace's labels, which are nil once it is deleted.
 func (a *Allocator) SetNamespace(name string, labels model.Pairs) {

@@ -171,7 +171,7 @@ func TestNodeAddressesLeftInAStatus(t *testing.T) {
 	w.put("metallb", status("10.0.0.3"))
 	w.want("first", "10.0.0.4", Assigned)
 	w.want("second", "10.0.0.5", Assigned)
-	w.want("metallb", "10.0.0.3", Assigned)
+	w.want("metallb", "10.0.0.3", AddressReserved, "node n3")
 
 	w.put("first", status("10.0.0.1")) // by a rival
 	w.want("first", "10.0.0.4", Assigned)

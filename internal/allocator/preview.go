@@ -13,6 +13,8 @@ type Cluster struct {
 	Services   []*model.Service // of type LoadBalancer, of every class
 	Nodes      []*model.Node
 	Namespaces []*model.Namespace
+	// Reservations are those that follow neither from Services nor from Nodes.
+	Reservations []Reservation
 }
 
 // Preview returns the Services, in the same order, as a controller that started now with
@@ -21,6 +23,7 @@ type Cluster struct {
 func Preview(c *config.Config, cluster Cluster, now time.Time) ([]*model.Service, []Usage) {
 	a := New(cluster.Classes)
 	a.SetConfig(c)
+	a.Reserve(nil, cluster.Reservations)
 	for _, n := range cluster.Nodes {
 		a.SetNode(nil, n)
 	}

@@ -5,8 +5,8 @@ import (
 	"net/netip"
 )
 
-// queue holds Services in the order in which they are served: those that pin every
-// family, those that pin one, then the rest, and the oldest first within each. The
+// queue holds Services in the order in which they are served: those in the midst of an exchange,
+// those that pin every family, those that pin one, then the rest, and the oldest first within each. The
 // order does not depend on arrival, so a new leader serves waiters as the last would have.
 type queue struct {
 	entries []*entry
@@ -47,6 +47,14 @@ func (q *queue) first() *entry {
 	return q.entries[0]
 }
 
+// all returns the entries of a queue that may be nil, in no order.
+func (q *queue) all() []*entry {
+	if q == nil {
+		return nil
+	}
+	return q.entries
+}
+
 func (q *queue) Len() int           { return len(q.entries) }
 func (q *queue) Less(i, j int) bool { return servedBefore(q.entries[i], q.entries[j]) }
 
@@ -82,11 +90,23 @@ type trigger struct {
 }
 
 func (a *Allocator) wait(e *entry, t trigger) {
-	if a.waiting[t] == nil {
-		a.waiting[t] = &queue{}
-	}
-	a.waiting[t].add(e)
+	addTo(a.waiting, t, e)
 	e.waits = append(e.waits, t)
+}
+
+func addTo[K comparable](queues map[K]*queue, key K, e *entry) {
+	if queues[key] == nil {
+		queues[key] = &queue{}
+	}
+	queues[key].add(e)
+}
+
+func removeFrom[K comparable](queues map[K]*queue, key K, e *entry) {
+	if q := queues[key]; q != nil {
+		if q.remove(e); q.Len() == 0 {
+			delete(queues, key)
+		}
+	}
 }
 
 func (a *Allocator) wake(t trigger) {
@@ -101,11 +121,7 @@ func (a *Allocator) wake(t trigger) {
 func (a *Allocator) dequeue(e *entry) {
 	a.dirty.remove(e)
 	for _, t := range e.waits {
-		if q := a.waiting[t]; q != nil {
-			if q.remove(e); q.Len() == 0 {
-				delete(a.waiting, t)
-			}
-		}
+		removeFrom(a.waiting, t, e)
 	}
 	e.waits = nil
 }

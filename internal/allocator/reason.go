@@ -28,6 +28,10 @@ const (
 	AddressOutsidePools Reason = "AddressOutsidePools"
 	AddressAvoided      Reason = "AddressAvoided"
 	AddressRetired      Reason = "AddressRetired"
+	AddressReserved     Reason = "AddressReserved"
+
+	// AddressExchange lasts from when a Service hands its address to another until it gets its new one.
+	AddressExchange Reason = "AddressExchange"
 
 	// Another Service holds the address.
 	AddressInUse          Reason = "AddressInUse"
@@ -44,7 +48,7 @@ const (
 var Reasons = []Reason{
 	Assigned, InvalidRequest, ConflictingRequest, NoClusterIP,
 	NoPool, PoolNotFound, PoolLacksFamily, PoolExhausted, PoolDisabled, PoolRestricted, PoolNotRecorded,
-	AddressOutsidePools, AddressAvoided, AddressRetired,
+	AddressOutsidePools, AddressAvoided, AddressRetired, AddressReserved, AddressExchange,
 	AddressInUse, SharingKeyMismatch, PortConflict, TrafficPolicyMismatch, SelectorMismatch,
 	RivalController,
 }

@@ -23,15 +23,15 @@ func TestStoredRecord(t *testing.T) {
 		grants  []grant
 		service []edit
 	}{
-		{`Holds 192.0.2.1 (pool a).`, []grant{{v4, "a", ""}}, []edit{ports(80)}},
-		{`Holds 2001:db8::1 (pool a.b), 192.0.2.1 (pool c).`, []grant{{v6, "a.b", ""}, {v4, "c", ""}}, nil},
-		{documentedRecord, []grant{{v4, "a", ""}, {v6, "c", "b"}}, []edit{share("k"), ports(80)}},
+		{`Holds 192.0.2.1 (pool a).`, []grant{{v4, "a", "", nil}}, []edit{ports(80)}},
+		{`Holds 2001:db8::1 (pool a.b), 192.0.2.1 (pool c).`, []grant{{v6, "a.b", "", nil}, {v4, "c", "", nil}}, nil},
+		{documentedRecord, []grant{{v4, "a", "", nil}, {v6, "c", "b", nil}}, []edit{share("k"), ports(80)}},
 		{
-			`Holds 192.0.2.1 (pool a), shared under key "\"x\"), y." (terms fb2b5c80).`, []grant{{v4, "a", ""}},
+			`Holds 192.0.2.1 (pool a), shared under key "\"x\"), y." (terms fb2b5c80).`, []grant{{v4, "a", "", nil}},
 			[]edit{share(` "x"), y. `), local("app=a,tier=b"), ports(443, 80), udp},
 		},
 		{
-			`Holds 192.0.2.1 (pool a), shared under key "` + strings.Repeat("k", 64) + `..." (terms dfded7cf).`, []grant{{v4, "a", ""}},
+			`Holds 192.0.2.1 (pool a), shared under key "` + strings.Repeat("k", 64) + `..." (terms dfded7cf).`, []grant{{v4, "a", "", nil}},
 			[]edit{share(strings.Repeat("k", 65)), ports(80)},
 		},
 	} {
@@ -39,7 +39,7 @@ func TestStoredRecord(t *testing.T) {
 		for _, e := range c.service {
 			e(s)
 		}
-		want := record{c.grants, shorten(SharingKey(s)), termsDigest(s)}
+		want := record{c.grants, shorten(SharingKey(s)), termsDigest(s), nil}
 		if got := want.String(); got != c.text {
 			t.Errorf("written as %s, want %s", got, c.text)
 		}

@@ -66,7 +66,7 @@ func ParseRequest(s *model.Service) Request {
 	name, value := lookup(s, AnnotationPool)
 	p.pools(name, value, s.Families...)
 	p.renumber()
-	if s.HasExternalIPs && len(p.IPv4.Addresses)+len(p.IPv6.Addresses) == 0 {
+	if len(s.ExternalIPs) > 0 && len(p.IPv4.Addresses)+len(p.IPv6.Addresses) == 0 {
 		p.notef("spec.externalIPs is not announced; to ask for an address, use %s or %s.", AnnotationIPv4, AnnotationIPv6)
 	}
 	if p.Problem != nil {

@@ -54,7 +54,7 @@ func TestParseRequest(t *testing.T) {
 		"name misspelt":            {edits: []edit{annotate("herald.lb/ipv4-pools", "a")}, says: []string{`did you mean "herald.lb/ipv4-pool"?`}},
 		"wrong prefix":             {edits: []edit{annotate("metallb.universe.tf/ipv4", "10.0.0.5")}, says: []string{`did you mean "herald.lb/ipv4"?`}},
 		"old output":               {edits: []edit{annotate("metallb.universe.tf/ip-allocated-from-pool", "a")}},
-		"externalIPs":              {edits: []edit{func(s *model.Service) { s.HasExternalIPs = true }}, says: []string{"spec.externalIPs", AnnotationIPv4}},
+		"externalIPs":              {edits: []edit{func(s *model.Service) { s.ExternalIPs = addrs("192.0.2.1") }}, says: []string{"spec.externalIPs", AnnotationIPv4}},
 
 		"pins disagree":        {edits: []edit{specIP("10.0.0.5"), pin("10.0.0.6")}, reason: ConflictingRequest, says: []string{"spec.loadBalancerIP", AnnotationAddresses}},
 		"pools disagree":       {edits: []edit{from("a"), annotate(AnnotationIPv6Pool, "b")}, reason: ConflictingRequest, says: []string{AnnotationPool, AnnotationIPv6Pool}},

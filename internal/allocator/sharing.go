@@ -13,14 +13,20 @@ import (
 // have a right to it. Normally that is all of them, and the argument is returned.
 //
 // Otherwise the controller takes the address from the rest, and speakers ignore
-// them meanwhile. The answer depends on the Services alone, not on their order.
-// They are admitted in turn, each if it may share with all before it:
+// them meanwhile. The answer does not depend on the order of the list.
 //
-//  1. the Service that has held the address longest according to its Assigned
-//     condition, and those admitted under the same sharing key; among these, any
-//     whose key, ports or backends have since been edited come last;
-//  2. others that the controller gave the address to, the longest holder first;
-//  3. those whose status came from elsewhere, the oldest first.
+// They are admitted in turn, each if it may share with all before it. First come the senior
+// Service and those admitted under the same sharing key, but among these, any whose key, ports
+// or backends have since been edited come last. The rest follow by seniority.
+//
+// Seniority goes by the evidence that is hardest to forge. The first of these that differs decides:
+//
+//  1. this process saw the address on the Service earlier;
+//  2. the Service has a record of the grant;
+//  3. the API server says that the controller wrote the record;
+//  4. the API server dates that write earlier, so it is not the one that made the duplicate;
+//  5. the record's own date is earlier;
+//  6. the Service is older.
 func Holders(addr netip.Addr, listing []*model.Service) []*model.Service {
 	if mayAllShare(listing) {
 		return listing
@@ -52,20 +58,20 @@ func bySeniority(addr netip.Addr, listing []*model.Service) []*model.Service {
 	const (
 		unedited = iota
 		edited
-		newcomer
-		unrecorded
+		outsider
 	)
 	type claim struct {
 		*model.Service
-		record record
+		record record // empty unless it has the address
+		write  model.Write
 		rank   int
 		since  time.Time
 	}
 	claims := make([]claim, len(listing))
 	for i, s := range listing {
-		c := claim{Service: s, record: readRecord(s), rank: unrecorded, since: s.Created}
-		if c.record.holds(addr) {
-			c.rank = newcomer
+		c := claim{Service: s, rank: outsider, since: s.Created}
+		if r := readRecord(s); r.holds(addr) {
+			c.record, c.write = r, s.AssignedWrite
 			// A status restored from a backup is older than its Service.
 			if s.Assigned.Since.After(s.Created) {
 				c.since = s.Assigned.Since
@@ -74,12 +80,20 @@ func bySeniority(addr netip.Addr, listing []*model.Service) []*model.Service {
 		claims[i] = c
 	}
 	compare := func(a, b claim) int {
-		return cmp.Or(cmp.Compare(a.rank, b.rank), a.since.Compare(b.since), compareAge(a.Service, b.Service))
+		return cmp.Or(
+			cmp.Compare(a.rank, b.rank),
+			cmp.Compare(a.SeenAt(addr), b.SeenAt(addr)),
+			falseFirst(a.record.grants == nil, b.record.grants == nil),
+			falseFirst(a.write.Foreign, b.write.Foreign),
+			falseFirst(a.write.Time.IsZero(), b.write.Time.IsZero()),
+			a.write.Time.Compare(b.write.Time),
+			a.since.Compare(b.since),
+			compareAge(a.Service, b.Service))
 	}
 	senior := slices.MinFunc(claims, compare)
 	for i, c := range claims {
-		admittedTogether := c.record.key != "" && c.record.key == senior.record.key
-		if c.rank == newcomer && (c.Service == senior.Service || admittedTogether) {
+		admittedTogether := c.record.key != "" && c.record.key == senior.record.key && (!c.write.Foreign || senior.write.Foreign)
+		if c.Service == senior.Service || admittedTogether {
 			claims[i].rank = unedited
 			if c.record.terms != termsDigest(c.Service) {
 				claims[i].rank = edited
@@ -92,6 +106,16 @@ func bySeniority(addr netip.Addr, listing []*model.Service) []*model.Service {
 		out[i] = c.Service
 	}
 	return out
+}
+
+func falseFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case b:
+		return -1
+	}
+	return 1
 }
 
 func compareAge(a, b *model.Service) int {

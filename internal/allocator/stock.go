@@ -27,7 +27,7 @@ type stock struct {
 	used   map[netip.Addr]struct{}
 	// avoidedInUse counts used addresses that avoidBuggyIPs would not hand out today.
 	avoidedInUse int64
-	nodes        int // how many of its addresses are nodes' own
+	reserved     int // how many of its addresses have a Reservation
 
 	// The cursor: no address before ranges[at], next is fresh, unless missed is set.
 	at     int
@@ -46,7 +46,7 @@ type freedAddress struct {
 	element *list.Element
 }
 
-// ownership finds the address that a deleted Service had in a family.
+// ownership names one family of one Service.
 type ownership struct {
 	owner  model.Key
 	family model.Family
@@ -140,7 +140,7 @@ func (a *Allocator) hasFree(s *stock) bool {
 
 // automatic reports whether an address may go to a Service that did not pin it.
 func (a *Allocator) automatic(s *stock, addr netip.Addr) bool {
-	return a.nodeAddresses[addr] == 0 && !s.pool.avoids(addr)
+	return a.reservations[addr] == nil && !s.pool.avoids(addr)
 }
 
 // offer tells those who wait for a stock that it may have a free address.

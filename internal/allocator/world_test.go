@@ -31,16 +31,21 @@ type world struct {
 	t     failer
 	clock time.Time
 
-	version    int
-	stored     map[model.Key]*model.Service
-	pools      map[string]*v1beta1.IPAddressPool
-	nodes      map[string]*model.Node
-	namespaces map[string]model.Pairs
-	config     *config.Config
+	version      int
+	stored       map[model.Key]*model.Service
+	pools        map[string]*v1beta1.IPAddressPool
+	adverts      []*v1beta1.L2Advertisement
+	nodes        map[string]*model.Node
+	namespaces   map[string]model.Pairs
+	config       *config.Config
+	reservations []Reservation
 
 	allocator *Allocator
 	unseen    []change
 	writes    int
+	graces    []func() // each ends one that is running
+	// hurried keeps settle from waiting for graces to end.
+	hurried bool
 	// landed, if set, is told of each write as it is stored.
 	landed func(Decision)
 }
@@ -68,7 +73,9 @@ func (w *world) now() time.Time { w.clock = w.clock.Add(time.Second); return w.c
 
 // restart starts a new controller, which knows only what is stored.
 func (w *world) restart() {
-	w.allocator, w.unseen = New(model.DefaultClasses()), nil
+	w.allocator, w.unseen, w.graces = New(model.DefaultClasses()), nil, nil
+	w.allocator.StartGrace = func(end func()) { w.graces = append(w.graces, end) }
+	w.allocator.Reserve(nil, w.reservations)
 	for _, n := range w.nodes {
 		w.allocator.SetNode(nil, n)
 	}
@@ -76,6 +83,11 @@ func (w *world) restart() {
 		w.allocator.SetNamespace(name, labels)
 	}
 	for _, s := range w.all() {
+		if s.Seen != nil {
+			listed := *s
+			listed.Seen = nil
+			s, w.stored[s.Key] = &listed, &listed
+		}
 		w.allocator.SetService(s.Key, s)
 	}
 	w.config = config.Build(config.Objects{}, w.config.Memory(), nil)
@@ -86,12 +98,17 @@ func (w *world) all() []*model.Service {
 	return slices.SortedFunc(maps.Values(w.stored), func(a, b *model.Service) int { return a.Compare(b.Key) })
 }
 
+func (w *world) objects() config.Objects {
+	return config.Objects{Pools: slices.Collect(maps.Values(w.pools)), L2Advertisements: w.adverts}
+}
+
 // configure applies the pools and stores the memory of their ranges, as the controller does.
 func (w *world) configure() {
-	objects := config.Objects{Pools: slices.Collect(maps.Values(w.pools))}
-	w.config = config.Build(objects, w.config.Memory(), w.config)
+	objects := w.objects()
+	grants := Grants(model.DefaultClasses(), w.all()...)
+	w.config = config.Build(objects, w.config.Memory().WithGrants(grants), w.config)
 	w.allocator.SetConfig(w.config)
-	w.config = config.Build(objects, w.config.Remember(w.allocator.InUse), w.config)
+	w.config = config.Build(objects, w.config.Remember(w.allocator.InUse).WithGrants(grants), w.config)
 	w.allocator.SetConfig(w.config)
 }
 
@@ -152,6 +169,7 @@ func (w *world) put(name string, edits ...edit) {
 func (w *world) store(s *model.Service) {
 	w.version++
 	s.ResourceVersion = strconv.Itoa(w.version)
+	s.Follow(w.stored[s.Key], uint64(w.version))
 	w.stored[s.Key] = s
 	w.unseen = append(w.unseen, change{s.Key, s})
 }
@@ -189,13 +207,24 @@ func (w *world) settle() int {
 	for range 100 + 10*len(w.stored) {
 		w.see(len(w.unseen))
 		d, ok := w.allocator.Next()
-		if !ok {
+		switch {
+		case ok:
+			w.land(d)
+		case len(w.graces) > 0 && !w.hurried:
+			w.endGrace()
+		default:
 			return w.writes - before
 		}
-		w.land(d)
 	}
 	w.t.Fatalf("the controller does not come to rest:\n%s", w)
 	return 0
+}
+
+func (w *world) endGrace() {
+	if len(w.graces) > 0 {
+		w.graces[0]()
+		w.graces = w.graces[1:]
+	}
 }
 
 // want settles, and checks a Service's addresses, its reason, and parts of its message.

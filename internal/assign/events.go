@@ -48,7 +48,12 @@ func (t *term) announce(d allocator.Decision) {
 		t.Events.Normal(about, eventAllocated, "Assigned "+allocator.JoinAddresses(d.Gained))
 		t.Log.Info("assigned", zap.Stringer("service", s.Key), zap.Stringers("addresses", d.Gained))
 	}
-	if d.Problem != nil && !strings.Contains(s.Assigned.Message, d.Problem.Message) {
+	for _, warning := range d.Warnings {
+		if !strings.Contains(s.Assigned.Message, warning) {
+			t.Events.Warn(about, string(allocator.AddressReserved), warning)
+		}
+	}
+	if d.Problem != nil && d.Problem.Reason != allocator.AddressExchange && !strings.Contains(s.Assigned.Message, d.Problem.Message) {
 		t.announceProblem(d)
 	}
 	for _, note := range d.Request.Notes {
@@ -69,6 +74,8 @@ func (t *term) announceProblem(d allocator.Decision) {
 		reason = eventNoClusterIP
 	case d.Problem.Reason == allocator.NoClusterIP:
 		reason = eventOneClusterIP
+	case d.Problem.Reason == allocator.AddressReserved:
+		reason = string(allocator.AddressReserved)
 	case len(d.Addresses) == 0:
 		reason = eventAllocationFailed
 	case len(d.Addresses) < len(s.Families) && s.FamilyPolicy == corev1.IPFamilyPolicyPreferDualStack && d.Request.Problem == nil:

@@ -63,10 +63,9 @@ func (l *leavers) run(ctx context.Context) {
 
 // findMissed looks once for Services that changed their type while no replica led.
 func (l *leavers) findMissed(ctx context.Context) {
-	others := kube.Query{Resource: kube.Services, Fields: "spec.type!=" + string(corev1.ServiceTypeLoadBalancer)}
 	for {
 		l.WaitIdle(ctx)
-		_, err := kube.Each(ctx, l.Client, others, func(s *corev1.Service) {
+		_, err := kube.Each(ctx, l.Client, kube.OtherServices, func(s *corev1.Service) {
 			if needsCleaning(s) {
 				l.add(kube.KeyOf(s))
 			}

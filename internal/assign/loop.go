@@ -4,6 +4,7 @@ package assign
 
 import (
 	"context"
+	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -29,6 +30,8 @@ const (
 	streamGap = 4 * headStart
 	// maxBurst is how long assigning may be busy without a break before nothing yields to it any more.
 	maxBurst = 2 * time.Minute
+	// clashGrace is how far apart the edits to Services that share an address may arrive.
+	clashGrace = 5 * time.Second
 )
 
 // Options are what a Loop works with. The caller runs the mirrors.
@@ -40,10 +43,13 @@ type Options struct {
 	Services   *kube.Mirror[model.Service]
 	Nodes      *kube.Mirror[model.Node]
 	Namespaces *kube.Mirror[model.Namespace]
-	Config     *kube.ConfigSource
-	Events     *kube.Recorder
-	Log        *zap.Logger
-	Registerer prometheus.Registerer
+	Networks   *kube.Mirror[Network]
+	// ExternalIPs are those of Services of other types.
+	ExternalIPs *kube.Mirror[[]netip.Addr]
+	Config      *kube.ConfigSource
+	Events      *kube.Recorder
+	Log         *zap.Logger
+	Registerer  prometheus.Registerer
 }
 
 // Loop assigns addresses while this replica leads.
@@ -71,6 +77,7 @@ type term struct {
 	mu        sync.Mutex // covers the rest
 	work      *sync.Cond // the allocator may have a decision, or the term is over
 	allocator *allocator.Allocator
+	networks  map[string]map[string][]allocator.Reservation // by node and interface
 	// paused holds decisions back until the pools are known and recorded.
 	paused       bool
 	inFlight     int
@@ -93,7 +100,7 @@ func (l *Loop) Run(ctx context.Context) error {
 	if err := l.Services.Refresh(ctx); err != nil {
 		return err
 	}
-	if err := kube.WaitSynced(ctx, l.Nodes, l.Namespaces, l.Config); err != nil {
+	if err := kube.WaitSynced(ctx, l.Nodes, l.Namespaces, l.Networks, l.ExternalIPs, l.Config); err != nil {
 		return err
 	}
 	t := &term{
@@ -101,6 +108,7 @@ func (l *Loop) Run(ctx context.Context) error {
 		usageChanged: kube.NewSignal(),
 		leavers:      newLeavers(l),
 		allocator:    allocator.New(l.Classes),
+		networks:     map[string]map[string][]allocator.Reservation{},
 		paused:       true,
 		busySince:    time.Now(),
 		idle:         make(chan struct{}),
@@ -110,6 +118,9 @@ func (l *Loop) Run(ctx context.Context) error {
 		tally:        map[outcome]int{},
 	}
 	t.work = sync.NewCond(&t.mu)
+	t.allocator.StartGrace = func(end func()) { time.AfterFunc(clashGrace, func() { t.update(end) }) }
+	defer l.Networks.Subscribe(t.networkChanged)()
+	defer l.ExternalIPs.Subscribe(t.externalIPsChanged)()
 	defer l.Nodes.Subscribe(t.nodeChanged)()
 	defer l.Namespaces.Subscribe(t.namespaceChanged)()
 	defer l.Services.Subscribe(t.serviceChanged)()
@@ -154,8 +165,13 @@ func (t *term) update(change func()) {
 	t.work.Signal()
 }
 
-func (t *term) nodeChanged(_ model.Key, before, after *model.Node) {
-	t.update(func() { t.allocator.SetNode(before, after) })
+func (t *term) nodeChanged(key model.Key, before, after *model.Node) {
+	t.update(func() {
+		t.allocator.SetNode(before, after)
+		if after == nil {
+			t.setNetwork(key.Name, t.Networks.Get(model.Key{Namespace: t.Namespace, Name: key.Name}))
+		}
+	})
 	t.usageChanged.Raise()
 }
 

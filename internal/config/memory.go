@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"strconv"
@@ -29,6 +30,7 @@ type Memory struct {
 	data    map[string]string
 	records []record // sorted and disjoint
 	err     error
+	grants  iter.Seq[Grant] // see WithGrants
 }
 
 // identity is what an advertisement can know a pool by.
@@ -87,13 +89,13 @@ func ParseMemory(data map[string]string) Memory {
 	case err != nil || version < 1:
 		err = fmt.Errorf("its version is %s", quote(data[versionKey]))
 	case version > memoryVersion:
-		m.err = fmt.Errorf("has format version %d, but this release reads only %d; run the release that wrote it, or delete the ConfigMap, which may forget ranges that are in no pool", version, memoryVersion)
+		m.err = fmt.Errorf("has format version %d, but this release reads only %d; run the release that wrote it, or delete the ConfigMap, and the controller writes it anew", version, memoryVersion)
 		return m
 	default:
 		m.records, err = parseRecords(data[poolsKey])
 	}
 	if err != nil {
-		m.err = fmt.Errorf("is damaged: %w; restore it, or delete the ConfigMap, which may forget ranges that are in no pool", err)
+		m.err = fmt.Errorf("is damaged: %w; restore it, or delete the ConfigMap, and the controller writes it anew", err)
 	}
 	return m
 }

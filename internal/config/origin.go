@@ -44,6 +44,7 @@ func (b *builder) recall() []record {
 
 // buildOrigins lays the present pools over the known ranges. What sticks out is retired.
 func (b *builder) buildOrigins(known []record) {
+	known = b.addGrants(known)
 	var present []claim
 	for _, pool := range b.Pools {
 		present = append(present, pool.claims...)

@@ -222,7 +222,7 @@ func (c *Config) NodeFaults(nodes []*model.Node) []Fault {
 			}
 			r := report{subject: subject{KindPool, pool.Name}, uid: pool.uid}
 			r.warnf(index("spec.addresses", overlapping(pool.claims, single(node.Addresses[i]))[0].entry),
-				"holds %s, the address of node %s; nodes' addresses are skipped, but the gateway's and other hosts' are not, so list only addresses that nothing else uses",
+				"holds %s, the address of node %s; the addresses of nodes and their gateways are skipped, but other hosts' are not, so list only addresses that nothing else uses",
 				node.Addresses[i], quote(node.Name))
 			faults = append(faults, r.warnings...)
 			break

@@ -113,7 +113,7 @@ func proposedService(obj *corev1.Service, live *model.Service) *model.Service {
 	s := model.NewService(obj)
 	s.Created = farFuture
 	if live != nil {
-		s.UID, s.Created, s.StatusManager = live.UID, live.Created, live.StatusManager
+		s.UID, s.Created, s.StatusManager, s.AssignedWrite = live.UID, live.Created, live.StatusManager, live.AssignedWrite
 		s.Addresses, s.ForeignIngress, s.Assigned, s.Announced = live.Addresses, live.ForeignIngress, live.Assigned, live.Announced
 	}
 	s.Families = nil

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -37,12 +38,14 @@ type Snapshot struct {
 	Memory    config.Memory
 	Misplaced []verdict.Misplaced
 
-	Services   []*model.Service // of type LoadBalancer and of every class, sorted by key
-	Endpoints  map[model.Key]model.Endpoints
-	Nodes      []*model.Node
-	Namespaces []*model.Namespace
-	Reports    []*verdict.Report
-	Pods       []*verdict.Pod
+	Services []*model.Service // of type LoadBalancer and of every class, sorted by key
+	// ExternalIPs are those of Services of other types.
+	ExternalIPs map[model.Key][]netip.Addr
+	Endpoints   map[model.Key]model.Endpoints
+	Nodes       []*model.Node
+	Namespaces  []*model.Namespace
+	Reports     []*verdict.Report
+	Pods        []*verdict.Pod
 }
 
 // FindNamespace returns the namespace that has the controller's Lease, or else the default one.
@@ -80,6 +83,15 @@ func Load(ctx context.Context, c *kube.Client, namespace string, classes model.C
 	configuration(l, kube.Communities, config.KindCommunity, &s.Objects.Communities, &misplaced[5])
 	list(l, kube.Named(kube.ConfigMaps, namespace, api.PoolMemoryConfigMap), (*corev1.ConfigMap).DeepCopy, &memories)
 	list(l, kube.Named(kube.Leases, namespace, api.ControllerLease), (*coordinationv1.Lease).DeepCopy, &leases)
+	s.ExternalIPs = map[model.Key][]netip.Addr{}
+	g.Go(func() error {
+		_, err := kube.Each(ctx, c, kube.OtherServices, func(service *corev1.Service) {
+			if addrs := model.ExternalIPs(service); addrs != nil {
+				s.ExternalIPs[kube.KeyOf(service)] = addrs
+			}
+		})
+		return err
+	})
 	list(l, kube.LoadBalancers, model.NewService, &s.Services)
 	list(l, kube.Query{Resource: kube.EndpointSlices, Labels: discoveryv1.LabelServiceName + ",!" + corev1.IsHeadlessService}, model.NewSlice, &endpointSlices)
 	list(l, kube.Query{Resource: kube.Nodes}, model.NewNode, &s.Nodes)

@@ -35,7 +35,22 @@ type view struct {
 	at       map[netip.Addr][]*model.Service
 }
 
-func (s *Snapshot) config() *config.Config { return config.Build(s.Objects, s.Memory, nil) }
+func (s *Snapshot) config() *config.Config {
+	return config.Build(s.Objects, s.Memory.WithGrants(allocator.Grants(s.Classes, s.Services...)), nil)
+}
+
+// reservations returns those that the allocator cannot work out from Nodes and LoadBalancer Services.
+func (s *Snapshot) reservations() (all []allocator.Reservation) {
+	for _, r := range s.Reports {
+		for _, i := range r.Status.Interfaces {
+			all = append(all, allocator.InterfaceReservations(r.Node, i)...)
+		}
+	}
+	for key, addrs := range s.ExternalIPs {
+		all = append(all, allocator.ExternalReservations(key, addrs)...)
+	}
+	return all
+}
 
 func (s *Snapshot) view(cfg *config.Config, services []*model.Service) *view {
 	v := &view{snapshot: s, at: map[netip.Addr][]*model.Service{}}
@@ -57,7 +72,9 @@ func (s *Snapshot) view(cfg *config.Config, services []*model.Service) *view {
 
 // settle returns the Services as the controller would leave them under a configuration.
 func (s *Snapshot) settle(cfg *config.Config) []*model.Service {
-	services, _ := allocator.Preview(cfg, allocator.Cluster{Classes: s.Classes, Services: s.Services, Nodes: s.Nodes, Namespaces: s.Namespaces}, s.Time)
+	services, _ := allocator.Preview(cfg, allocator.Cluster{
+		Classes: s.Classes, Services: s.Services, Nodes: s.Nodes, Namespaces: s.Namespaces, Reservations: s.reservations(),
+	}, s.Time)
 	return services
 }
 
@@ -65,6 +82,7 @@ func (s *Snapshot) settle(cfg *config.Config) []*model.Service {
 func (s *Snapshot) usage(cfg *config.Config) []allocator.Usage {
 	a := allocator.New(s.Classes)
 	a.SetConfig(cfg)
+	a.Reserve(nil, s.reservations())
 	for _, n := range s.Nodes {
 		a.SetNode(nil, n)
 	}

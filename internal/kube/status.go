@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -53,13 +54,30 @@ func (w *StatusWriter) SetAssignment(ctx context.Context, s *model.Service, a As
 		if a.Pool != "" {
 			p.Metadata.Annotations[api.AnnotationFromPool] = &a.Pool
 		}
-		p.Status.LoadBalancer = &ingressPatch{}
-		for _, addr := range a.Addresses {
-			p.Status.LoadBalancer.Ingress = append(p.Status.LoadBalancer.Ingress,
-				corev1.LoadBalancerIngress{IP: addr.String(), IPMode: new(corev1.LoadBalancerIPModeVIP)})
+		if s.ForeignIngress || !slices.Equal(a.Addresses, s.Addresses) {
+			p.Status.LoadBalancer = &ingressPatch{ingress(a.Addresses, s.Additions)}
 		}
 	}
 	return w.send(ctx, s.Key, p)
+}
+
+// ingress lists the addresses with what other programs have added to them, and then the entries
+// that have no address. An addition goes with its address: a host name may well resolve to it.
+func ingress(addrs []netip.Addr, additions []corev1.LoadBalancerIngress) (list []corev1.LoadBalancerIngress) {
+	addedTo := func(addr netip.Addr) []corev1.LoadBalancerIngress {
+		return slices.DeleteFunc(slices.Clone(additions), func(in corev1.LoadBalancerIngress) bool { return model.IngressAddress(in) != addr })
+	}
+	for _, addr := range addrs {
+		entries := addedTo(addr)
+		if len(entries) == 0 {
+			entries = []corev1.LoadBalancerIngress{{}}
+		}
+		for _, in := range entries {
+			in.IP, in.IPMode = addr.String(), new(corev1.LoadBalancerIPModeVIP)
+			list = append(list, in)
+		}
+	}
+	return append(list, addedTo(netip.Addr{})...)
 }
 
 // SetAnnounced writes a Service's Announced condition and nothing else. It ignores

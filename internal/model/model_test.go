@@ -27,15 +27,15 @@ func TestNewService(t *testing.T) {
 		}}},
 	})
 	want := &Service{
-		Key:            Key{"shop", "web"},
-		Annotations:    Pairs{{"herald.lb/ipv6", "2001:db8::1"}, {"metallb.io/address-pool", "lan"}},
-		Families:       []Family{IPv6, IPv4},
-		FamilyPolicy:   corev1.IPFamilyPolicySingleStack,
-		Ports:          []Port{{corev1.ProtocolTCP, 80}},
-		Selector:       "a=1,b=2",
-		Local:          true,
-		Addresses:      []netip.Addr{netip.MustParseAddr("2001:db8::1"), netip.MustParseAddr("192.0.2.1")},
-		ForeignIngress: true,
+		Key:          Key{"shop", "web"},
+		Annotations:  Pairs{{"herald.lb/ipv6", "2001:db8::1"}, {"metallb.io/address-pool", "lan"}},
+		Families:     []Family{IPv6, IPv4},
+		FamilyPolicy: corev1.IPFamilyPolicySingleStack,
+		Ports:        []Port{{corev1.ProtocolTCP, 80}},
+		Selector:     "a=1,b=2",
+		Local:        true,
+		Addresses:    []netip.Addr{netip.MustParseAddr("2001:db8::1"), netip.MustParseAddr("192.0.2.1")},
+		Additions:    []corev1.LoadBalancerIngress{{Hostname: "lb.example.org"}},
 	}
 	if diff := cmp.Diff(want, got, cmpopts.EquateComparable(netip.Addr{})); diff != "" {
 		t.Error(diff)

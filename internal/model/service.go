@@ -90,17 +90,33 @@ type Service struct {
 	Ports          []Port
 	Selector       string // spec.selector, printed in key order
 	Local          bool   // externalTrafficPolicy is Local
-	HasExternalIPs bool
+	ExternalIPs    []netip.Addr
 
 	Addresses []netip.Addr // status.loadBalancer.ingress[].ip, in order, without repeats
-	// ForeignIngress is set when the ingress list holds something that Herald
-	// never writes: a host name, ports, ipMode Proxy or a repeated address.
+	// Seen has, for each of Addresses, when this process first saw it there; see Follow. It may be nil.
+	Seen []uint64
+	// Additions are the ingress entries with a host name or ports, which other programs write.
+	Additions []corev1.LoadBalancerIngress
+	// ForeignIngress is set when an ingress entry has ipMode Proxy. kube-proxy ignores
+	// such an address, so traffic that Herald draws to a node would be lost there.
 	ForeignIngress bool
 	// StatusManager is the field manager that last wrote the ingress list.
 	StatusManager string
 	Assigned      Condition
+	AssignedWrite Write
 	Announced     Condition
 }
+
+// Write is what the API server has noted in managedFields about the message of a condition.
+type Write struct {
+	// Foreign is set if the controller's field manager is not among its owners, and another is.
+	Foreign bool
+	// Time is when the owner last wrote to the status, by the API server's clock. It is zero if unknown.
+	Time time.Time
+}
+
+// controllerManager is the field manager that the API server derives from the controller's user agent.
+const controllerManager = "herald-controller"
 
 // NewService cuts a Service down. It does not look at the Service's type.
 func NewService(s *corev1.Service) *Service {
@@ -116,9 +132,10 @@ func NewService(s *corev1.Service) *Service {
 		LoadBalancerIP:  s.Spec.LoadBalancerIP,
 		Selector:        labels.Set(s.Spec.Selector).String(),
 		Local:           s.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal,
-		HasExternalIPs:  len(s.Spec.ExternalIPs) > 0,
+		ExternalIPs:     ExternalIPs(s),
 		StatusManager:   intern(statusManager(s.ManagedFields)),
 		Assigned:        condition(s.Status.Conditions, api.ConditionAssigned),
+		AssignedWrite:   assignedWrite(s.ManagedFields),
 		Announced:       condition(s.Status.Conditions, api.ConditionAnnounced),
 	}
 	if s.Spec.LoadBalancerClass != nil {
@@ -131,18 +148,63 @@ func NewService(s *corev1.Service) *Service {
 		out.Ports = append(out.Ports, Port{intern(cmp.Or(p.Protocol, corev1.ProtocolTCP)), uint16(p.Port)})
 	}
 	for _, in := range s.Status.LoadBalancer.Ingress {
-		addr, err := netip.ParseAddr(in.IP)
-		addr = addr.Unmap()
-		usable := err == nil && !slices.Contains(out.Addresses, addr)
-		if usable {
-			out.Addresses = append(out.Addresses, addr)
+		if addr := IngressAddress(in); addr.IsValid() {
+			if !slices.Contains(out.Addresses, addr) {
+				out.Addresses = append(out.Addresses, addr)
+			}
+			out.ForeignIngress = out.ForeignIngress || in.IPMode != nil && *in.IPMode != corev1.LoadBalancerIPModeVIP
 		}
-		proxied := in.IPMode != nil && *in.IPMode != corev1.LoadBalancerIPModeVIP
-		if !usable || proxied || in.Hostname != "" || len(in.Ports) > 0 {
-			out.ForeignIngress = true
+		if in.Hostname != "" || len(in.Ports) > 0 {
+			out.Additions = append(out.Additions, *in.DeepCopy())
 		}
 	}
 	return out
+}
+
+// IngressAddress returns the address of an ingress entry, or the zero Addr if it has none.
+func IngressAddress(in corev1.LoadBalancerIngress) netip.Addr {
+	addr, _ := netip.ParseAddr(in.IP)
+	return addr.Unmap()
+}
+
+// ExternalIPs reads spec.externalIPs of a Service of any type.
+func ExternalIPs(s *corev1.Service) []netip.Addr {
+	var out []netip.Addr
+	for _, text := range s.Spec.ExternalIPs {
+		if addr, err := netip.ParseAddr(text); err == nil {
+			out = append(out, addr.Unmap())
+		}
+	}
+	return out
+}
+
+// Follow completes a new value with what only a process that watches the Service can know: the
+// order in which Services came by their addresses. Nothing written to a status can alter that.
+// before is the previous version or nil, and now counts the changes seen to any Service.
+func (s *Service) Follow(before *Service, now uint64) {
+	if before == nil || before.UID != s.UID {
+		before = &Service{}
+	}
+	s.Seen = nil
+	for _, addr := range s.Addresses {
+		if slices.Contains(before.Addresses, addr) {
+			s.Seen = append(s.Seen, before.SeenAt(addr))
+		} else {
+			s.Seen = append(s.Seen, now)
+		}
+	}
+	// The controller's writes of the Announced condition move the time too.
+	if s.Assigned.Message == before.Assigned.Message && s.AssignedWrite.Foreign == before.AssignedWrite.Foreign {
+		s.AssignedWrite = before.AssignedWrite
+	}
+}
+
+// SeenAt returns the element of Seen for an address. It is 0 for one that was there from the start.
+func (s *Service) SeenAt(addr netip.Addr) uint64 {
+	if i := slices.Index(s.Addresses, addr); i >= 0 && i < len(s.Seen) {
+		return s.Seen[i]
+	}
+	return 0
 }
 
 // Classes says which Services are Herald's to serve. The empty string stands for
@@ -187,4 +249,19 @@ func statusManager(fields []metav1.ManagedFieldsEntry) string {
 		}
 	}
 	return ""
+}
+
+func assignedWrite(fields []metav1.ManagedFieldsEntry) (w Write) {
+	for _, f := range fields {
+		if f.Subresource != "status" || f.FieldsV1 == nil || f.Time == nil {
+			continue
+		}
+		_, rest, _ := strings.Cut(f.FieldsV1.GetRawString(), api.ConditionAssigned+`\"}":`)
+		if owned, _, _ := strings.Cut(rest, "}}"); strings.Contains(owned, `"f:message"`) {
+			if w = (Write{f.Manager != controllerManager, f.Time.Time}); !w.Foreign {
+				break
+			}
+		}
+	}
+	return w
 }

@@ -1,0 +1,196 @@
+package allocator
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"go4.org/netipx"
+
+	heraldv1 "github.com/herald-lb/herald/internal/api/herald/v1"
+	"github.com/herald-lb/herald/internal/model"
+)
+
+// Reservation says that something outside Herald uses an address. Only a Service that pins it gets it.
+type Reservation struct {
+	addr netip.Addr
+	use  purpose
+	by   string // the node, subnet or Service
+}
+
+type purpose uint8
+
+const (
+	useGateway purpose = iota
+	useNode
+	useNodeInterface
+	useNetwork
+	useBroadcast
+	useSubnetRouter
+	useSubnetAnycast // stands for subnetAnycasts addresses, from this one on
+	useExternalIP
+)
+
+// subnetAnycasts is how many anycast addresses RFC 2526 reserves in a subnet.
+const subnetAnycasts = 128
+
+var useTexts = [...]string{
+	useGateway:       "a gateway of the nodes%s",
+	useNode:          "an address of node %s",
+	useNodeInterface: "an address of node %s",
+	useNetwork:       "the network address of the nodes' subnet %s",
+	useBroadcast:     "the broadcast address of the nodes' subnet %s",
+	useSubnetRouter:  "the Subnet-Router anycast address of the nodes' subnet %s",
+	useSubnetAnycast: "a reserved anycast address of the nodes' subnet %s",
+	useExternalIP:    "in spec.externalIPs of Service %s",
+}
+
+// counted is a Reservation and the number of sources that make it.
+type counted struct {
+	Reservation
+	sources int
+}
+
+// ExternalReservations returns those for a Service's spec.externalIPs.
+func ExternalReservations(service model.Key, addrs []netip.Addr) (out []Reservation) {
+	for _, addr := range addrs {
+		out = append(out, Reservation{addr, useExternalIP, service.String()})
+	}
+	return out
+}
+
+// InterfaceReservations returns those that follow from an interface in a node's Speaker report.
+func InterfaceReservations(node string, i heraldv1.Interface) (out []Reservation) {
+	for _, text := range i.Gateways {
+		if addr, err := netip.ParseAddr(text); err == nil && !addr.IsLinkLocalUnicast() {
+			out = append(out, Reservation{addr: addr, use: useGateway})
+		}
+	}
+	for _, text := range i.Subnets {
+		own, err := netip.ParsePrefix(text)
+		if err != nil || own.Addr().IsLinkLocalUnicast() {
+			continue
+		}
+		out = append(out, Reservation{own.Addr(), useNodeInterface, node})
+		subnet := own.Masked()
+		first, name := subnet.Addr(), subnet.String()
+		switch {
+		case first.BitLen()-subnet.Bits() < 2: // every address is a host's: RFC 3021, RFC 6164
+		case first.Is4():
+			out = append(out, Reservation{first, useNetwork, name}, Reservation{netipx.PrefixLastIP(subnet), useBroadcast, name})
+		default:
+			out = append(out, Reservation{first, useSubnetRouter, name})
+			if subnet.Bits() == 64 {
+				anycast := first.As16()
+				copy(anycast[8:], []byte{0xfd, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0x80})
+				out = append(out, Reservation{netip.AddrFrom16(anycast), useSubnetAnycast, name})
+			}
+		}
+	}
+	return out
+}
+
+// SetNode notes a change to a node; before or after is nil for a new or deleted one.
+func (a *Allocator) SetNode(before, after *model.Node) {
+	of := func(n *model.Node) (out []Reservation) {
+		if n != nil {
+			for _, addr := range n.Addresses {
+				out = append(out, Reservation{addr, useNode, n.Name})
+			}
+		}
+		return out
+	}
+	a.Reserve(of(before), of(after))
+}
+
+// Reserve replaces the reservations that one source made before with those that it makes now.
+func (a *Allocator) Reserve(before, after []Reservation) {
+	apply := func(list []Reservation, delta int) {
+		for _, r := range list {
+			a.countReservation(r, delta)
+			for i := 1; r.use == useSubnetAnycast && i < subnetAnycasts; i++ {
+				r.addr = r.addr.Next()
+				a.countReservation(r, delta)
+			}
+		}
+	}
+	apply(after, +1)
+	apply(before, -1)
+}
+
+func (a *Allocator) countReservation(r Reservation, delta int) {
+	list := a.reservations[r.addr]
+	was := len(list)
+	i, found := slices.BinarySearchFunc(list, r, func(c counted, r Reservation) int {
+		return cmp.Or(cmp.Compare(c.use, r.use), cmp.Compare(c.by, r.by))
+	})
+	if !found {
+		list = slices.Insert(list, i, counted{Reservation: r})
+	}
+	if list[i].sources += delta; list[i].sources == 0 {
+		list = slices.Delete(list, i, i+1)
+	}
+	if a.reservations[r.addr] = list; len(list) == 0 {
+		delete(a.reservations, r.addr)
+	}
+	if len(list) == was {
+		return
+	}
+
+	inUse := a.addresses[r.addr]
+	if inUse != nil {
+		for _, e := range inUse.claimants() {
+			a.touch(e)
+		}
+	}
+	s := a.stockOf(r.addr)
+	if s == nil || was > 0 && len(list) > 0 {
+		return
+	}
+	// Waiters are told whether anything is skipped.
+	had := s.hasReserved()
+	if s.reserved += delta; s.hasReserved() != had {
+		a.wake(trigger{vacancy: s})
+		a.wake(trigger{release: s})
+	}
+	if len(list) == 0 {
+		s.rewind(r.addr)
+		a.offer(s)
+		if inUse != nil {
+			a.wakeSharers(inUse)
+		}
+	}
+}
+
+func (s *stock) hasReserved() bool { return s.reserved > 0 }
+
+func (a *Allocator) countReserved() {
+	for _, p := range a.ranked {
+		p.v4.reserved, p.v6.reserved = 0, 0
+	}
+	for addr := range a.reservations {
+		if s := a.stockOf(addr); s != nil {
+			s.reserved++
+		}
+	}
+}
+
+// flagReserved says what else uses one of the Service's addresses, or is nil.
+func (p *plan) flagReserved(addr netip.Addr, want *FamilyRequest) *Problem {
+	list := p.reservations[addr]
+	// Services that repeat their own address in spec.externalIPs do no harm.
+	if len(list) == 0 || list[0].use == useExternalIP && slices.Contains(p.ExternalIPs, addr) {
+		return nil
+	}
+	r := list[0]
+	text := fmt.Sprintf("%s is "+useTexts[r.use], addr, r.by)
+	switch {
+	case !slices.Contains(want.Addresses, addr):
+		return &Problem{AddressReserved, text + ", so traffic for one of the two goes astray."}
+	case r.use == useNode || r.use == useNodeInterface: // as small clusters do on purpose
+		p.warnings = append(p.warnings, text+"; the Service takes its ports from the node, and if another node announces it, all its traffic.")
+		return nil
+	}
+	return &Problem{AddressReserved, text + ", so traffic for one of the two goes astray. Name another address in " + want.AddressesFrom + "."}
+}

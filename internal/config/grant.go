@@ -1,0 +1,109 @@
+package config
+
+import (
+	"iter"
+	"net/netip"
+	"slices"
+
+	"github.com/herald-lb/herald/internal/model"
+)
+
+// Grant is a Service's own record that the controller gave it an address from a pool.
+// Grants make up for a Memory that has been deleted, damaged or replaced by an older copy.
+type Grant struct {
+	Addr netip.Addr
+	Pool string
+	// AdvertisedAs is what Origin.AdvertisedAs returned when the record was written.
+	AdvertisedAs []PoolIdentity
+}
+
+// PoolIdentity is what an advertisement can know a pool by.
+type PoolIdentity struct {
+	Name   string
+	Labels model.Pairs
+}
+
+// WithGrants returns the Memory with the grants that Build is to find a range for. They are not part of its Data.
+func (m Memory) WithGrants(grants iter.Seq[Grant]) Memory {
+	m.grants = grants
+	return m
+}
+
+// AdvertisedAs returns the pools whose advertisements cover the range, its own first.
+// It returns nil if all that follows from the pool's name.
+func (o Origin) AdvertisedAs() (ids []PoolIdentity) {
+	if len(o.formerly) == 0 && (!o.Retired || len(o.pool.labels) == 0) {
+		return nil
+	}
+	for _, id := range o.identities() {
+		ids = append(ids, PoolIdentity{id.name, id.labels})
+	}
+	return ids
+}
+
+// addGrants completes the known ranges, so that each granted address is in one, as part of the pool that granted it.
+func (b *builder) addGrants(known []record) []record {
+	grants := b.memory.grants
+	if grants == nil {
+		return known
+	}
+	b.memory.grants = nil // or the Config would keep the Services in memory
+
+	var mended, forgotten []record
+	for g := range grants {
+		var stored provenance
+		if found := overlapping(known, single(g.Addr)); len(found) > 0 {
+			stored = found[0].provenance
+		} else if o, ok := b.previous.Locate(g.Addr); ok {
+			stored, forgotten = o.provenance, append(forgotten, record{o.Range, o.provenance})
+		}
+		if p, differs := stored.with(b.identitiesOf(g)); differs {
+			mended = append(mended, record{single(g.Addr), p})
+		}
+	}
+	return layOver(mended, layOver(known, forgotten))
+}
+
+// identitiesOf takes the labels that a grant lacks from what this process knows of the address.
+func (b *builder) identitiesOf(g Grant) (ids []identity) {
+	for _, id := range g.AdvertisedAs {
+		ids = append(ids, identity{id.Name, id.Labels})
+	}
+	if ids != nil {
+		return ids
+	}
+	if o, _ := b.previous.Locate(g.Addr); o.Retired && o.Pool == g.Pool {
+		return o.identities()
+	}
+	return []identity{{name: g.Pool}}
+}
+
+// with puts the pools that p lacks before its own, and reports whether there were any.
+func (p provenance) with(ids []identity) (provenance, bool) {
+	var own []identity
+	if p.pool.name != "" {
+		own = p.identities()
+	}
+	ids = slices.DeleteFunc(ids, func(id identity) bool {
+		return slices.ContainsFunc(own, func(o identity) bool { return o.equal(id) || o.name == id.name && len(id.labels) == 0 })
+	})
+	if len(ids) == 0 {
+		return p, false
+	}
+	return provenance{ids[0], append(ids[1:], own...)}, true
+}
+
+// layOver returns top and the parts of below that it does not cover, sorted. In each list, ranges are equal or disjoint.
+func layOver(top, below []record) []record {
+	distinct := func(list []record) []record {
+		return slices.CompactFunc(slices.SortedFunc(slices.Values(list), byAddress), func(a, b record) bool { return a.IPRange == b.IPRange })
+	}
+	top = distinct(top)
+	all := slices.Clone(top)
+	for _, rec := range distinct(below) {
+		for _, r := range gaps(top, rec.IPRange) {
+			all = append(all, record{r, rec.provenance})
+		}
+	}
+	return distinct(all)
+}

@@ -1,0 +1,41 @@
+package kube
+
+import (
+	"net/netip"
+	"sync/atomic"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/herald-lb/herald/internal/model"
+)
+
+// NewServicesCut mirrors what cut keeps of the LoadBalancer Services, and notes in
+// which order they come by their addresses. All that one list brings counts as simultaneous.
+func NewServicesCut(c *Client, cut func(*corev1.Service) *model.Service) *Mirror[model.Service] {
+	var (
+		m       *Mirror[model.Service]
+		changes atomic.Uint64
+	)
+	m = NewMirror(c, LoadBalancers, func(whole *corev1.Service) *model.Service {
+		s := cut(whole)
+		if s != nil {
+			s.Follow(m.Get(s.Key), changes.Load())
+		}
+		return s
+	})
+	m.Subscribe(func(model.Key, *model.Service, *model.Service) { changes.Add(1) })
+	return m
+}
+
+// OtherServices selects the Services that LoadBalancers does not.
+var OtherServices = Query{Resource: Services, Fields: "spec.type!=LoadBalancer"}
+
+// NewExternalIPs mirrors spec.externalIPs of the OtherServices. One that has none takes no memory.
+func NewExternalIPs(c *Client) *Mirror[[]netip.Addr] {
+	return NewMirror(c, OtherServices, func(s *corev1.Service) *[]netip.Addr {
+		if addrs := model.ExternalIPs(s); addrs != nil {
+			return &addrs
+		}
+		return nil
+	})
+}
