@@ -58,9 +58,10 @@ func TestChartRenders(t *testing.T) {
 			values: "l2Advertisements: [{name: all}]", flags: []string{"--api-versions=metallb.io/v1beta1/L2Advertisement"},
 			want: []string{"\nkind: L2Advertisement"}, absent: []string{"helm.sh/hook"},
 		},
-		"allocation only": {values: "speaker: {enabled: false}", want: []string{"kind: Deployment"}, absent: []string{"herald-speaker", "enforce: privileged"}},
-		"plain HTTP":      {values: "prometheus: {plainHTTP: true}", want: []string{"--metrics-plain-http"}, absent: []string{"tokenreviews"}},
-		"bare":            {values: "{crds: {enabled: false}, namespace: {create: false}}", absent: []string{"CustomResourceDefinition", "kind: Namespace"}},
+		"allocation only":     {values: "speaker: {enabled: false}", want: []string{"kind: Deployment"}, absent: []string{"herald-speaker", "enforce: privileged"}},
+		"in MetalLB's folder": {values: "speaker: {image: {repository: example.com/metallb/herald-speaker}}", want: []string{"metallb/herald-speaker:"}},
+		"plain HTTP":          {values: "prometheus: {plainHTTP: true}", want: []string{"--metrics-plain-http"}, absent: []string{"tokenreviews"}},
+		"bare":                {values: "{crds: {enabled: false}, namespace: {create: false}}", absent: []string{"CustomResourceDefinition", "kind: Namespace"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			out, err := render(t, c.values, c.flags...)
@@ -90,6 +91,7 @@ func TestChartRefuses(t *testing.T) {
 		"ipAddressPools: [{name: a, addresses: [192.0.2.0/28]}]":  "move it under spec",
 		"ipAddressPools: [{spec: {}}]":                            "name",
 		"speaker: {image: {repository: quay.io/metallb/speaker}}": "set image.registry",
+		"speaker: {image: {repository: bitnami/metallb-speaker}}": "set image.registry",
 		"controller: {enabled: false}":                            "set controller.replicas to 0",
 		"rbac: {create: false}":                                   "always makes its roles",
 		"speaker: {livenessProbe: {enabled: true, port: 1}}":      "speaker.healthPort",

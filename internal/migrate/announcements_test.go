@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/herald-lb/herald/internal/api"
 	"github.com/herald-lb/herald/internal/kube"
@@ -216,6 +217,22 @@ func TestGoesOnFromAnEarlierReleasesFirstRun(t *testing.T) {
 			t.Fatal(err)
 		}
 		w.installHerald()
+		if err := w.migrate(false); err != nil {
+			t.Fatal(err)
+		}
+		w.wantFinished()
+	})
+}
+
+// The world fails the test if what Herald has is held back again.
+func TestMetalLBCameBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, "name: controller-1,", "name: controller-2,", "*controller}, spec: {nodeName: a}", "*controller}, status: {phase: Failed}")
+		w.put(`- {apiVersion: v1, kind: Node, metadata: {name: d}}`)
+		w.heraldNodes, w.heraldWasFirst = append(w.heraldNodes, "d"), true
+		w.installHerald()
+		w.advance()
+		time.Sleep(lag)
 		if err := w.migrate(false); err != nil {
 			t.Fatal(err)
 		}

@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/herald-lb/herald/internal/api"
+	heraldv1 "github.com/herald-lb/herald/internal/api/herald/v1"
 	"github.com/herald-lb/herald/internal/kube"
 	"github.com/herald-lb/herald/manifests"
 )
@@ -64,7 +65,7 @@ func (m *migration) progressObject() object {
 	return o
 }
 
-// begin saves the copy, and tells Herald's speakers, before they exist, to hold back.
+// begin saves the copy, and tells Herald's speakers to hold back.
 func (m *migration) begin(ctx context.Context) (err error) {
 	if m.SaveTo, err = filepath.Abs(m.SaveTo); err != nil {
 		return err
@@ -74,8 +75,20 @@ func (m *migration) begin(ctx context.Context) (err error) {
 	}
 	m.progress = map[string]string{savedKey: m.SaveTo, legacyKey: m.legacyName, versionKey: m.versionHint()}
 	if len(m.speakers) > 0 {
-		nodes := strings.Join(m.speakerNodes, "\n")
-		m.progress[api.HoldLayer2], m.progress[api.HoldBGP], m.progress[api.HoldBGPUnlessListed] = "true", nodes, nodes
+		// If MetalLB has come back beside a working Herald, a hold would take from Herald what MetalLB may not have.
+		reports, err := m.reports(ctx)
+		if err != nil {
+			return err
+		}
+		if !m.heraldInstalled {
+			reports, m.progress[api.HoldLayer2] = nil, "true"
+		}
+		moved := filter(slices.Collect(maps.Keys(reports)), func(node string) bool {
+			peers := reports[node].Peers
+			return len(peers) > 0 && !slices.ContainsFunc(peers, func(p heraldv1.Peer) bool { return p.State != heraldv1.PeerEstablished })
+		})
+		held := filter(m.speakerNodes, func(node string) bool { return !slices.Contains(moved, node) })
+		m.progress[api.HoldBGP], m.progress[api.HoldBGPUnlessListed] = strings.Join(held, "\n"), strings.Join(unite(held, moved), "\n")
 	}
 	o := m.progressObject()
 	if err := unstructured.SetNestedStringMap(o.Object, m.progress, "data"); err != nil {

@@ -44,6 +44,7 @@ type world struct {
 	heraldNodes      []string
 	ignoresExclusion bool // Herald's speakers do
 	routerLacksIPv6  bool
+	heraldWasFirst   bool // at the router, which therefore refuses MetalLB
 }
 
 // lag is how long everything in the world takes.
@@ -142,7 +143,7 @@ func (w *world) metalLBHasSession(node string) bool {
 }
 
 func (w *world) established(node string) bool {
-	return w.active(node) && !w.routerOff && !w.metalLBHasSession(node)
+	return w.active(node) && !w.routerOff && (w.heraldWasFirst || !w.metalLBHasSession(node))
 }
 
 // advance does what the rest of the cluster would have done by now.
