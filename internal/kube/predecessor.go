@@ -123,7 +123,8 @@ func (m *MetalLB) AwaitControllerGone(ctx context.Context) {
 	for rival := m.controller(); rival != nil && ctx.Err() == nil; rival = m.controller() {
 		m.log.Warn(rivalAdvice, zap.String("pod", rival.ref.Name))
 		reminder, cancel := context.WithTimeout(ctx, time.Minute)
-		for m.controller() != nil && changed.Wait(reminder) {
+		for reminder.Err() == nil && m.controller() != nil {
+			changed.Wait(reminder)
 		}
 		cancel()
 	}
