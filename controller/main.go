@@ -50,6 +50,7 @@ func run(ctx context.Context, d *cli.Daemon, leaseDuration time.Duration) error 
 	// Every replica follows these, so that a standby is ready to take over.
 	services, nodes, namespaces := kube.NewServices(d.Client), kube.NewNodes(d.Client), kube.NewNamespaces(d.Client)
 	config := kube.NewConfigSource(d.Client, d.Namespace, d.Log)
+	config.UseGrants(services, d.Classes)
 	metalLB := kube.NewMetalLB(d.Client, model.Key{Namespace: d.Namespace, Name: pod}, d.Log)
 	networks, externalIPs := assign.NewNetworks(d.Client, d.Namespace), kube.NewExternalIPs(d.Client)
 	sources := []kube.Source{services, nodes, namespaces, networks, externalIPs, config, metalLB}

@@ -39,12 +39,15 @@ type view struct {
 
 func newView(o Options) *view {
 	c, namespace := o.Client, o.Namespace
+	services := kube.NewServicesCut(c, func(s *corev1.Service) *model.Service { return announceable(s, o.Classes) })
+	config := kube.NewConfigSource(c, namespace, o.Log)
+	config.UseGrants(services, o.Classes)
 	return &view{
 		namespace: namespace,
-		services:  kube.NewMirror(c, kube.LoadBalancers, func(s *corev1.Service) *model.Service { return announceable(s, o.Classes) }),
+		services:  services,
 		endpoints: kube.NewEndpoints(c),
 		nodes:     kube.NewNodes(c),
-		config:    kube.NewConfigSource(c, namespace, o.Log),
+		config:    config,
 		reports: kube.NewMirror(c, kube.Query{Resource: kube.Speakers, Namespace: namespace}, func(s *heraldv1.Speaker) *heraldv1.Speaker {
 			if s.Name == o.Node {
 				return s.DeepCopy() // the reporter checks all of it

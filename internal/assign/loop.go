@@ -30,8 +30,6 @@ const (
 	streamGap = 4 * headStart
 	// maxBurst is how long assigning may be busy without a break before nothing yields to it any more.
 	maxBurst = 2 * time.Minute
-	// clashGrace is how far apart the edits to Services that share an address may arrive.
-	clashGrace = 5 * time.Second
 )
 
 // Options are what a Loop works with. The caller runs the mirrors.
@@ -118,7 +116,7 @@ func (l *Loop) Run(ctx context.Context) error {
 		tally:        map[outcome]int{},
 	}
 	t.work = sync.NewCond(&t.mu)
-	t.allocator.StartGrace = func(end func()) { time.AfterFunc(clashGrace, func() { t.update(end) }) }
+	t.allocator.StartGrace = func(end func()) { time.AfterFunc(kube.EditGrace, func() { t.update(end) }) }
 	defer l.Networks.Subscribe(t.networkChanged)()
 	defer l.ExternalIPs.Subscribe(t.externalIPsChanged)()
 	defer l.Nodes.Subscribe(t.nodeChanged)()

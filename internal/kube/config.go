@@ -43,6 +43,7 @@ type ConfigSource struct {
 	secrets     *Mirror[corev1.Secret]
 	memory      *Mirror[ConfigMapData]
 	sources     []Source
+	withGrants  func(config.Memory) config.Memory // see UseGrants
 
 	changed Signal
 	synced  chan struct{}
@@ -140,6 +141,9 @@ func (s *ConfigSource) build() *config.Config {
 	var memory config.Memory
 	if data := s.memory.Get(model.Key{Namespace: s.namespace, Name: api.PoolMemoryConfigMap}); data != nil {
 		memory = config.ParseMemory(*data)
+	}
+	if s.withGrants != nil {
+		memory = s.withGrants(memory)
 	}
 	return config.Build(config.Objects{
 		Pools:             s.pools.All(),

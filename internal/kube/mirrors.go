@@ -17,7 +17,7 @@ var LoadBalancers = Query{Resource: Services, Fields: "spec.type=LoadBalancer"}
 
 // NewServices mirrors the LoadBalancer Services of every class.
 func NewServices(c *Client) *Mirror[model.Service] {
-	return NewMirror(c, LoadBalancers, model.NewService)
+	return NewServicesCut(c, model.NewService)
 }
 
 // NewNodes mirrors the Nodes. Their routine status updates are no change.

@@ -1,11 +1,14 @@
 package kube
 
 import (
+	"context"
 	"net/netip"
 	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/herald-lb/herald/internal/allocator"
+	"github.com/herald-lb/herald/internal/config"
 	"github.com/herald-lb/herald/internal/model"
 )
 
@@ -39,3 +42,25 @@ func NewExternalIPs(c *Client) *Mirror[[]netip.Addr] {
 		return nil
 	})
 }
+
+// UseGrants has each Config find a range for every address that the controller is known to have
+// granted, whatever has become of the ConfigMap herald-pools. Call it before Run, and run the mirror.
+func (s *ConfigSource) UseGrants(services *Mirror[model.Service], classes model.Classes) {
+	s.sources = append(s.sources, borrowed{services})
+	s.withGrants = func(m config.Memory) config.Memory { return m.WithGrants(allocator.Grants(classes, services.All()...)) }
+	services.Subscribe(func(_ model.Key, _, after *model.Service) {
+		if after == nil || !IsSynced(services) { // the first Config is built afterwards
+			return
+		}
+		for g := range allocator.Grants(classes, after) {
+			if _, located := s.Current().Locate(g.Addr); !located {
+				s.changed.Raise()
+			}
+		}
+	})
+}
+
+// borrowed is a Source that somebody else runs.
+type borrowed struct{ Source }
+
+func (borrowed) Run(context.Context) error { return nil }
