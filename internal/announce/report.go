@@ -1,6 +1,7 @@
 package announce
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
 
@@ -21,17 +22,23 @@ const maxReportedAddresses = 1 << 17
 func writeInterfaces(interfaces []layer2.Interface) []heraldv1.Interface {
 	var out []heraldv1.Interface
 	for _, i := range interfaces {
-		one := heraldv1.Interface{Name: i.Name, MAC: i.MAC.String(), Carrier: i.Carrier, Lost: i.Lost}
-		for _, prefix := range i.Addrs {
-			one.Subnets = append(one.Subnets, prefix.String())
-		}
-		for _, gateway := range i.Gateways {
-			one.Gateways = append(one.Gateways, gateway.String())
+		one := heraldv1.Interface{
+			Name: i.Name, MAC: i.MAC.String(), Carrier: i.Carrier, Lost: i.Lost,
+			Subnets: texts(i.Addrs), Gateways: texts(i.Gateways), NeighborSubnets: texts(i.NeighborSubnets), Asked: texts(i.Asked),
 		}
 		for _, c := range i.Held {
 			one.Held = append(one.Held, heraldv1.Claims{Term: int64(c.Term), Ranges: heraldv1.FormatRanges(slices.Clone(c.Addrs))})
 		}
 		out = append(out, one)
+	}
+	return out
+}
+
+// texts never returns nil.
+func texts[T fmt.Stringer](values []T) []string {
+	out := make([]string, len(values))
+	for i, v := range values {
+		out[i] = v.String()
 	}
 	return out
 }
@@ -45,11 +52,9 @@ func readInterfaces(interfaces []heraldv1.Interface) []layer2.Interface {
 		if err != nil {
 			continue
 		}
-		one := layer2.Interface{Name: i.Name, MAC: mac, Carrier: i.Carrier, Lost: i.Lost}
-		for _, text := range i.Subnets {
-			if prefix, err := netip.ParsePrefix(text); err == nil {
-				one.Addrs = append(one.Addrs, prefix)
-			}
+		one := layer2.Interface{
+			Name: i.Name, MAC: mac, Carrier: i.Carrier, Lost: i.Lost, Addrs: heraldv1.ParseAll(i.Subnets, netip.ParsePrefix),
+			NeighborSubnets: heraldv1.ParseAll(i.NeighborSubnets, netip.ParsePrefix), Asked: heraldv1.ParseAll(i.Asked, netip.ParseAddr),
 		}
 		for _, c := range i.Held {
 			addrs, _ := expand(heraldv1.ParseRanges(c.Ranges), room)
@@ -73,7 +78,7 @@ func writePeers(peers []bgp.PeerStatus) []heraldv1.Peer {
 }
 
 // problems adds to layer 2's own findings the kernel's settings that would defeat
-// it. They concern IPv4 only.
+// it.
 func problems(status layer2.Status, links []link.Link, cfg *config.Config) []heraldv1.Problem {
 	var out []heraldv1.Problem
 	for _, p := range status.Problems {
@@ -88,28 +93,33 @@ func problems(status layer2.Status, links []link.Link, cfg *config.Config) []her
 		if at < 0 {
 			continue
 		}
-		if askedForIPv4(i, cfg) {
-			if err := link.CheckStrictARP(links, links[at]); err != nil {
-				out = append(out, heraldv1.Problem{Reason: heraldv1.ProblemIPVSStrictARP, Message: err.Error(), Interface: i.Name})
+		add := func(reason heraldv1.ProblemReason, err error) {
+			if err != nil {
+				out = append(out, heraldv1.Problem{Reason: reason, Message: err.Error(), Interface: i.Name})
 			}
 		}
-		if holdsIPv4(i) {
-			if err := link.CheckReversePath(links, links[at]); err != nil {
-				out = append(out, heraldv1.Problem{Reason: heraldv1.ProblemReversePathFilter, Message: err.Error(), Interface: i.Name})
-			}
+		if askedForIPv4(i, cfg) {
+			add(heraldv1.ProblemIPVSStrictARP, link.CheckStrictARP(links, links[at]))
+		}
+		if holds(i, netip.Addr.Is4) {
+			add(heraldv1.ProblemIPv4Forwarding, link.CheckIPv4Forwarding(links[at]))
+			add(heraldv1.ProblemReversePathFilter, link.CheckReversePath(links, links[at]))
+		}
+		if holds(i, netip.Addr.Is6) {
+			add(heraldv1.ProblemIPv6Forwarding, link.CheckIPv6Forwarding(links[at]))
 		}
 	}
 	return out
 }
 
-func holdsIPv4(i layer2.Interface) bool {
-	return slices.ContainsFunc(i.Held, func(c layer2.Claims) bool { return slices.ContainsFunc(c.Addrs, netip.Addr.Is4) })
+func holds(i layer2.Interface, family func(netip.Addr) bool) bool {
+	return slices.ContainsFunc(i.Held, func(c layer2.Claims) bool { return slices.ContainsFunc(c.Addrs, family) })
 }
 
 // askedForIPv4 reports whether ARP requests for Service addresses reach an interface.
 // Without strict ARP the kernel answers them whichever node holds the address.
 func askedForIPv4(i layer2.Interface, cfg *config.Config) bool {
-	return holdsIPv4(i) || i.Carrier && slices.ContainsFunc(cfg.Origins, func(o config.Origin) bool {
+	return holds(i, netip.Addr.Is4) || i.Carrier && slices.ContainsFunc(cfg.Origins, func(o config.Origin) bool {
 		return len(o.L2) > 0 && o.Range.From().Is4() &&
 			slices.ContainsFunc(i.Addrs, func(own netip.Prefix) bool { return netipx.RangeOfPrefix(own).Overlaps(o.Range) })
 	})

@@ -37,6 +37,8 @@ type Options struct {
 	Promiscuous bool
 	// Exclude matches the names of interfaces that are never used.
 	Exclude []*regexp.Regexp
+	// SamePool reports whether two addresses are of one pool and family. Nil stands for one pool.
+	SamePool func(a, b netip.Addr) bool
 	// Links is run by the caller.
 	Links      *link.Monitor
 	Log        *zap.Logger
@@ -79,6 +81,7 @@ type inbox struct {
 	keys     *beacon.Keyring
 	exclude  *[]*regexp.Regexp
 	restored []Interface
+	recalled []Interface
 	synced   bool
 }
 
@@ -87,6 +90,9 @@ func New(opts Options) *Engine {
 	opts.Failover = cmp.Or(opts.Failover, DefaultFailover)
 	if opts.OnChange == nil {
 		opts.OnChange = func() {}
+	}
+	if opts.SamePool == nil {
+		opts.SamePool = func(a, b netip.Addr) bool { return a.Is4() == b.Is4() }
 	}
 	return &Engine{links: opts.Links, wake: make(chan struct{}, 1), state: newState(opts)}
 }
@@ -125,6 +131,12 @@ func (e *Engine) SetExclude(exclude []*regexp.Regexp) {
 // before Synced, and only if the node has not rebooted since.
 func (e *Engine) Restore(interfaces []Interface) {
 	e.post(func(in *inbox) { in.restored = interfaces })
+}
+
+// Recall passes on the same report for what it says of the segments, which a reboot
+// does not void. Call it before Synced.
+func (e *Engine) Recall(interfaces []Interface) {
+	e.post(func(in *inbox) { in.recalled = interfaces })
 }
 
 // Synced says that every address and every report has been passed on once. Nothing is claimed before.

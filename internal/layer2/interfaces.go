@@ -12,6 +12,7 @@ import (
 
 	"github.com/herald-lb/herald/internal/election"
 	"github.com/herald-lb/herald/internal/link"
+	"github.com/herald-lb/herald/internal/segment"
 )
 
 // retryGap is the wait before an interface that failed is tried again.
@@ -20,12 +21,21 @@ const retryGap = 2 * time.Second
 // nic is an interface that could carry announcements, with or without carrier.
 type nic struct {
 	link link.Link
-	// subnets outlast a loss of carrier, which may take the addresses along. Otherwise
-	// the addresses that belong here would be claimed on every other interface.
-	subnets []netip.Prefix
-	wanted  bool // some address has been placed here
-	port    *port
-	flaps   int
+	// uplink is false for a link that seems to lead to pods, and is used only because an
+	// advertisement names it or its subnet holds a Service's address.
+	uplink bool
+	// addrs and their subnets outlast a loss of carrier, which may take the addresses along.
+	// Otherwise the addresses that belong here would be claimed on every other interface.
+	addrs   []netip.Prefix
+	subnets segment.Subnets
+	// neighbors and asked are as in Interface.
+	neighbors  segment.Subnets
+	asked      []netip.Addr
+	unreported []link.MAC // speakers that were heard here before their reports came
+
+	wanted bool // some address has been placed here
+	port   *port
+	flaps  int
 
 	failure error
 	retryAt time.Time
@@ -41,8 +51,19 @@ func (n *nic) needsPort() bool {
 	return n.link.Carrier && (n.wanted || slices.ContainsFunc(n.link.Addrs, func(p netip.Prefix) bool { return p.Addr().IsGlobalUnicast() }))
 }
 
-func (n *nic) covers(addr netip.Addr) bool {
-	return slices.ContainsFunc(n.subnets, func(p netip.Prefix) bool { return p.Contains(addr) })
+// sought reports whether an advertisement has named the link, or its subnet holds one of the addresses.
+func (s *state) sought(l link.Link, wants map[netip.Addr]*Want) bool {
+	if s.named[l.Name] {
+		return true
+	}
+	if subnets := segment.SubnetsOf(l.Addrs); subnets != nil {
+		for addr := range wants {
+			if subnets.Contains(addr) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // setLinks follows the kernel's interfaces.
@@ -52,7 +73,7 @@ func (s *state) setLinks(now time.Time, links []link.Link) {
 		old[n.link.Index] = n
 	}
 	var nics []*nic
-	moved := false // addresses may belong elsewhere now
+	s.links, s.uplinks, s.podLinks = links, link.Uplinks(links, s.uplinks), nil
 	for _, l := range links {
 		if !s.usable(l) {
 			continue
@@ -60,78 +81,54 @@ func (s *state) setLinks(now time.Time, links []link.Link) {
 		n := old[l.Index]
 		delete(old, l.Index)
 		if n == nil {
+			if !s.uplinks[l.Index] && !s.sought(l, s.wants) {
+				s.podLinks = append(s.podLinks, l)
+				continue
+			}
 			n = &nic{}
 		}
 		nics = append(nics, n)
+		if n.uplink != s.uplinks[l.Index] {
+			n.uplink, s.moved = true, true
+		}
 		if !n.link.Equal(l) {
-			moved = s.setLink(now, n, l) || moved
+			s.setLink(now, n, l)
 		}
 	}
 	for _, n := range old {
 		s.closePort(now, n)
-		moved, s.changed = true, true
+		s.moved, s.changed = true, true
 	}
 	slices.SortFunc(nics, func(a, b *nic) int { return strings.Compare(a.link.Name, b.link.Name) })
 	s.nics = nics
 	for p := range s.ports {
 		p.follow(now)
 	}
-	if moved {
-		for addr, want := range s.wants {
-			s.place(now, addr, want)
-		}
+}
+
+// placeAll places every address again if they may belong elsewhere now.
+func (s *state) placeAll(now time.Time) {
+	if !s.moved {
+		return
+	}
+	s.moved = false
+	for addr, want := range s.wants {
+		s.place(now, addr, want)
 	}
 }
 
-func (s *state) setLink(now time.Time, n *nic, l link.Link) (moved bool) {
+func (s *state) setLink(now time.Time, n *nic, l link.Link) {
 	if !l.Carrier || l.MAC != n.link.MAC {
 		s.closePort(now, n)
 		n.failure = nil
 	}
-	subnets := l.Addrs
-	if !l.Carrier && len(subnets) < len(n.subnets) {
-		subnets = n.subnets
+	if l.Carrier || len(l.Addrs) >= len(n.addrs) {
+		n.addrs = l.Addrs
 	}
-	moved = l.Name != n.link.Name || !slices.Equal(subnets, n.subnets)
+	subnets := segment.SubnetsOf(n.addrs)
+	s.moved = s.moved || l.Name != n.link.Name || !slices.Equal(subnets, n.subnets)
+	n.neighbors = slices.DeleteFunc(slices.Clone(n.neighbors), func(p netip.Prefix) bool { return slices.Contains(subnets, p) })
 	n.link, n.subnets, s.changed = l, subnets, true
-	return moved
-}
-
-// placement says on which of this node's interfaces an address belongs.
-type placement struct {
-	want *Want
-	me   *Candidate
-	// near is the address whose subnet decides: this one, or failing that the Service's first.
-	// It is zero if neither lies in a subnet of this node.
-	near netip.Addr
-}
-
-func (s *state) placement(addr netip.Addr, want *Want) placement {
-	if want == nil {
-		return placement{}
-	}
-	p := placement{want: want, me: want.Candidate(s.opts.Node)}
-	for _, a := range [...]netip.Addr{addr, want.First} {
-		if slices.ContainsFunc(s.nics, func(n *nic) bool { return n.covers(a) }) {
-			p.near = a
-			break
-		}
-	}
-	return p
-}
-
-// includes is also true where this node is no candidate but may meet those that are:
-// there it hands the address over, and stands in for a holder that restarts.
-func (p placement) includes(n *nic) bool {
-	switch {
-	case p.want == nil:
-		return false
-	case p.me != nil && len(p.me.Interfaces) > 0:
-		return p.me.Allows(n.link.Name)
-	case !p.near.IsValid() || n.covers(p.near):
-		return true
-	}
-	return p.me == nil && slices.ContainsFunc(p.want.Candidates, func(c Candidate) bool { return slices.Contains(c.Interfaces, n.link.Name) })
 }
 
 // place tells each election about an address, or that it is not its concern.
@@ -200,7 +197,10 @@ func (s *state) fail(now time.Time, n *nic, err error) {
 func (s *state) interfaces() []Interface {
 	out := make([]Interface, len(s.nics))
 	for i, n := range s.nics {
-		out[i] = Interface{Name: n.link.Name, MAC: n.link.MAC, Carrier: n.link.Carrier, Addrs: n.link.Addrs, Gateways: n.link.Gateways}
+		out[i] = Interface{
+			Name: n.link.Name, MAC: n.link.MAC, Carrier: n.link.Carrier, Addrs: n.addrs, Gateways: n.link.Gateways,
+			NeighborSubnets: n.neighbors, Asked: n.asked,
+		}
 	}
 	return out
 }

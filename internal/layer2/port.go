@@ -133,6 +133,8 @@ func (p *port) receive(now time.Time, frame []byte) {
 		return
 	}
 	s.metrics.received.Inc()
+	s.hearSpeaker(p.nic, m.From)
+	s.placeAll(now)
 	p.election.Receive(now, m)
 }
 

@@ -3,6 +3,7 @@ package layer2
 import (
 	"net/netip"
 	"regexp"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/herald-lb/herald/internal/layer2/beacon"
 	"github.com/herald-lb/herald/internal/link"
+	"github.com/herald-lb/herald/internal/segment"
 )
 
 const (
@@ -29,11 +31,19 @@ type state struct {
 	events  chan event
 	workers sync.WaitGroup
 
+	links    []link.Link
+	uplinks  map[int]bool    // by index
+	podLinks []link.Link     // the usable links that have no nic
+	named    map[string]bool // the interfaces that some advertisement has named
+	segments segment.Map     // from peers
+	moved    bool            // addresses may belong elsewhere than when they were placed
+
 	nics     []*nic // by name
 	wants    map[netip.Addr]*Want
 	peers    map[string]*Peer
 	speakers map[link.MAC]string // the node of each MAC in peers
 	restored []Interface
+	recalled []Interface
 	synced   bool
 	settled  bool
 
@@ -50,6 +60,7 @@ func newState(opts Options) *state {
 		metrics:  newMetrics(opts.Registerer),
 		dial:     dialKernel,
 		events:   make(chan event, queueLength),
+		named:    map[string]bool{},
 		wants:    map[netip.Addr]*Want{},
 		peers:    map[string]*Peer{},
 		speakers: map[link.MAC]string{},
@@ -65,22 +76,53 @@ func (s *state) apply(now time.Time, in inbox) {
 	if in.restored != nil && !s.synced {
 		s.restored = in.restored
 	}
+	remap := false
 	for node, peer := range in.peers {
+		remap = remap || !slices.EqualFunc(s.peers[node].subnets(), peer.subnets(), slices.Equal)
 		s.setPeer(now, node, peer)
+	}
+	if remap {
+		s.mapSegments()
 	}
 	hadWants := len(s.wants) > 0
 	for addr, want := range in.wants {
-		if want == nil {
-			delete(s.wants, addr)
-		} else {
-			s.wants[addr] = want
-		}
+		s.setWant(addr, want)
+	}
+	if len(in.wants) > 0 && slices.ContainsFunc(s.podLinks, func(l link.Link) bool { return s.sought(l, in.wants) }) {
+		s.setLinks(now, s.links)
+	}
+	if in.recalled != nil {
+		s.recalled = in.recalled
+	}
+	if in.synced { // by now each link that is sought has its nic
+		s.recall(s.recalled)
+		s.recalled = nil
+	}
+	for addr, want := range in.wants {
 		s.place(now, addr, want)
 		if want != nil {
 			want.New = false // on an interface that gets it later, it has moved
 		}
 	}
+	s.placeAll(now)
 	s.changed = s.changed || hadWants != (len(s.wants) > 0)
+}
+
+func (s *state) setWant(addr netip.Addr, want *Want) {
+	if want == nil {
+		delete(s.wants, addr)
+		return
+	}
+	s.wants[addr] = want
+	var last []string // most candidates have the same
+	for _, c := range want.Candidates {
+		if !slices.Equal(c.Interfaces, last) {
+			last = c.Interfaces
+			for _, name := range last {
+				s.named[name] = true
+			}
+		}
+	}
 }
 
 func (s *state) setKeys(now time.Time, keys beacon.Keyring) {
@@ -180,6 +222,7 @@ func (s *state) handle(now time.Time, ev event) {
 	case ev.hosts != nil:
 		p.introduce(ev.hosts)
 	default:
+		s.hearRequest(p.nic, ev.neighbor)
 		p.overhear(now, ev.neighbor)
 	}
 }

@@ -31,6 +31,10 @@ type Interface struct {
 	Addrs []netip.Prefix
 	// Gateways are the routers that the node reaches here.
 	Gateways []netip.Addr
+	// NeighborSubnets are those that the interface lacks, and that it has heard other hosts on its segment use.
+	NeighborSubnets []netip.Prefix
+	// Asked are addresses in no node's subnet that a host has asked for here: one of each pool and family.
+	Asked []netip.Addr
 	// Held is sorted by term, and each list of addresses is sorted.
 	Held []Claims
 	// Lost names the nodes whose speakers were heard here and have since gone.

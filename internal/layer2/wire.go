@@ -132,7 +132,9 @@ func (p *port) forwardEvents() func(neighbor.Event) {
 	s, start := p.state, time.Now()
 	var nextAsk atomic.Int64
 	return func(ev neighbor.Event) {
-		if ev.Kind == neighbor.Asked || (ev.Kind == neighbor.Announced && !ev.Service) {
+		switch {
+		case ev.Target.IsValid() && len(s.events) < cap(s.events)/4: // the first for a pool is news
+		case ev.Kind == neighbor.Asked || (ev.Kind == neighbor.Announced && !ev.Service):
 			now := time.Since(start)
 			if now < time.Duration(nextAsk.Load()) {
 				return

@@ -28,6 +28,8 @@ type Link struct {
 	Master int
 	// MasterKind is the Kind of the master.
 	MasterKind string
+	// Peer is the network namespace that holds the other end of a veth. It is zero for this one.
+	Peer Namespace
 	// Addrs are the interface's own addresses with their prefix lengths, sorted.
 	// Those that duplicate address detection has not passed are left out.
 	Addrs []netip.Prefix
@@ -36,6 +38,12 @@ type Link struct {
 	Deprecated, Temporary []netip.Prefix
 	// Gateways are the next hops of the default routes, in any table, that leave here, sorted.
 	Gateways []netip.Addr
+}
+
+// Namespace is another network namespace, by the number that this one has for it.
+type Namespace struct {
+	ID    int32
+	Valid bool
 }
 
 // CanAnnounce reports whether ARP and NDP can be answered here, carrier aside.
@@ -77,7 +85,7 @@ func (l Link) firstAddr(match func(netip.Prefix) bool) (netip.Addr, bool) {
 func (l Link) Equal(o Link) bool {
 	return l.Index == o.Index && l.Name == o.Name && l.Kind == o.Kind && l.MAC == o.MAC && l.MTU == o.MTU &&
 		l.Up == o.Up && l.Carrier == o.Carrier && l.Ethernet == o.Ethernet &&
-		l.Master == o.Master && l.MasterKind == o.MasterKind &&
+		l.Master == o.Master && l.MasterKind == o.MasterKind && l.Peer == o.Peer &&
 		slices.Equal(l.Addrs, o.Addrs) && slices.Equal(l.Deprecated, o.Deprecated) && slices.Equal(l.Temporary, o.Temporary) &&
 		slices.Equal(l.Gateways, o.Gateways)
 }

@@ -116,6 +116,16 @@ func parseLink(data []byte) (l Link, ok bool, err error) {
 	if attrs.Info != nil {
 		l.Kind, l.MasterKind = attrs.Info.Kind, attrs.Info.SlaveKind
 	}
+	// rtnetlink leaves this attribute out.
+	rest, err := netlink.NewAttributeDecoder(data[unix.SizeofIfInfomsg:])
+	if err != nil {
+		return Link{}, false, fmt.Errorf("interface %d: %w", msg.Index, err)
+	}
+	for rest.Next() {
+		if rest.Type() == unix.IFLA_LINK_NETNSID {
+			l.Peer = Namespace{ID: rest.Int32(), Valid: true}
+		}
+	}
 	return l, true, nil
 }
 

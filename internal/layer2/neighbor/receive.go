@@ -28,6 +28,8 @@ type Event struct {
 	Source link.MAC
 	// Service is true if Addr is watched or answered for.
 	Service bool
+	// Target is what a request asks for, if that is watched or answered for.
+	Target netip.Addr
 }
 
 // receive handles frames until the socket fails or is closed.
@@ -69,6 +71,9 @@ func (r *Responder) handle(m message) Event {
 	case request:
 		r.answerLocked(m)
 		event.Kind, event.Addr = Asked, m.asker
+		if r.entries[m.target] != nil {
+			event.Target = m.target
+		}
 	case reply:
 		event.Kind = Replied
 	case announcement:

@@ -40,3 +40,14 @@ func ParseRanges(ranges []string) *netipx.IPSet {
 	set, _ := b.IPSet() // it fails only on invalid values, and none was added
 	return set
 }
+
+// ParseAll reads a list in a report, and leaves out what it cannot read.
+func ParseAll[T any](texts []string, parse func(string) (T, error)) []T {
+	var out []T
+	for _, text := range texts {
+		if value, err := parse(text); err == nil {
+			out = append(out, value)
+		}
+	}
+	return out
+}

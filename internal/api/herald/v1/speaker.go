@@ -77,7 +77,11 @@ type Interface struct {
 	Subnets []string `json:"subnets,omitempty"`
 	// Gateways are the routers that the node reaches on this interface.
 	Gateways []string `json:"gateways,omitempty"`
-	// Asked are the pool ranges, in no subnet of this interface, for an address of which a host has asked here.
+	// NeighborSubnets are subnets that the interface lacks, and that it has heard other hosts on its segment use.
+	// The field is absent, rather than empty, if the speaker is too old to tell.
+	// +optional
+	NeighborSubnets []string `json:"neighborSubnets,omitzero"`
+	// Asked are Service addresses in no node's subnet that a host has asked for here: one of each pool and family.
 	Asked []string `json:"asked,omitempty"`
 	// Held are the Service addresses that the node answers for here.
 	Held []Claims `json:"held,omitempty"`

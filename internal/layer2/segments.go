@@ -1,0 +1,149 @@
+package layer2
+
+import (
+	"net/netip"
+	"slices"
+
+	"github.com/herald-lb/herald/internal/election"
+	"github.com/herald-lb/herald/internal/layer2/neighbor"
+	"github.com/herald-lb/herald/internal/segment"
+)
+
+// maxNeighborSubnets bounds what one interface learns, and so its report.
+const maxNeighborSubnets = 32
+
+// placement says on which of this node's interfaces an address belongs.
+type placement struct {
+	want *Want
+	me   *Candidate
+	// suits is nil if no node has the subnet of the address, or of the Service's first.
+	suits func(*nic) bool
+}
+
+func (s *state) placement(addr netip.Addr, want *Want) placement {
+	if want == nil {
+		return placement{}
+	}
+	p := placement{want: want, me: want.Candidate(s.opts.Node), suits: s.suitable(addr)}
+	if p.suits == nil && want.First != addr {
+		p.suits = s.suitable(want.First)
+	}
+	return p
+}
+
+// suitable returns the strictest test for being on addr's segment that some interface
+// passes, with or without carrier. It returns nil if no node has addr's subnet.
+func (s *state) suitable(addr netip.Addr) func(*nic) bool {
+	if covers := func(n *nic) bool { return n.subnets.Contains(addr) }; slices.ContainsFunc(s.nics, covers) {
+		return covers
+	}
+	there := s.segments.Of(addr)
+	if there == nil {
+		return nil
+	}
+	if meets := func(n *nic) bool { return n.subnets.Meets(there) || n.neighbors.Meets(there) }; slices.ContainsFunc(s.nics, meets) {
+		return meets
+	}
+	// An interface without an address may be there although it has heard nobody.
+	return func(n *nic) bool { return n.uplink && n.subnets.MayMeet(there) && n.neighbors.MayMeet(there) }
+}
+
+// includes is also true where this node is no candidate but may meet those that are:
+// there it hands the address over, and stands in for a holder that restarts.
+func (p placement) includes(n *nic) bool {
+	switch {
+	case p.want == nil:
+		return false
+	case p.me != nil && len(p.me.Interfaces) > 0:
+		return p.me.Allows(n.link.Name)
+	case p.suits == nil && n.uplink, p.suits != nil && p.suits(n):
+		return true
+	}
+	return p.me == nil && slices.ContainsFunc(p.want.Candidates, func(c Candidate) bool { return slices.Contains(c.Interfaces, n.link.Name) })
+}
+
+// mapSegments follows the subnets in the other speakers' reports.
+func (s *state) mapSegments() {
+	next := segment.Map{}
+	for _, peer := range s.peers {
+		for _, i := range peer.Interfaces {
+			next.Add(segment.SubnetsOf(i.Addrs))
+		}
+	}
+	if next.Equal(s.segments) {
+		return
+	}
+	for _, n := range s.nics {
+		n.neighbors = slices.DeleteFunc(slices.Clone(n.neighbors), func(p netip.Prefix) bool { return s.segments[p] != nil && next[p] == nil })
+	}
+	s.segments, s.moved, s.changed = next, true, true
+}
+
+func (p *Peer) subnets() []segment.Subnets {
+	if p == nil {
+		return nil
+	}
+	out := make([]segment.Subnets, len(p.Interfaces))
+	for j, i := range p.Interfaces {
+		out[j] = segment.SubnetsOf(i.Addrs)
+	}
+	return out
+}
+
+// learn records that other hosts on the interface's segment have these addresses.
+func (s *state) learn(n *nic, addrs []netip.Prefix) {
+	for _, p := range addrs {
+		if p = p.Masked(); slices.Contains(n.subnets, p) || slices.Contains(n.neighbors, p) || len(n.neighbors) >= maxNeighborSubnets {
+			continue
+		}
+		if subnet := segment.SubnetsOf([]netip.Prefix{p}); subnet != nil {
+			n.neighbors, s.moved, s.changed = segment.SubnetsOf(n.neighbors, subnet), true, true
+		}
+	}
+}
+
+// hearSpeaker notes the sender of a beacon.
+func (s *state) hearSpeaker(n *nic, from election.Member) {
+	s.learn(n, from.Addrs)
+	if s.speakers[from.MAC] == "" && !slices.Contains(n.unreported, from.MAC) {
+		n.unreported = append(n.unreported, from.MAC)
+	}
+}
+
+// hearRequest notes that a host has asked for a Service's address, which shows where
+// its clients are. What speakers and their nodes ask shows nothing.
+func (s *state) hearRequest(n *nic, ev neighbor.Event) {
+	addr := ev.Target
+	if s.wants[addr] == nil || n.subnets.Contains(addr) || ev.Addr.IsUnspecified() ||
+		s.speakers[ev.Source] != "" || slices.Contains(n.unreported, ev.Source) ||
+		slices.ContainsFunc(s.nics, func(own *nic) bool { return own.link.MAC == ev.Source }) {
+		return
+	}
+	known := s.segments.Of(addr)
+	for _, own := range s.nics {
+		known = slices.Concat(known, own.subnets)
+	}
+	if known.Contains(addr) {
+		// Some node has the subnet, so only a host in it shows that it is here too.
+		s.learn(n, slices.DeleteFunc(known, func(p netip.Prefix) bool { return !p.Contains(addr) || !p.Contains(ev.Addr) }))
+	} else if !slices.ContainsFunc(n.asked, func(a netip.Addr) bool { return s.opts.SamePool(a, addr) }) {
+		stillInPool := slices.DeleteFunc(slices.Clone(n.asked), func(a netip.Addr) bool { return !s.opts.SamePool(a, a) })
+		n.asked, s.changed = append(stillInPool, addr), true
+	}
+}
+
+// recall takes from this node's last report what its interfaces had found out about their segments.
+func (s *state) recall(interfaces []Interface) {
+	for _, i := range interfaces {
+		for _, n := range s.nics {
+			if n.link.Name != i.Name || n.link.MAC != i.MAC {
+				continue
+			}
+			if !n.link.Carrier && len(n.addrs) < len(i.Addrs) {
+				n.addrs, n.subnets = i.Addrs, segment.SubnetsOf(i.Addrs)
+			}
+			s.learn(n, i.NeighborSubnets)
+			n.asked, s.moved = i.Asked, true
+		}
+	}
+}

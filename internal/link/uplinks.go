@@ -1,0 +1,55 @@
+package link
+
+import (
+	"slices"
+
+	"github.com/herald-lb/herald/internal/segment"
+)
+
+// Uplinks returns the indexes of the links that lead away from the node, rather than to
+// its pods, its guests or an overlay. A link that is among former, the last result, stays
+// one: its addresses and routes may go with its carrier.
+func Uplinks(links []Link, former map[int]bool) map[int]bool {
+	// Where the default route leaves by hardware, or by a veth to the namespace that holds this
+	// node, a veth to some other namespace leads to a pod even if it has a subnet.
+	wayOutKnown := slices.ContainsFunc(links, func(l Link) bool { return len(l.Gateways) > 0 && (l.Kind == "" || l.leavesNamespace()) })
+	uplinks := map[int]bool{}
+	outside := map[Namespace]bool{}
+	for _, l := range links {
+		if former[l.Index] || l.isUplink(wayOutKnown) {
+			uplinks[l.Index] = true
+			outside[l.Peer] = outside[l.Peer] || l.leavesNamespace()
+		}
+	}
+	for _, l := range links {
+		// A node in a container has all its cables plugged into one namespace, and each pod has another.
+		if l.leavesNamespace() && outside[l.Peer] {
+			uplinks[l.Index] = true
+		}
+	}
+	for _, l := range links {
+		if uplinks[l.Index] && l.Master != 0 {
+			uplinks[l.Master] = true
+		}
+	}
+	return uplinks
+}
+
+func (l Link) leavesNamespace() bool {
+	return (l.Kind == "veth" || l.Kind == "netkit") && l.Peer != Namespace{}
+}
+
+// isUplink judges a link by itself.
+func (l Link) isUplink(wayOutKnown bool) bool {
+	if len(l.Gateways) > 0 {
+		return true
+	}
+	switch l.Kind {
+	case "bridge": // its ports decide
+		return false
+	case "veth", "netkit", "tun", "vxlan", "geneve", "openvswitch":
+		return len(segment.SubnetsOf(l.Addrs)) > 0 && (!wayOutKnown || !l.leavesNamespace())
+	default:
+		return true
+	}
+}
