@@ -86,6 +86,7 @@ func (c *cluster) start(n *testNode, reports map[string]Status) {
 	e.links, e.state.dial, n.Engine = n.host, n.dial, e
 	e.SetKeys(c.keys)
 	e.Restore(reports[n.name].Interfaces)
+	e.Recall(reports[n.name].Interfaces)
 	for node, report := range reports {
 		e.SetPeer(node, Peer{Interfaces: report.Interfaces})
 	}

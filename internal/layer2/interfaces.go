@@ -127,6 +127,11 @@ func (s *state) setLink(now time.Time, n *nic, l link.Link) {
 	}
 	subnets := segment.SubnetsOf(n.addrs)
 	s.moved = s.moved || l.Name != n.link.Name || !slices.Equal(subnets, n.subnets)
+	// An interface that is plugged in again, or gives up a subnet, may be on another segment now.
+	if l.Carrier && !n.link.Carrier || slices.ContainsFunc(n.subnets, func(p netip.Prefix) bool { return !slices.Contains(subnets, p) }) {
+		s.moved = s.moved || n.neighbors != nil
+		n.neighbors = nil
+	}
 	n.neighbors = slices.DeleteFunc(slices.Clone(n.neighbors), func(p netip.Prefix) bool { return slices.Contains(subnets, p) })
 	n.link, n.subnets, s.changed = l, subnets, true
 }

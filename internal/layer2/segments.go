@@ -142,7 +142,9 @@ func (s *state) recall(interfaces []Interface) {
 			if !n.link.Carrier && len(n.addrs) < len(i.Addrs) {
 				n.addrs, n.subnets = i.Addrs, segment.SubnetsOf(i.Addrs)
 			}
-			s.learn(n, i.NeighborSubnets)
+			if s.restored != nil { // a node that has rebooted may have been plugged in elsewhere
+				s.learn(n, i.NeighborSubnets)
+			}
 			n.asked, s.moved = i.Asked, true
 		}
 	}

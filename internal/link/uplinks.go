@@ -10,9 +10,11 @@ import (
 // its pods, its guests or an overlay. A link that is among former, the last result, stays
 // one: its addresses and routes may go with its carrier.
 func Uplinks(links []Link, former map[int]bool) map[int]bool {
-	// Where the default route leaves by hardware, or by a veth to the namespace that holds this
-	// node, a veth to some other namespace leads to a pod even if it has a subnet.
-	wayOutKnown := slices.ContainsFunc(links, func(l Link) bool { return len(l.Gateways) > 0 && (l.Kind == "" || l.leavesNamespace()) })
+	// Where the node is known to be attached by hardware, or by a veth to the namespace that holds
+	// it, a veth to some other namespace leads to a pod even if it has a subnet.
+	wayOutKnown := slices.ContainsFunc(links, func(l Link) bool {
+		return (len(l.Gateways) > 0 || former[l.Index]) && (l.Kind == "" && l.Ethernet || l.leavesNamespace())
+	})
 	uplinks := map[int]bool{}
 	outside := map[Namespace]bool{}
 	for _, l := range links {

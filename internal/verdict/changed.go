@@ -28,7 +28,9 @@ func Changed(before, after *Speakers) Change {
 	)
 	nodes := maps.Clone(before.byNode)
 	maps.Copy(nodes, after.byNode)
-	contagion := !maps.Equal(before.contagious, after.contagious)
+	// These concern the addresses of every node.
+	remapped := !before.segments.Equal(after.segments) || !maps.EqualFunc(before.asked, after.asked, slices.Equal)
+	contagion := remapped || !maps.Equal(before.contagious, after.contagious)
 	for node := range nodes {
 		old, now := before.byNode[node], after.byNode[node]
 		switch {
@@ -58,7 +60,7 @@ func Changed(before, after *Speakers) Change {
 			}
 		}
 	}
-	return Change{Addresses: built(&addrs), Obstacles: obstacles}
+	return Change{Addresses: built(&addrs), Obstacles: obstacles || remapped}
 }
 
 // sameStanding compares all that a verdict reads of a speaker, but for its addresses.
@@ -72,7 +74,9 @@ func sameStanding(a, b *Speaker) bool {
 	return a.Status.Pod == b.Status.Pod &&
 		slices.Equal(nodeProblems(a.Report), nodeProblems(b.Report)) &&
 		slices.EqualFunc(a.ports, b.ports, func(p, q port) bool {
-			return p.Name == q.Name && p.Carrier == q.Carrier && slices.Equal(p.subnets, q.subnets)
+			return p.Name == q.Name && p.Carrier == q.Carrier && slices.Equal(p.subnets, q.subnets) &&
+				slices.Equal(p.segment, q.segment) && (p.NeighborSubnets == nil) == (q.NeighborSubnets == nil) &&
+				slices.Equal(p.asked, q.asked) && slices.Equal(p.Gateways, q.Gateways)
 		}) &&
 		slices.EqualFunc(a.Status.Peers, b.Status.Peers, func(p, q heraldv1.Peer) bool {
 			established := p.State == heraldv1.PeerEstablished

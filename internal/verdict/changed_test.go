@@ -19,7 +19,7 @@ func disturb(t *rapid.T, c *cluster, addrs []string) {
 	some := rapid.SliceOfN(rapid.SampledFrom(addrs), 0, 3)
 	node := names.Draw(t, "node")
 	status, eth0 := &c.speakers[node].Status, c.eth0(node)
-	switch rapid.IntRange(0, 11).Draw(t, "what") {
+	switch rapid.IntRange(0, 14).Draw(t, "what") {
 	case 0, 1, 2:
 		eth0.Held = []heraldv1.Claims{{Term: rapid.Int64Range(1, 3).Draw(t, "term"), Ranges: some.Draw(t, "held")}}
 	case 3:
@@ -41,6 +41,13 @@ func disturb(t *rapid.T, c *cluster, addrs []string) {
 		c.nodes[node].NotReady = !c.nodes[node].NotReady
 	case 10:
 		status.Problems = nil
+	case 12:
+		// Two nodes at once, so that some runs leave the pool in no subnet.
+		c.readdress(rapid.SampledFrom([]string{"192.0.2.200/24", "198.51.100.1/24", "203.0.113.1/24", "192.0.2.200/32"}).Draw(t, "subnet"), node, names.Draw(t, "other"))
+	case 13:
+		eth0.NeighborSubnets = rapid.SampledFrom([][]string{nil, {}, {"192.0.2.0/24"}}).Draw(t, "neighbors")
+	case 14:
+		eth0.Asked = some.Draw(t, "asked")
 	case 11:
 		reasons := []heraldv1.ProblemReason{heraldv1.ProblemStranger, heraldv1.ProblemCutOff, heraldv1.ProblemIPVSStrictARP, heraldv1.ProblemReversePathFilter}
 		c.problem(node, heraldv1.Problem{Reason: rapid.SampledFrom(reasons).Draw(t, "problem"), Address: rapid.SampledFrom(addrs).Draw(t, "address")})

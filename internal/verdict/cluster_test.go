@@ -47,7 +47,7 @@ func newCluster() *cluster {
 		c.speakers[name] = &heraldv1.Speaker{ObjectMeta: named(name), Status: heraldv1.SpeakerStatus{
 			State:      heraldv1.SpeakerRunning,
 			Pod:        "speaker-" + name,
-			Interfaces: []heraldv1.Interface{{Name: "eth0", Carrier: true, Subnets: []string{"192.0.2.200/24", "fe80::1/64"}}},
+			Interfaces: []heraldv1.Interface{{Name: "eth0", Carrier: true, Subnets: []string{"192.0.2.200/24", "2001:db8::200/64", "fe80::1/64"}}},
 		}}
 		c.times(name, 2*time.Hour, time.Hour)
 	}

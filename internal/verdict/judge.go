@@ -48,7 +48,7 @@ type Address struct {
 
 	Addr      netip.Addr
 	Announced bool
-	// Holders answer ARP or NDP for it.
+	// Holders answer ARP or NDP for it where its clients can be, the likeliest first.
 	Holders []Holder
 	// Offers are sorted by node.
 	Offers []Offer
@@ -157,14 +157,22 @@ func (j Judge) address(s *model.Service, addr netip.Addr) Address {
 		return a
 	}
 
-	var layer2 Finding
+	var (
+		layer2      Finding
+		unconfirmed []Finding
+	)
 	if placed := j.placeLayer2(addr, users, users[self]); placed.Reason != placement.Placed {
 		layer2 = j.unplaced(placed.Reason, config.KindL2Advertisement, addr)
 	} else {
-		a.Holders, layer2 = j.Speakers.layer2(addr, placed.Candidates)
+		at := j.clients(addr, placed.First)
+		a.Holders, layer2 = j.Speakers.layer2(at, placed.Candidates)
+		unconfirmed = j.Speakers.unconfirmed(at, placed.Candidates, a.Holders)
 	}
 	bgp, routeWarnings := j.route(&a, users, users[self])
-	a.Announced, a.Finding = combine(layer2, bgp, slices.Concat(j.Speakers.warnings(addr, a.Holders), routeWarnings))
+	if bgp.Reason == Announced || bgp.Reason.needsSpeakers() {
+		unconfirmed = nil // a pool that is meant to be routed belongs in no node's subnet
+	}
+	a.Announced, a.Finding = combine(layer2, bgp, slices.Concat(j.Speakers.warnings(addr, a.Holders), routeWarnings, unconfirmed))
 
 	// A shared address may be announced for the sake of the others, and still lead nowhere.
 	if a.Announced && len(users[self].Endpoints) == 0 {
@@ -235,13 +243,14 @@ func (j Judge) Nodes(s *model.Service, addr netip.Addr) []Node {
 	if self < 0 {
 		return nil
 	}
-	candidates, routers := j.placeLayer2(addr, users, users[self]).Candidates, j.Placer.BGP(addr, users).Nodes
-	holders, _ := j.Speakers.layer2(addr, candidates)
+	placed, routers := j.placeLayer2(addr, users, users[self]), j.Placer.BGP(addr, users).Nodes
+	at, candidates := j.clients(addr, placed.First), placed.Candidates
+	holders, _ := j.Speakers.layer2(at, candidates)
 	var out []Node
 	for _, v := range j.Placer.Verdicts(addr, users[self]) {
 		n := Node{Name: v.Node, Layer2: nodeObstacle(v.Layer2), BGP: nodeObstacle(v.BGP)}
 		if i := slices.IndexFunc(candidates, func(c election.Candidate) bool { return c.Node == v.Node }); i >= 0 {
-			n.Layer2 = j.Speakers.candidate(candidates[i], holders)
+			n.Layer2 = j.Speakers.candidate(at, candidates[i], holders)
 		}
 		for _, r := range routers {
 			if r.Node == v.Node {

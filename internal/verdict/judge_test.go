@@ -46,13 +46,15 @@ func share(c *cluster) *model.Service {
 	return other
 }
 
-var cases = []struct {
+type verdictCase struct {
 	name      string
 	edit      func(*cluster)
 	announced bool
 	reason    Reason
 	message   string // a part of it
-}{
+}
+
+var cases = []verdictCase{
 	{"held", func(*cluster) {}, true, Announced, "192.0.2.10 and 2001:db8::10 are answered by node a on eth0."},
 	{"routed", (*cluster).onlyBGP, true, Announced, "192.0.2.10 and 2001:db8::10 are routed by BGP."},
 	{"held and routed", (*cluster).addBGP, true, Announced, "answered by node a on eth0, and routed by BGP."},
@@ -181,7 +183,9 @@ var cases = []struct {
 	}, true, Announced, "by node b on eth0."},
 	{"one holder on each segment", func(c *cluster) {
 		c.hold("b", 2)
-		c.eth0("b").Subnets = []string{"198.51.100.1/24", "fe80::2/64"}
+		c.readdress("203.0.113.1/24", "a", "c")
+		c.readdress("198.51.100.1/24", "b")
+		c.name("eth0")
 	}, true, Announced, "by node a on eth0 and node b on eth0."},
 	{"lost, with no successor", func(c *cluster) { c.services[0].Local, c.eth0("b").Lost = true, []string{"a"} }, false, NodeLost, "no longer hear node a"},
 	{"lost to the router too", func(c *cluster) {
@@ -202,7 +206,7 @@ var cases = []struct {
 }
 
 func TestVerdicts(t *testing.T) {
-	for _, tc := range cases {
+	for _, tc := range slices.Concat(cases, segmentCases) {
 		t.Run(tc.name, func(t *testing.T) {
 			c := newCluster()
 			tc.edit(c)
@@ -216,7 +220,7 @@ func TestVerdicts(t *testing.T) {
 
 func TestEveryReasonHasACase(t *testing.T) {
 	missing := slices.Clone(Reasons)
-	for _, tc := range cases {
+	for _, tc := range slices.Concat(cases, segmentCases) {
 		missing = slices.DeleteFunc(missing, func(r Reason) bool { return r == tc.reason })
 	}
 	if len(missing) > 0 {

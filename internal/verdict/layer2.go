@@ -36,8 +36,8 @@ func (h holding) supersedes(old holding) bool {
 	}
 }
 
-// holdings returns the candidates' claims to an address that still stand.
-func (s *Speakers) holdings(addr netip.Addr, candidates []election.Candidate) []holding {
+// holdings returns the candidates' claims to an address that still stand, and that its clients can reach.
+func (s *Speakers) holdings(at clients, candidates []election.Candidate) []holding {
 	var all []holding
 	for _, c := range candidates {
 		speaker := s.byNode[c.Node]
@@ -46,7 +46,7 @@ func (s *Speakers) holdings(addr netip.Addr, candidates []election.Candidate) []
 		}
 		for i := range speaker.ports {
 			p := &speaker.ports[i]
-			if term, held := p.term(addr); held && allows(c, p) {
+			if term, held := p.term(at.addr); held && allows(c, p) && at.reach(c, p) {
 				all = append(all, holding{speaker, p, term})
 			}
 		}
@@ -57,6 +57,7 @@ func (s *Speakers) holdings(addr netip.Addr, candidates []election.Candidate) []
 			standing = append(standing, h)
 		}
 	}
+	at.likeliestFirst(standing)
 	return standing
 }
 
@@ -65,12 +66,12 @@ func allows(c election.Candidate, p *port) bool {
 }
 
 // layer2 finds who answers for an address, or why no candidate does.
-func (s *Speakers) layer2(addr netip.Addr, candidates []election.Candidate) ([]Holder, Finding) {
+func (s *Speakers) layer2(at clients, candidates []election.Candidate) ([]Holder, Finding) {
 	var (
 		holders    []Holder
 		restarting *Speaker
 	)
-	for _, h := range s.holdings(addr, candidates) {
+	for _, h := range s.holdings(at, candidates) {
 		if h.speaker.State == StateRunning {
 			holders = append(holders, Holder{h.speaker.Node, h.port.Name})
 		} else {
@@ -83,7 +84,7 @@ func (s *Speakers) layer2(addr netip.Addr, candidates []election.Candidate) ([]H
 
 	var nearest Finding
 	for _, c := range candidates {
-		if nearest = nearer(nearest, s.layer2Obstacle(c)); nearest.Reason == Pending {
+		if nearest = nearer(nearest, s.layer2Obstacle(at, c)); nearest.Reason == Pending {
 			break
 		}
 	}
@@ -105,21 +106,32 @@ func answered(holders []Holder) Finding {
 }
 
 // layer2Obstacle says what keeps a candidate from answering; Pending if nothing does.
-func (s *Speakers) layer2Obstacle(c election.Candidate) Finding {
+func (s *Speakers) layer2Obstacle(at clients, c election.Candidate) Finding {
 	if absent, ok := s.absence(c.Node); ok {
 		return absent
 	}
 	speaker := s.byNode[c.Node]
-	var nearest Finding
+	if problem := speaker.problemOn("", heraldv1.ProblemDuplicateSpeaker); problem != nil {
+		return witnessed{c.Node, problem.Message}.finding(problem.Reason)
+	}
+	var (
+		nearest   Finding
+		elsewhere []*port
+	)
 	for i := range speaker.ports {
-		if p := &speaker.ports[i]; allows(c, p) {
-			if nearest = nearer(nearest, speaker.portObstacle(p)); nearest.Reason == Pending {
-				break
-			}
+		switch p := &speaker.ports[i]; {
+		case !allows(c, p):
+		case !at.reach(c, p):
+			elsewhere = append(elsewhere, p)
+		case nearest.Reason != Pending:
+			nearest = nearer(nearest, speaker.portObstacle(p))
 		}
 	}
 	if nearest.Reason != "" {
 		return nearest
+	}
+	if elsewhere != nil {
+		return at.elsewhere(c, elsewhere)
 	}
 	if len(c.Interfaces) == 0 {
 		return findingf(NoInterface, "node %s has no Ethernet interface to answer on; check the speaker's --exclude-interfaces, and that it uses the host's network", c.Node)
@@ -177,10 +189,11 @@ func (s *Speakers) warnings(addr netip.Addr, holders []Holder) []Finding {
 	if seen, ok := s.strangers[addr]; ok {
 		out = append(out, seen.finding(heraldv1.ProblemStranger))
 	}
-	kinds := []heraldv1.ProblemReason{heraldv1.ProblemBeaconKeyMissing, heraldv1.ProblemBeaconsBlocked}
+	kinds := []heraldv1.ProblemReason{heraldv1.ProblemIPv6Forwarding}
 	if addr.Is4() {
-		kinds = append([]heraldv1.ProblemReason{heraldv1.ProblemIPVSStrictARP, heraldv1.ProblemReversePathFilter}, kinds...)
+		kinds = []heraldv1.ProblemReason{heraldv1.ProblemIPv4Forwarding, heraldv1.ProblemIPVSStrictARP, heraldv1.ProblemReversePathFilter}
 	}
+	kinds = append(kinds, heraldv1.ProblemDuplicateSpeaker, heraldv1.ProblemBeaconKeyMissing, heraldv1.ProblemBeaconsBlocked)
 	for _, kind := range kinds {
 		seen, ok := s.contagious[kind]
 		for _, h := range slices.Backward(holders) {
@@ -200,7 +213,7 @@ func (w witnessed) finding(reason heraldv1.ProblemReason) Finding {
 }
 
 // candidate says what one candidate does about an address that these nodes hold.
-func (s *Speakers) candidate(c election.Candidate, holders []Holder) Finding {
+func (s *Speakers) candidate(at clients, c election.Candidate, holders []Holder) Finding {
 	var interfaces []string
 	for _, h := range holders {
 		if h.Node == c.Node {
@@ -210,7 +223,7 @@ func (s *Speakers) candidate(c election.Candidate, holders []Holder) Finding {
 	if len(interfaces) > 0 {
 		return Finding{Announced, "answers on " + list(interfaces)}
 	}
-	obstacle := s.layer2Obstacle(c)
+	obstacle := s.layer2Obstacle(at, c)
 	if obstacle.Reason == Pending && len(holders) > 0 {
 		return Finding{StandingBy, "stands by"}
 	}

@@ -32,6 +32,7 @@ const (
 	NoPeer             Reason = "NoPeer"
 
 	// Some node should, but none does.
+	OffSubnet           Reason = "OffSubnet"
 	NoSpeaker           Reason = "NoSpeaker"
 	NodeNotReady        Reason = "NodeNotReady"
 	NodeLost            Reason = "NodeLost"
@@ -39,12 +40,16 @@ const (
 	NoCarrier           Reason = "NoCarrier"
 	InterfaceFailed            = Reason(heraldv1.ProblemInterfaceFailed)
 	CutOff                     = Reason(heraldv1.ProblemCutOff)
+	DuplicateSpeaker           = Reason(heraldv1.ProblemDuplicateSpeaker)
 	PeerDown            Reason = "PeerDown"
 	FamilyNotNegotiated Reason = "FamilyNotNegotiated"
 	Pending             Reason = "Pending"
 
 	// The address is announced, with a warning.
 	AddressConflict                 = Reason(heraldv1.ProblemStranger)
+	IPv4ForwardingOff               = Reason(heraldv1.ProblemIPv4Forwarding)
+	IPv6ForwardingOff               = Reason(heraldv1.ProblemIPv6Forwarding)
+	NoNodeInSubnet           Reason = "NoNodeInSubnet"
 	IPVSWithoutStrictARP            = Reason(heraldv1.ProblemIPVSStrictARP)
 	StrictReversePathFilter         = Reason(heraldv1.ProblemReversePathFilter)
 	BeaconKeyMissing                = Reason(heraldv1.ProblemBeaconKeyMissing)
@@ -62,8 +67,8 @@ var Reasons = []Reason{
 	Announced,
 	NotAssigned, DuplicateAddress, NotInPool, NoAdvertisement, ServiceNotSelected, NoEndpoints, NoLocalEndpoint,
 	NodeNotSelected, NodeExcluded, NodeUnavailable, NoPeer,
-	NoSpeaker, NodeNotReady, NodeLost, NoInterface, NoCarrier, InterfaceFailed, CutOff, PeerDown, FamilyNotNegotiated, Pending,
-	AddressConflict, IPVSWithoutStrictARP, StrictReversePathFilter, BeaconKeyMissing, BeaconsBlocked,
+	OffSubnet, NoSpeaker, NodeNotReady, NodeLost, NoInterface, NoCarrier, InterfaceFailed, CutOff, DuplicateSpeaker, PeerDown, FamilyNotNegotiated, Pending,
+	AddressConflict, IPv4ForwardingOff, IPv6ForwardingOff, NoNodeInSubnet, IPVSWithoutStrictARP, StrictReversePathFilter, BeaconKeyMissing, BeaconsBlocked,
 	AggregateWithoutEndpoint, BFDDown,
 	SpeakerRestarting,
 }
@@ -74,7 +79,7 @@ const StandingBy Reason = "StandingBy"
 // needsSpeakers reports whether the reason comes from what speakers do, rather than
 // from the configuration and the Service. It is false for Announced.
 func (r Reason) needsSpeakers() bool {
-	return slices.Index(Reasons, r) >= slices.Index(Reasons, NoSpeaker)
+	return slices.Index(Reasons, r) >= slices.Index(Reasons, OffSubnet)
 }
 
 // WeakensRoute reports whether, as a warning, the reason is about BGP's sessions or routes.

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	heraldv1 "github.com/herald-lb/herald/internal/api/herald/v1"
+	"github.com/herald-lb/herald/internal/segment"
 )
 
 // Report is a Speaker report, parsed.
@@ -28,6 +29,9 @@ type port struct {
 	*heraldv1.Interface
 
 	subnets []netip.Prefix // without link-local ones, which every segment has
+	// segment has the subnets that are known to be on its segment: its own and its neighbors'.
+	segment segment.Subnets
+	asked   []netip.Addr
 	claims  []claim
 }
 
@@ -52,6 +56,8 @@ func NewReport(s *heraldv1.Speaker) *Report {
 				p.subnets = append(p.subnets, subnet)
 			}
 		}
+		p.segment = segment.SubnetsOf(p.subnets, heraldv1.ParseAll(p.NeighborSubnets, netip.ParsePrefix))
+		p.asked = heraldv1.ParseAll(p.Asked, netip.ParseAddr)
 		for _, held := range p.Held {
 			p.claims = append(p.claims, claim{held.Term, heraldv1.ParseRanges(held.Ranges)})
 		}
@@ -100,10 +106,7 @@ func (p *port) covers(addr netip.Addr) bool {
 
 // mayShareSegment is false only if both interfaces have subnets, and none in common.
 func (p *port) mayShareSegment(other *port) bool {
-	if len(p.subnets) == 0 || len(other.subnets) == 0 {
-		return true
-	}
-	return slices.ContainsFunc(p.subnets, func(s netip.Prefix) bool { return slices.ContainsFunc(other.subnets, s.Overlaps) })
+	return p.segment == nil || other.segment == nil || p.segment.Meets(other.segment)
 }
 
 // Pod is a pod in Herald's namespace.

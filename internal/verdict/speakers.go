@@ -8,6 +8,7 @@ import (
 
 	heraldv1 "github.com/herald-lb/herald/internal/api/herald/v1"
 	"github.com/herald-lb/herald/internal/model"
+	"github.com/herald-lb/herald/internal/segment"
 )
 
 // RestartGrace is how long after its last report a speaker that is not running
@@ -48,6 +49,9 @@ type Speakers struct {
 	strangers map[netip.Addr]witnessed
 	// contagious has, by kind, a problem that harms the addresses of other nodes too.
 	contagious map[heraldv1.ProblemReason]witnessed
+	segments   segment.Map
+	// asked has the segments on which hosts have asked for an address in no node's subnet.
+	asked map[netip.Addr]segment.Subnets
 }
 
 type witnessed struct{ node, message string }
@@ -68,6 +72,8 @@ func NewSpeakers(reports []*Report, nodes []*model.Node, pods []*Pod, now time.T
 		byNode:     make(map[string]*Speaker, len(reports)),
 		strangers:  map[netip.Addr]witnessed{},
 		contagious: map[heraldv1.ProblemReason]witnessed{},
+		segments:   segment.Map{},
+		asked:      map[netip.Addr]segment.Subnets{},
 	}
 	for _, r := range reports {
 		podDown := r.Status.Pod != "" && len(pods) > 0 && !running[r.Status.Pod]
@@ -82,6 +88,7 @@ func NewSpeakers(reports []*Report, nodes []*model.Node, pods []*Pod, now time.T
 	for _, speaker := range s.all {
 		slices.Sort(speaker.Lost)
 		s.indexProblems(speaker)
+		s.indexSegments(speaker)
 	}
 	return s
 }
