@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"regexp"
 	"slices"
 	"sync/atomic"
@@ -79,6 +80,7 @@ func New(o Options) *Loop {
 	l.layer2 = layer2.New(layer2.Options{
 		Node: o.Node, Failover: o.Failover, Refresh: o.Refresh, Promiscuous: o.Promiscuous, Exclude: l.excluded(nil),
 		Links: l.links, Log: o.Log, Registerer: o.Registerer, OnChange: changed.Raise,
+		SamePool: func(a, b netip.Addr) bool { return l.view.config.Current().SamePool(a, b) },
 	})
 	l.bgp = bgp.New(bgp.Options{Node: o.Node, Links: l.links, IsService: l.isService, Log: o.Log, Registerer: o.Registerer, OnChange: changed.Raise})
 	l.table = newTable(o.Node, l.view.endpoints.Of, l.layer2, newRoutes(l.bgp, changed.Raise), l.pace.changed)
@@ -181,6 +183,9 @@ func (l *Loop) Run(ctx context.Context) error {
 // start hands on the first whole view.
 func (l *Loop) start() {
 	own := l.view.reports.Get(l.view.key(l.Node))
+	if own != nil {
+		l.layer2.Recall(readInterfaces(own.Status.Interfaces))
+	}
 	if own != nil && own.Status.BootID != "" && own.Status.BootID == l.reporter.identity.BootID {
 		l.layer2.Restore(readInterfaces(own.Status.Interfaces))
 	}

@@ -99,7 +99,7 @@ func obstaclesIn(addresses, present []verdict.Address) []verdict.Address {
 		switch {
 		case a.Announced:
 			return true
-		case a.Reason == verdict.NoInterface || a.Reason == verdict.NoCarrier:
+		case a.Reason == verdict.OffSubnet || a.Reason == verdict.NoInterface || a.Reason == verdict.NoCarrier:
 			return false
 		case slices.Contains(unfitNode, a.Reason):
 			return !slices.ContainsFunc(present, func(p verdict.Address) bool { return p.Addr == a.Addr && p.Announced })

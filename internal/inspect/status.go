@@ -227,7 +227,7 @@ func (s *Status) addSpeakerProblems(speaker *verdict.Speaker) {
 		s.problem(false, "Node", speaker.Node, string(verdict.NodeLost), "other speakers no longer hear it on "+strings.Join(speaker.Lost, ", ")+"; check the node and its link")
 	}
 	for _, p := range speaker.Status.Problems {
-		s.problem(false, "Node", speaker.Node, string(p.Reason), p.Message)
+		s.problem(p.Reason == heraldv1.ProblemDuplicateSpeaker, "Node", speaker.Node, string(p.Reason), p.Message)
 	}
 	for _, p := range speaker.Status.Peers {
 		if p.State != heraldv1.PeerEstablished {

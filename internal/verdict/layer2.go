@@ -186,9 +186,6 @@ func (s *Speakers) warnings(addr netip.Addr, holders []Holder) []Finding {
 		return nil
 	}
 	var out []Finding
-	if seen, ok := s.strangers[addr]; ok {
-		out = append(out, seen.finding(heraldv1.ProblemStranger))
-	}
 	kinds := []heraldv1.ProblemReason{heraldv1.ProblemIPv6Forwarding}
 	if addr.Is4() {
 		kinds = []heraldv1.ProblemReason{heraldv1.ProblemIPv4Forwarding, heraldv1.ProblemIPVSStrictARP, heraldv1.ProblemReversePathFilter}
@@ -204,6 +201,11 @@ func (s *Speakers) warnings(addr netip.Addr, holders []Holder) []Finding {
 		if ok {
 			out = append(out, seen.finding(kind))
 		}
+	}
+	if seen, ok := s.strangers[addr]; ok {
+		// IPVS makes the nodes' kernels answer, so it is the cause of a conflict and goes before it.
+		cause := slices.IndexFunc(out, func(f Finding) bool { return f.Reason == IPVSWithoutStrictARP })
+		out = slices.Insert(out, cause+1, seen.finding(heraldv1.ProblemStranger))
 	}
 	return out
 }

@@ -69,8 +69,8 @@ spec:
                   description: Interface is one network interface of a node.
                   properties:
                     asked:
-                      description: Asked are the pool ranges, in no subnet of this
-                        interface, for an address of which a host has asked here.
+                      description: 'Asked are Service addresses in no node''s subnet
+                        that a host has asked for here: one of each pool and family.'
                       items:
                         type: string
                       type: array
@@ -117,6 +117,13 @@ spec:
                     name:
                       description: Name is the interface's name.
                       type: string
+                    neighborSubnets:
+                      description: |-
+                        NeighborSubnets are subnets that the interface lacks, and that it has heard other hosts on its segment use.
+                        The field is absent, rather than empty, if the speaker is too old to tell.
+                      items:
+                        type: string
+                      type: array
                     subnets:
                       description: Subnets are the interface's own addresses with
                         their prefix lengths. Peers probe the node's kernel at them.

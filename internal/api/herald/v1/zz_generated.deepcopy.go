@@ -41,6 +41,11 @@ func (in *Interface) DeepCopyInto(out *Interface) {
 		*out = make([]string, len(*in))
 		copy(*out, *in)
 	}
+	if in.NeighborSubnets != nil {
+		in, out := &in.NeighborSubnets, &out.NeighborSubnets
+		*out = make([]string, len(*in))
+		copy(*out, *in)
+	}
 	if in.Asked != nil {
 		in, out := &in.Asked, &out.Asked
 		*out = make([]string, len(*in))
