@@ -133,6 +133,7 @@ func TestPatience(t *testing.T) {
 		{"", verdict.Pending, false, patienceForSpeakers},
 		{verdict.Announced, verdict.PeerDown, false, patience},
 		{verdict.PeerDown, verdict.PeerDown, false, patienceForSpeakers},
+		{verdict.Announced, verdict.BFDDown, true, patienceForSpeakers},
 		{verdict.PeerDown, verdict.PeerDown, true, patience}, // the layer 2 holder may have changed
 	} {
 		p := plan{service: &model.Service{Announced: model.Condition{Reason: string(c.was)}}, verdict: verdict.Verdict{Announced: c.announced, Reason: c.is}}

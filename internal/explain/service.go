@@ -105,7 +105,8 @@ func (p plan) patience() time.Duration {
 	v := p.verdict
 	// A session that fails now one way, now another must not keep rewriting its Services.
 	stillDown := v.Reason == verdict.PeerDown && !v.Announced && p.service.Announced.Reason == string(v.Reason)
-	if v.Reason == verdict.NoSpeaker || v.Reason == verdict.Pending || stillDown || v.Announced && v.Reason.WeakensRoute() {
+	newWarning := v.Announced && v.Reason.WeakensRoute() && p.service.Announced.Reason != string(v.Reason)
+	if v.Reason == verdict.NoSpeaker || v.Reason == verdict.Pending || stillDown || newWarning {
 		return patienceForSpeakers
 	}
 	return patience
