@@ -54,7 +54,7 @@ func (b *builder) limitAggregate(a *BGPAdvertisement, o *Origin, covered []*Orig
 }
 
 // AggregateAdvice says how to keep a Local Service's traffic from nodes that only send its aggregate.
-const AggregateAdvice = "add a BGPAdvertisement of its pool with no aggregation length (the community no-export keeps those host routes in the router's AS), or use externalTrafficPolicy Cluster"
+const AggregateAdvice = "add a BGPAdvertisement of its pool with no aggregation length (the community 65535:65281, no-export, keeps those host routes in the router's AS), or use externalTrafficPolicy Cluster"
 
 // Aggregating returns an advertisement for each pair of lengths at which aggregates are sent.
 func (c *Config) Aggregating() []*BGPAdvertisement {
