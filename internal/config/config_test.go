@@ -26,6 +26,7 @@ func TestFaults(t *testing.T) {
 		"no address":      {[]string{"Pool p {addresses: []}"}, []string{"Error…spec.addresses: lists no address"}},
 		"bad entry":       {[]string{"Pool p {addresses: [10.0.0.0/28, 10.0.1.9-10.0.1.5]}"}, []string{`Error IPAddressPool "p": spec.addresses[1]…write 10.0.1.5-10.0.1.9`}},
 		"host bits":       {[]string{"Pool p {addresses: [10.0.0.200/28]}"}, []string{"Warning…means 10.0.0.192-10.0.0.207"}},
+		"lost digit":      {[]string{"Pool p {addresses: [10.12.5.10-10.120.5.29]}"}, []string{"Warning…missing or wrong digit"}},
 		"bare address":    {[]string{"Pool p {addresses: [10.0.0.5]}"}, []string{"Warning…write 10.0.0.5/32…MetalLB"}},
 		"padded":          {[]string{"Pool p {addresses: [' 10.0.0.0/24']}"}, []string{"Warning…padded…MetalLB"}},
 		"spaced dash":     {[]string{"Pool p {addresses: [10.0.0.5 - 10.0.0.9]}"}, nil},

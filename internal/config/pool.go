@@ -193,10 +193,12 @@ var unreachable = []struct {
 
 // checkEntry warns of a well-formed entry that may not be what its author meant.
 func checkEntry(r *report, field, text string, span netipx.IPRange) {
-	prefix, err := netip.ParsePrefix(strings.TrimSpace(text))
-	switch {
-	case err == nil && prefix != prefix.Masked():
-		r.warnf(field, "%s has host bits set and means %s; write %s, or a first-last range", quote(text), span, FormatRange(span))
+	_, err := netip.ParsePrefix(strings.TrimSpace(text))
+	switch doubt := doubtAbout(text, span); {
+	case doubt != "":
+		r.warnf(field, "%s %s", quote(text), doubt)
+	case !strings.ContainsAny(text, "/-") && span.From().As16()[15] == 0:
+		r.beyondMetalLB(field, "%s has no prefix length and means one address; add its network's length, or write %s", quote(text), FormatRange(span))
 	case !strings.ContainsAny(text, "/-"):
 		r.beyondMetalLB(field, "%s has no prefix length; write %s", quote(text), FormatRange(span))
 	case err == nil && text != strings.TrimSpace(text):
