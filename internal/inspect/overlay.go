@@ -1,7 +1,9 @@
 package inspect
 
 import (
+	"cmp"
 	"maps"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -33,6 +35,7 @@ func (c *checker) overlay(before *Snapshot, cfg *config.Config) *Snapshot {
 	}
 	is.Secrets = overlayKind(c, was.Secrets, secretMode)
 
+	after.ExternalIPs = c.overlayExternalIPs(before.ExternalIPs)
 	c.departures = c.findDepartures(before)
 	for _, name := range c.order {
 		switch obj := c.documents[name].Object.(type) {
@@ -86,6 +89,20 @@ func overlayKind[O metav1.Object](c *checker, live []O, mode Mode) []O {
 	}
 	if mode != Prune {
 		out = slices.AppendSeq(out, maps.Values(stored))
+	}
+	return out
+}
+
+func (c *checker) overlayExternalIPs(live map[model.Key][]netip.Addr) map[model.Key][]netip.Addr {
+	out := map[model.Key][]netip.Addr{}
+	maps.Copy(out, live)
+	for _, f := range c.Files {
+		for _, s := range f.OtherServices {
+			key := model.Key{Namespace: cmp.Or(s.Namespace, c.DefaultNamespace, c.ContextNamespace, corev1.NamespaceDefault), Name: s.Name}
+			if out[key] = s.ExternalIPs; c.Mode == Delete {
+				delete(out, key)
+			}
+		}
 	}
 	return out
 }

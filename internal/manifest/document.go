@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"net/netip"
 	"reflect"
 	"slices"
 	"strings"
@@ -188,7 +189,13 @@ func (d *Document) serviceSchema(n *yaml.Node) reflect.Type {
 	case given.Value == "" && (yamltext.Child(n, "type").Value == wanted || yamltext.Child(n, "spec", "Type").Value == wanted): // the walk reports these
 	default:
 		d.file.Others++
-		d.file.OtherServices = append(d.file.OtherServices, OtherService{yamltext.Child(n, "metadata", "namespace").Value, d.Name, yamltext.Clip(given.Value)})
+		other := OtherService{Namespace: yamltext.Child(n, "metadata", "namespace").Value, Name: d.Name, Type: yamltext.Clip(given.Value)}
+		for _, item := range yamltext.Child(n, "spec", "externalIPs").Content {
+			if addr, err := netip.ParseAddr(item.Value); err == nil {
+				other.ExternalIPs = append(other.ExternalIPs, addr.Unmap())
+			}
+		}
+		d.file.OtherServices = append(d.file.OtherServices, other)
 		return nil
 	}
 	return reflect.TypeFor[corev1.Service]()

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/netip"
 	"strings"
 
 	"github.com/herald-lb/herald/internal/config"
@@ -43,7 +44,10 @@ type File struct {
 }
 
 // OtherService is a Service whose type is not LoadBalancer. Namespace and Type may be empty.
-type OtherService struct{ Namespace, Name, Type string }
+type OtherService struct {
+	Namespace, Name, Type string
+	ExternalIPs           []netip.Addr
+}
 
 // Empty reports whether the file holds no object, nor an attempt at one.
 func (f *File) Empty() bool { return len(f.Documents)+len(f.Findings)+f.Others == 0 }
