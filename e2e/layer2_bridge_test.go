@@ -4,7 +4,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/herald-lb/herald/e2e/lab"
 	"github.com/herald-lb/herald/e2e/lab/labtest"
+	heraldv1 "github.com/herald-lb/herald/internal/api/herald/v1"
 )
 
 // The bridge keeps its carrier and the guest goes on answering, so the node believes that its peers have died.
@@ -13,7 +15,19 @@ func TestBridgedNodeTakesNothingOnItsReturn(t *testing.T) {
 	l := startL2Lab(t, 3)
 	n := l.Nodes[0]
 	guest := labtest.Get(n.BridgeUplink(200))(t)
-	owners := l.failOver(t, l.spread(t), n, l2Faults[1].cause, l.Except(n)...)
+	l.inOrder(t, "its cable is pulled", func(t *testing.T) {
+		l.partAndReturn(t, n, guest, func(n *lab.Node) error {
+			err := n.Unplug()
+			l.waitProblem(t, n, heraldv1.ProblemCutOff, "none of its ports")
+			return err
+		})
+	})
+	l.inOrder(t, "it cannot see the fault", func(t *testing.T) { l.partAndReturn(t, n, guest, (*lab.Node).Silence) })
+}
+
+func (l *l2Lab) partAndReturn(t *testing.T, n *lab.Node, guest *lab.Host, cause func(*lab.Node) error) {
+	t.Helper()
+	owners := l.failOver(t, l.spread(t), n, cause, l.Except(n)...)
 	l.waitAnswersAt(t, guest, owners.addrs(), n.Name)
 	time.Sleep(2 * l2Failover)
 

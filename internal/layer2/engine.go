@@ -180,7 +180,7 @@ func (e *Engine) Alive() error {
 // An interface that fails is reported in Status and tried again, so there is no error to return.
 func (e *Engine) Run(ctx context.Context) error {
 	s := e.state
-	linksChanged, unsubscribe := e.links.Subscribe(s.usable)
+	linksChanged, unsubscribe := e.links.Subscribe(s.followed)
 	defer unsubscribe()
 	select {
 	case <-e.links.Synced():

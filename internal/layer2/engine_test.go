@@ -84,6 +84,7 @@ func withCluster(t *testing.T, nodes int, setUp, run func(*cluster)) {
 func (c *cluster) start(n *testNode, reports map[string]Status) {
 	e := New(Options{Node: n.name, Exclude: DefaultExclude(), Log: zap.NewNop(), Registerer: prometheus.NewRegistry()})
 	e.links, e.state.dial, n.Engine = n.host, n.dial, e
+	e.state.routeTo = n.routeTo
 	e.SetKeys(c.keys)
 	e.Restore(reports[n.name].Interfaces)
 	e.Recall(reports[n.name].Interfaces)

@@ -25,6 +25,7 @@ type host struct {
 	links   []link.Link
 	broken  map[string]error // by interface
 	changed chan struct{}
+	route   int // the index of the interface that every route leaves by
 }
 
 func (h *host) Synced() <-chan struct{} {
@@ -40,6 +41,12 @@ func (h *host) Links() []link.Link {
 }
 
 func (h *host) Subscribe(func(link.Link) bool) (<-chan struct{}, func()) { return h.changed, func() {} }
+
+func (h *host) routeTo(netip.Addr) (int, error) {
+	h.net.mu.Lock()
+	defer h.net.mu.Unlock()
+	return h.route, nil
+}
 
 func (h *host) edit(change func()) {
 	h.net.mu.Lock()
@@ -89,10 +96,17 @@ func (w *fakeWire) reach(to link.MAC, f func(*fakeWire)) {
 	defer w.host.net.mu.Unlock()
 	_, up := w.host.link(w.mac)
 	for _, o := range w.host.net.wires {
-		if _, ok := o.host.link(o.mac); ok && up && o != w && o.mac[1] == w.mac[1] && (to == o.mac || to == beacon.Group()) {
+		if _, ok := o.host.link(o.mac); ok && up && o != w && o.mac[1] == w.mac[1] && !w.sharesDevice(o) && (to == o.mac || to == beacon.Group()) {
 			f(o)
 		}
 	}
+}
+
+// sharesDevice is true for a macvlan and the other interfaces of its node, which never hear each other.
+func (w *fakeWire) sharesDevice(o *fakeWire) bool {
+	a, _ := w.host.link(w.mac)
+	b, _ := o.host.link(o.mac)
+	return w.host == o.host && (a.Kind == "macvlan" || b.Kind == "macvlan")
 }
 
 func (w *fakeWire) Read(b []byte) (int, error) {

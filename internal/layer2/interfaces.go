@@ -41,8 +41,15 @@ type nic struct {
 	retryAt time.Time
 }
 
-func (s *state) usable(l link.Link) bool {
-	return l.CanAnnounce() && !slices.ContainsFunc(*s.exclude.Load(), func(r *regexp.Regexp) bool { return r.MatchString(l.Name) })
+func (s *state) usable(l link.Link) bool { return l.CanAnnounce() && !s.excluded(l) }
+
+// followed includes a bridge's ports, whose carrier the bridge's own does not show.
+func (s *state) followed(l link.Link) bool {
+	return s.usable(l) || (l.MasterKind == "bridge" && (l.Kind != "veth" || !s.excluded(l)))
+}
+
+func (s *state) excluded(l link.Link) bool {
+	return slices.ContainsFunc(*s.exclude.Load(), func(r *regexp.Regexp) bool { return r.MatchString(l.Name) })
 }
 
 // needsPort is true for an interface with an address of its own even before it has a
@@ -145,7 +152,7 @@ func (s *state) place(now time.Time, addr netip.Addr, want *Want) {
 		switch {
 		case n.port == nil:
 		case included, want != nil && !where.me.Allows(n.link.Name) && n.port.election.Holds(addr): // to hand it over
-			n.port.election.Set(now, addr, want)
+			n.port.set(now, addr, want)
 		default:
 			n.port.election.Remove(now, addr)
 		}
@@ -165,7 +172,7 @@ func (s *state) openPorts(ctx context.Context, now time.Time) {
 		n.port, s.changed = p, true
 		for addr, want := range s.wants {
 			if s.placement(addr, want).includes(n) {
-				p.election.Set(now, addr, want)
+				p.set(now, addr, want)
 			}
 		}
 		if s.synced {
@@ -181,10 +188,7 @@ func (s *state) closePort(now time.Time, n *nic) {
 		return
 	}
 	p.log.Info("stopped using interface", zap.Int("addresses", p.election.Holding()))
-	for addr := range s.wants {
-		p.election.Remove(now, addr)
-	}
-	p.election.Leave(now)
+	p.election.Resign(now)
 	p.stop()
 	s.metrics.held.DeleteLabelValues(p.self.Interface)
 	n.port, n.flaps, s.changed = nil, p.election.Flaps(), true

@@ -29,6 +29,9 @@ type port struct {
 	stop     func()
 	meet     func() // looks for witnesses among the hosts that the kernel knows
 
+	siblings      []*nic
+	joinsSiblings bool // one of them was at work when this port was opened
+
 	started  bool
 	revision uint64
 	moves    map[election.Cause]moves // since the last log line
@@ -52,7 +55,8 @@ func openPort(ctx context.Context, now time.Time, s *state, n *nic) (*port, erro
 	}
 	p.self = p.describe()
 	p.election = election.New(now, election.Config{Self: p.self, Failover: s.opts.Failover, Flaps: n.flaps, Speaker: p.speaker}, p)
-	p.election.SetGateways(now, n.link.Gateways)
+	p.followNeighborhood(now)
+	p.joinsSiblings = slices.ContainsFunc(p.siblings, func(o *nic) bool { return o.port != nil && o.port.started })
 	return p, nil
 }
 
@@ -64,12 +68,20 @@ func (p *port) describe() election.Member {
 // follow passes on changes of the link that leave the port open.
 func (p *port) follow(now time.Time) {
 	p.wire.SetLink(p.nic.link)
-	p.election.SetGateways(now, p.nic.link.Gateways)
+	p.followNeighborhood(now)
 	if self := p.describe(); self.Interface != p.self.Interface || !slices.Equal(self.Addrs, p.self.Addrs) {
 		p.state.metrics.held.DeleteLabelValues(p.self.Interface)
 		p.self, p.revision = self, 0
 		p.election.SetSelf(now, self.Interface, self.Addrs)
 	}
+}
+
+// followNeighborhood passes on what the node's other links and its routes say about this one.
+func (p *port) followNeighborhood(now time.Time) {
+	l := p.nic.link
+	p.election.SetGateways(now, l.Gateways)
+	p.election.SetUplink(now, !l.UplinkDown(p.state.links, p.state.uplinks))
+	p.findSiblings()
 }
 
 // start gives the election what the reports say, and lets it claim.

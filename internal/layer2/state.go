@@ -29,6 +29,7 @@ type state struct {
 	dial    dialer
 	exclude atomic.Pointer[[]*regexp.Regexp] // the link monitor reads it too
 	events  chan event
+	routeTo func(netip.Addr) (int, error)
 	workers sync.WaitGroup
 
 	links    []link.Link
@@ -39,6 +40,7 @@ type state struct {
 	moved    bool            // addresses may belong elsewhere than when they were placed
 
 	nics     []*nic // by name
+	siblings siblings
 	wants    map[netip.Addr]*Want
 	peers    map[string]*Peer
 	speakers map[link.MAC]string // the node of each MAC in peers
@@ -59,6 +61,7 @@ func newState(opts Options) *state {
 		opts:     opts,
 		metrics:  newMetrics(opts.Registerer),
 		dial:     dialKernel,
+		routeTo:  link.RouteTo,
 		events:   make(chan event, queueLength),
 		named:    map[string]bool{},
 		wants:    map[netip.Addr]*Want{},
@@ -194,6 +197,9 @@ func (s *state) tick(now time.Time) (due time.Time, ok bool) {
 		if !ok || t.Before(due) {
 			due, ok = t, true
 		}
+	}
+	if s.followSiblings(now) {
+		by(s.siblings.checkAt)
 	}
 	settled := s.synced
 	for _, n := range s.nics {

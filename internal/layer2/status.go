@@ -31,6 +31,7 @@ func (s *state) status() Status {
 		}
 		es := n.port.election.Status()
 		status.Interfaces[i].Held, status.Interfaces[i].Lost = byTerm(es.Held), es.Lost
+		es.Strangers = n.port.withSiblings(es.Strangers)
 		if keyMissing {
 			es.Muffled = nil
 		}

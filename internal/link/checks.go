@@ -26,10 +26,13 @@ func CheckReversePath(links []Link, announcing Link) error {
 	return hostSettings().checkReversePath(links, announcing)
 }
 
-// settings are the kernel's IPv4 settings by interface.
-type settings struct{ conf fs.FS }
+// settings are the kernel's IPv4 settings by interface, and its routes.
+type settings struct {
+	conf    fs.FS
+	routeTo func(netip.Addr) (int, error)
+}
 
-func hostSettings() settings { return settings{os.DirFS("/proc/sys/net/ipv4/conf")} }
+func hostSettings() settings { return settings{os.DirFS("/proc/sys/net/ipv4/conf"), RouteTo} }
 
 // effective returns the value that the kernel applies: the larger of the interface's
 // own and that for "all". One that cannot be read counts as the default, 0.
@@ -60,6 +63,10 @@ func (s settings) checkStrictARP(links []Link, l Link) error {
 func (s settings) checkReversePath(links []Link, l Link) error {
 	const off, strict = 0, 1
 	mode := s.effective(l, "rp_filter")
+	if other, subnet, ok := s.routedElsewhere(links, l); ok && mode == strict {
+		return fmt.Errorf("rp_filter is 1 (strict) on %q while the route to %s leaves by %q, so the kernel drops requests "+
+			"from that subnet: set rp_filter to 2 for %[1]q, or let the advertisement use %[3]q", l.Name, subnet, other.Name)
+	}
 	if mode == off || hasIPv4Gateway(l) {
 		return nil
 	}
@@ -73,6 +80,24 @@ func (s settings) checkReversePath(links []Link, l Link) error {
 			"from other subnets: set rp_filter to 2 for %[1]q, or route the replies through it", l.Name, links[i].Name)
 	}
 	return nil
+}
+
+// routedElsewhere finds an IPv4 subnet of l that the kernel reaches by another interface on the same segment.
+func (s settings) routedElsewhere(links []Link, l Link) (other Link, subnet netip.Prefix, ok bool) {
+	for _, o := range links {
+		if o.Index == l.Index || !l.SharesSegment(o) {
+			continue
+		}
+		for _, own := range l.Addrs {
+			if !own.Addr().Is4() || own.IsSingleIP() {
+				continue
+			}
+			if index, err := s.routeTo(OtherHost(own, links)); err == nil && index == o.Index {
+				return o, own.Masked(), true
+			}
+		}
+	}
+	return Link{}, netip.Prefix{}, false
 }
 
 func hasIPv4Gateway(l Link) bool { return slices.ContainsFunc(l.Gateways, netip.Addr.Is4) }

@@ -13,7 +13,7 @@ func settingsOf(assignments string) settings {
 		name, value, _ := strings.Cut(assignment, "=")
 		files[name] = &fstest.MapFile{Data: []byte(value + "\n")}
 	}
-	return settings{files}
+	return settings{files, func(netip.Addr) (int, error) { return 7, nil }}
 }
 
 func TestHostChecks(t *testing.T) {
@@ -23,6 +23,7 @@ func TestHostChecks(t *testing.T) {
 		bare   = Link{Name: "eth1.10", Addrs: prefixes("fe80::1/64")}
 		routed = Link{Name: "eth1.10", Addrs: lan.Addrs, Gateways: gateway}
 		uplink = Link{Name: "eth0", Gateways: gateway}
+		twin   = Link{Index: 7, Name: "mv0", Addrs: prefixes("192.0.2.12/24")}
 		ipvs   = Link{Name: "kube-ipvs0"}
 	)
 	arp, path := settings.checkStrictARP, settings.checkReversePath
@@ -41,6 +42,9 @@ func TestHostChecks(t *testing.T) {
 		"no filter":                   {path, "", []Link{bare, uplink}, ""},
 		"strict, default elsewhere":   {path, "all/rp_filter=1", []Link{lan, uplink}, `leaves by "eth0"`},
 		"strict, default here too":    {path, "all/rp_filter=1", []Link{routed, uplink}, ""},
+		"strict, subnet elsewhere":    {path, "all/rp_filter=1", []Link{routed, twin}, `192.0.2.0/24 leaves by "mv0"`},
+		"strict, subnet here":         {path, "all/rp_filter=1", []Link{twin, lan}, ""},
+		"loose, subnet elsewhere":     {path, "all/rp_filter=2", []Link{routed, twin}, ""},
 		"strict, no default":          {path, "all/rp_filter=1", []Link{lan}, ""},
 		"loose overrides strict":      {path, "all/rp_filter=1 eth1.10/rp_filter=2", []Link{lan, uplink}, ""},
 		"loose on a link, no address": {path, "all/rp_filter=2", []Link{bare, uplink}, "no IPv4 address"},

@@ -28,7 +28,9 @@ type Link struct {
 	Master int
 	// MasterKind is the Kind of the master.
 	MasterKind string
-	// Peer is the network namespace that holds the other end of a veth. It is zero for this one.
+	// Parent is the index of the device under a macvlan or VLAN, or of the other end of a veth, or 0.
+	Parent int
+	// Peer is the network namespace that holds Parent. It is zero for this one.
 	Peer Namespace
 	// Addrs are the interface's own addresses with their prefix lengths, sorted.
 	// Those that duplicate address detection has not passed are left out.
@@ -85,7 +87,7 @@ func (l Link) firstAddr(match func(netip.Prefix) bool) (netip.Addr, bool) {
 func (l Link) Equal(o Link) bool {
 	return l.Index == o.Index && l.Name == o.Name && l.Kind == o.Kind && l.MAC == o.MAC && l.MTU == o.MTU &&
 		l.Up == o.Up && l.Carrier == o.Carrier && l.Ethernet == o.Ethernet &&
-		l.Master == o.Master && l.MasterKind == o.MasterKind && l.Peer == o.Peer &&
+		l.Master == o.Master && l.MasterKind == o.MasterKind && l.Parent == o.Parent && l.Peer == o.Peer &&
 		slices.Equal(l.Addrs, o.Addrs) && slices.Equal(l.Deprecated, o.Deprecated) && slices.Equal(l.Temporary, o.Temporary) &&
 		slices.Equal(l.Gateways, o.Gateways)
 }

@@ -103,6 +103,7 @@ func parseLink(data []byte) (l Link, ok bool, err error) {
 		Index:   int(msg.Index),
 		Name:    attrs.Name,
 		MTU:     int(attrs.MTU),
+		Parent:  int(attrs.Type), // IFLA_LINK
 		Up:      msg.Flags&unix.IFF_UP != 0,
 		Carrier: msg.Flags&carrier == carrier,
 	}

@@ -55,3 +55,22 @@ func (l Link) isUplink(wayOutKnown bool) bool {
 		return true
 	}
 }
+
+// UplinkDown reports whether l is a bridge, or lies on one, whose ports among uplinks have
+// all lost carrier. Its guests' ports keep the bridge's own carrier up.
+func (l Link) UplinkDown(links []Link, uplinks map[int]bool) bool {
+	bridge := l.Index
+	if (l.Kind == "vlan" || l.Kind == "macvlan") && !l.Peer.Valid {
+		bridge = l.Parent
+	}
+	down := false
+	for _, port := range links {
+		if port.Master == bridge && port.MasterKind == "bridge" && uplinks[port.Index] {
+			if port.Carrier {
+				return false
+			}
+			down = true
+		}
+	}
+	return down
+}

@@ -1,0 +1,132 @@
+package layer2
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/herald-lb/herald/internal/election"
+	"github.com/herald-lb/herald/internal/link"
+)
+
+// Siblings are interfaces of this node on one segment. The election cannot choose between
+// them: a macvlan and its parent do not hear each other, and under strict reverse-path
+// filtering the kernel takes requests only on the interface by which it would reply. So:
+//
+//	Of the siblings that work, only the one that the kernel routes by is a candidate.
+
+// routeGap is the time between two looks at the routes, on a node that has siblings.
+const routeGap = 2 * time.Second
+
+// siblings is what the choices among them rest on.
+type siblings struct {
+	working []*port
+	routes  map[netip.Prefix]route // by subnet; the zero-length one for addresses in none
+	checkAt time.Time
+}
+
+// route is the interface by which the kernel sends to an address, or 0.
+type route struct {
+	to    netip.Addr
+	index int
+}
+
+// findSiblings is called when the links have changed.
+func (p *port) findSiblings() {
+	old := p.siblings
+	p.siblings = slices.DeleteFunc(slices.Clone(p.state.nics), func(n *nic) bool { return n == p.nic || !n.link.SharesSegment(p.nic.link) })
+	p.state.moved = p.state.moved || !slices.Equal(old, p.siblings)
+	p.state.siblings.checkAt = time.Time{}
+}
+
+// works is false for a port that is cut off, or that has yet to join siblings that are at work.
+func (p *port) works() bool { return !p.election.CutOff() && (p.started || !p.joinsSiblings) }
+
+// set passes an address on to the election, with the choice among siblings made.
+func (p *port) set(now time.Time, addr netip.Addr, want *Want) {
+	if me := want.Candidate(p.state.opts.Node); len(p.siblings) > 0 && me.Allows(p.nic.link.Name) {
+		narrowed := *want
+		narrowed.Candidates = slices.Clone(want.Candidates)
+		narrowed.Candidate(me.Node).Interfaces = []string{p.choose(addr, want).link.Name}
+		want = &narrowed
+	}
+	p.election.Set(now, addr, want)
+}
+
+// choose returns which of this interface and its siblings may hold addr.
+func (p *port) choose(addr netip.Addr, want *Want) *nic {
+	s := p.state
+	where := s.placement(addr, want)
+	able := slices.DeleteFunc(append([]*nic{p.nic}, p.siblings...), func(n *nic) bool {
+		return n.port == nil || !n.port.works() || !where.includes(n)
+	})
+	if len(able) == 0 {
+		return p.nic
+	}
+	slices.SortFunc(able, func(a, b *nic) int { return cmp.Compare(a.link.Index, b.link.Index) })
+	index := s.routeFor(addr, able)
+	return able[max(0, slices.IndexFunc(able, func(n *nic) bool { return n.link.Index == index }))]
+}
+
+// routeFor returns the interface by which replies to addr's clients leave: the route of its
+// subnet, or else the default route.
+func (s *state) routeFor(addr netip.Addr, nics []*nic) int {
+	subnet := netip.PrefixFrom(addr, 0).Masked()
+	for _, n := range nics {
+		for _, own := range n.link.Addrs {
+			if own.Contains(addr) && !own.IsSingleIP() && own.Bits() > subnet.Bits() {
+				subnet = own.Masked()
+			}
+		}
+	}
+	r, ok := s.siblings.routes[subnet]
+	if !ok {
+		if r.to = addr; subnet.Bits() > 0 {
+			r.to = link.OtherHost(subnet, s.links)
+		}
+		r.index, _ = s.routeTo(r.to) // Without a route, any sibling is as good.
+		if s.siblings.routes == nil {
+			s.siblings.routes = map[netip.Prefix]route{}
+		}
+		s.siblings.routes[subnet] = r
+	}
+	return r.index
+}
+
+// followSiblings chooses again if a route has changed, or which siblings work. It reports whether any do.
+func (s *state) followSiblings(now time.Time) bool {
+	sib := &s.siblings
+	var working []*port
+	for p := range s.ports {
+		if len(p.siblings) > 0 && p.works() {
+			working = append(working, p)
+		}
+	}
+	stale := !slices.Equal(working, sib.working)
+	if sib.working = working; !now.Before(sib.checkAt) {
+		sib.checkAt = now.Add(routeGap)
+		for _, r := range sib.routes {
+			index, _ := s.routeTo(r.to)
+			stale = stale || index != r.index
+		}
+	}
+	if stale {
+		sib.routes, s.moved = nil, true
+	}
+	s.placeAll(now)
+	return len(working) > 0
+}
+
+// withSiblings adds the siblings that have an address which this port holds. Its probes do not reach a macvlan.
+func (p *port) withSiblings(strangers []election.Stranger) []election.Stranger {
+	for _, n := range p.siblings {
+		for _, own := range n.link.Addrs {
+			s := election.Stranger{Addr: own.Addr(), MAC: n.link.MAC, Node: p.self.Node, Interface: n.link.Name}
+			if n.link.Carrier && p.election.Holds(s.Addr) && !slices.Contains(strangers, s) {
+				strangers = append(strangers, s)
+			}
+		}
+	}
+	return strangers
+}
