@@ -81,6 +81,7 @@ type plan struct {
 	// tentative is set if the plan is made only to learn what another Service's partner wants.
 	tentative bool
 
+	disputed  []netip.Addr // those of held that Services list which may not all share them
 	contested []netip.Addr // those of held that it has only for the grace after an edit
 	handing   []netip.Addr // what it goes on claiming, while or so that another Service lists it
 	warnings  []string
@@ -198,6 +199,7 @@ func (p *plan) findHeld() {
 			}
 			if len(holders) < len(listing) {
 				p.postpone(addr) // a write now could change who is senior
+				p.disputed = append(p.disputed, addr)
 			}
 		}
 		if slices.ContainsFunc(use.reserving, func(e *entry) bool { return slices.Contains(e.named, addr) && p.clashes(e) }) {
@@ -398,6 +400,9 @@ func (p *plan) decision(addresses []netip.Addr) (Decision, bool) {
 
 func (p *plan) newRecord(addresses []netip.Addr) record {
 	r := record{key: shorten(SharingKey(p.Service)), terms: termsDigest(p.Service)}
+	if p.record.key != "" && len(without(p.disputed, addresses)) < len(p.disputed) {
+		r.key, r.terms = p.record.key, p.record.terms // the new terms have not been found to fit yet
+	}
 	for _, addr := range addresses {
 		g := grant{addr: addr, pool: p.poolOf(addr)}
 		wanted, origin := p.request.Family(model.FamilyOf(addr)).Pools, p.originOf(addr)

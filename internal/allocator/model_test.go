@@ -265,7 +265,7 @@ func (m *history) checkWrite(d Decision) {
 			m.t.Fatalf("%s loses %s without having asked:\n%s", s.Key, addr, m.world)
 		}
 	}
-	b.editedTerms = false
+	b.editedTerms = len(d.Addresses) > 0 && readRecord(d.Apply(m.clock)).terms != termsDigest(s)
 }
 
 // checkAtRest holds once all writes have landed: holders may share, and nobody waits in vain.
