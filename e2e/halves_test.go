@@ -139,6 +139,9 @@ func editInHalves(t *testing.T) (inTime bool) {
 			return l.Slices.EndpointSlices("default").DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{})
 		},
 		each(func(name string) error { return l.SetEndpoints(name, lab.On(l.Nodes...)...) }, names))
+	edit("moving a range to another pool",
+		apply(bgpObject(lab.IPAddressPool, "pool-a", "addresses: [10.1.128.1-10.1.128.4]")),
+		apply(bgpObject(lab.IPAddressPool, "pool-c", "addresses: [10.1.128.5-10.1.128.9]")))
 	time.Sleep(halvesGrace)
 	edit("doing nothing, now that the grace is over", apply(), apply())
 	if !inTime {

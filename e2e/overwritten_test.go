@@ -96,6 +96,10 @@ func TestTwoSpeakersUnderOneNodeName(t *testing.T) {
 			return bgpExpect(strings.Contains(n.Speaker.Log(), duplicateLogLine), "no such line", nil)
 		})
 	}
+	labtest.Eventually(t, "the Service names the fault", func() error {
+		c, err := l.Condition(name, api.ConditionAnnounced)
+		return bgpExpect(c.Reason == string(heraldv1.ProblemDuplicateSpeaker) && strings.Contains(c.Message, "--node-name"), c, err)
+	})
 	labtest.Must(t, l.API.WaitQuiet(5*time.Second))
 	if status := labtest.Get(l.KubectlHerald("status"))(t); !strings.Contains(status.Stdout, "--node-name") {
 		t.Errorf("status does not give the fix:\n%s", status.Stdout)

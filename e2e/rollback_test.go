@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
 	"net/netip"
 	"slices"
 	"strings"
@@ -114,6 +115,14 @@ func TestRestartOfTheAPIServerIsNoRollback(t *testing.T) {
 	if writes := requests.Writes(); len(writes) > 0 {
 		t.Errorf("the restart cost these writes: %v", writes.ByResource())
 	}
+	lists := requests.Where(func(r lab.Request) bool {
+		return r.Verb == "list" && r.Resource == "services" && r.Namespace == "" && r.Code == http.StatusOK
+	})
+	// A program lists once more if its first watch comes before the API server's cache is ready.
+	if limit := 3 * len(l.Programs()); len(lists) > limit {
+		t.Errorf("the Services were listed %d times, want at most %d", len(lists), limit)
+	}
+	t.Logf("%d programs listed the Services %d times", len(l.Programs()), len(lists))
 	for _, p := range l.Programs() {
 		if strings.Contains(p.Log(), rollbackLogLine) {
 			t.Errorf("%s took the restart for a rollback", p.Name)

@@ -109,6 +109,11 @@ func (p plan) patience() time.Duration {
 	if v.Reason == verdict.NoSpeaker || v.Reason == verdict.Pending || stillDown || newWarning {
 		return patienceForSpeakers
 	}
+	// Speakers go on announcing while the other half of an edit may be on its way.
+	byEdit := []verdict.Reason{verdict.NotInPool, verdict.NoAdvertisement, verdict.ServiceNotSelected, verdict.NodeNotSelected, verdict.NoPeer}
+	if p.service.Announced.Status == metav1.ConditionTrue && slices.Contains(byEdit, v.Reason) {
+		return kube.EditGrace
+	}
 	return patience
 }
 
