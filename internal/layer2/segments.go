@@ -127,8 +127,8 @@ func (s *state) hearRequest(n *nic, ev neighbor.Event) {
 		// Some node has the subnet, so only a host in it shows that it is here too.
 		s.learn(n, slices.DeleteFunc(known, func(p netip.Prefix) bool { return !p.Contains(addr) || !p.Contains(ev.Addr) }))
 	} else if !slices.ContainsFunc(n.asked, func(a netip.Addr) bool { return s.opts.SamePool(a, addr) }) {
-		stillInPool := slices.DeleteFunc(slices.Clone(n.asked), func(a netip.Addr) bool { return !s.opts.SamePool(a, a) })
-		n.asked, s.changed = append(stillInPool, addr), true
+		n.asked = slices.DeleteFunc(slices.Clone(n.asked), func(a netip.Addr) bool { return !s.opts.SamePool(a, a) }) // in no pool any more
+		n.asked, s.changed = append(n.asked, addr), true
 	}
 }
 
