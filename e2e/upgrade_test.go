@@ -60,7 +60,6 @@ type upgradeSite struct {
 	conditions     map[string][]string
 	layer2, routed []netip.Addr
 	monitor        *lab.Process // of the router's kernel
-	created        int
 }
 
 // TestUpgrade starts a release, and replaces its parts one by one while clients are connected.
@@ -207,17 +206,17 @@ func (s *upgradeSite) step(t *testing.T, name string, change func()) {
 	change()
 	s.awaitSessions(t)
 
-	s.created++
-	service := fmt.Sprint("new-", s.created)
-	addr := labtest.Get(s.Expose(lab.Service{Name: service}))(t)[0]
-	if slices.Contains(s.layer2, addr) {
-		t.Fatalf("%s got %s, which is in use", service, addr)
-	}
-	labtest.Get(s.WaitOwners(addr))(t)
-	labtest.Eventually(t, "the conditions are as under the release", func() error {
-		if got, want := s.reasons(t, service), s.conditions["dual"]; !slices.Equal(got, want) {
-			return fmt.Errorf("%s has %v, want %v", service, got, want)
+	// A new Service on each node needs the controller, that speaker and its report.
+	for _, n := range s.Nodes {
+		service := fmt.Sprint("new-", len(s.conditions))
+		addr := labtest.Get(s.Expose(lab.Service{Name: service, Local: true, Endpoints: lab.On(n)}))(t)[0]
+		if slices.Contains(s.layer2, addr) {
+			t.Fatalf("%s got %s, which is in use", service, addr)
 		}
+		labtest.Must(t, s.Client.WaitServed(addr))
+		s.conditions[service] = s.conditions["dual"]
+	}
+	labtest.Eventually(t, "the conditions are as under the release", func() error {
 		for name, want := range s.conditions {
 			if got := s.reasons(t, name); !slices.Equal(got, want) {
 				return fmt.Errorf("%s has %v, want %v", name, got, want)
