@@ -31,7 +31,10 @@ build: ## Build the three static programs into bin/
 test: test-unit test-lab ## Run the unit tests, then the lab's scenarios
 
 .PHONY: test-all
-test-all: test test-cluster demo ## Run those, then the slow ones: real kubelets, the demo and a short soak
+test-all: ## Run those, then the slow ones: real kubelets, the demo and a short soak
+	$(MAKE) test
+	$(MAKE) test-cluster
+	$(MAKE) demo
 	$(MAKE) soak ARGS='-for 90s'
 
 .PHONY: test-unit

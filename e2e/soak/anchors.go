@@ -17,7 +17,16 @@ type anchor struct {
 	routed bool
 	meter  *lab.Meter
 	conn   *lab.Connection // by layer 2 only, since a router rehashes connections when a path goes
+	// before lists the nodes that had served it when long faults were about to be mended.
+	before []string
 }
+
+const (
+	// longestHold is how long faults last at most, unless one asks for more.
+	longestHold = 4 * time.Second
+	// restartGrace is how long speakers wait for one whose node still forwards.
+	restartGrace = 10 * time.Second
+)
 
 func (s *soak) startAnchors() error {
 	// Addresses of separate Services spread over more nodes than those of one.
@@ -61,10 +70,20 @@ func (s *soak) anchorsFlow() error {
 	})
 }
 
+// noteHolders records where long faults have left the addresses, which mending them must not change.
+// After short ones, a move may still be under way.
+func (s *soak) noteHolders(hold time.Duration) {
+	for _, a := range s.anchors {
+		if a.before = nil; hold > longestHold {
+			a.before = a.meter.Read().Nodes
+		}
+	}
+}
+
 // mayMove is true if the round stopped the node's forwarding, or kept its speaker away for
 // longer than its peers wait for it.
 func mayMove(node string, blows []blow) bool {
-	prolonged := slices.ContainsFunc(blows, func(b blow) bool { return b.part == apiServer || b.atLeast > 0 })
+	prolonged := slices.ContainsFunc(blows, func(b blow) bool { return b.part == apiServer || b.atLeast >= restartGrace })
 	return slices.ContainsFunc(blows, func(b blow) bool {
 		return b.node != nil && b.node.Name == node && (b.part == nodeData || (prolonged && b.name != "management-cut"))
 	})
@@ -81,6 +100,8 @@ func (s *soak) checkAnchors(blows []blow) (string, error) {
 		longest[a.routed] = max(longest[a.routed], reading.Outage)
 		switch {
 		case err != nil || a.routed:
+		case len(a.before) > 0 && len(reading.Nodes) > len(a.before) && !mayMove(a.before[len(a.before)-1], blows):
+			err = fmt.Errorf("%s moved from a healthy node when the faults were mended: %v, then %v", a.addr, a.before, reading.Nodes[len(a.before):])
 		case mayMove(a.conn.Node, blows):
 			_ = a.conn.Close() // It may be broken.
 			a.conn, err = s.Client.Connect(a.addr)

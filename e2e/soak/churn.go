@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"strings"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -48,7 +49,9 @@ func (w wish) pool() string {
 // churn changes Services, endpoints and pools. It repeats a change until the API server has
 // taken it, so that between runs wishes is the truth.
 type churn struct {
-	lab     *lab.Lab
+	lab *lab.Lab
+
+	mu      sync.Mutex // held during each change of a run
 	wishes  map[string]wish
 	changes int
 }
@@ -77,6 +80,8 @@ func (c *churn) run(ctx context.Context, rng *rand.Rand) error {
 }
 
 func (c *churn) step(rng *rand.Rand) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	name := slotName(rng.IntN(slots))
 	w, exists := c.wishes[name]
 	switch roll := rng.IntN(100); {

@@ -69,13 +69,18 @@ func (s *soak) compare(ever []netip.Addr) error {
 	}
 
 	var errs []error
+	absent := maps.Clone(s.churn.wishes)
 	for i := range services.Items {
 		service := &services.Items[i]
+		delete(absent, service.Name)
 		if w, ours := s.churn.wishes[service.Name]; ours {
 			if err := s.compareService(service, w, v); err != nil {
 				errs = append(errs, fmt.Errorf("%s %v (%v): %w", service.Name, lab.Ingress(service), w, err))
 			}
 		}
+	}
+	if len(absent) > 0 {
+		return fmt.Errorf("the API server lacks the Services %v", slices.Sorted(maps.Keys(absent)))
 	}
 	// Each Service has taken what is its own out of the view.
 	if len(errs) == 0 && len(v.answers)+len(v.routes)+len(v.shown) > 0 {

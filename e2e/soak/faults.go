@@ -2,10 +2,14 @@ package main
 
 import (
 	"errors"
+	"fmt"
+	"maps"
 	"math/rand/v2"
 	"net/http"
 	"slices"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/herald-lb/herald/e2e/lab"
 )
@@ -25,7 +29,9 @@ type fault struct {
 	name string
 	part part
 	// ends is true if it ends a process on the node.
-	ends    bool
+	ends bool
+	// bridged is true if it strikes the node whose uplink is a bridge, and no other.
+	bridged bool
 	atLeast time.Duration
 	start   func(*soak, target) (mend func() error, err error)
 }
@@ -55,6 +61,7 @@ var faults = []fault{
 		return func() error { return errors.Join(t.node.Boot(), t.node.Speaker.Start()) }, t.node.Kill()
 	}},
 	{name: "cable-pulled", part: nodeData, start: func(_ *soak, t target) (func() error, error) { return t.node.Mend, t.node.Unplug() }},
+	{name: "bridge-cable-pulled", part: nodeData, bridged: true, atLeast: 5 * time.Second, start: unplugBridge},
 	{name: "port-silent", part: nodeData, start: func(_ *soak, t target) (func() error, error) { return t.node.Mend, t.node.Silence() }},
 	{name: "port-deaf", part: nodeData, start: func(_ *soak, t target) (func() error, error) { return t.node.Mend, t.node.Deafen() }},
 	{name: "port-mute", part: nodeData, start: func(_ *soak, t target) (func() error, error) { return t.node.Mend, t.node.Mute() }},
@@ -84,10 +91,54 @@ var faults = []fault{
 			return errors.Join(s.API.Compact(), s.API.Start())
 		}, nil
 	}},
+	{name: "etcd-restored", part: apiServer, start: restoreEtcd},
 	{name: "api-errors", part: apiServer, start: mishaps(lab.Fail)},
 	{name: "api-throttles", part: apiServer, start: mishaps(lab.Throttle)},
 	{name: "api-stalls", part: apiServer, start: mishaps(lab.Stall)},
 	{name: "api-loses-replies", part: apiServer, start: mishaps(lab.LoseReply)},
+}
+
+// unplugBridge leaves the node with a carrier, and with a neighbour that answers: its guest.
+func unplugBridge(s *soak, t target) (func() error, error) {
+	if err := t.node.Unplug(); err != nil {
+		return nil, err
+	}
+	// The guest's questions also put it into the node's neighbour table.
+	answers, err := s.guest.WhoAnswers(t.node.Both()...)
+	if err == nil && len(answers) != len(t.node.Both()) {
+		err = fmt.Errorf("the guest must still reach its node in both families, but got the answers %v", answers)
+	}
+	return t.node.Mend, err
+}
+
+// restoreEtcd takes a backup, and its mend restores it, which undoes the churn in between.
+// Both fall between two changes, so the wishes of that moment are what the backup holds.
+func restoreEtcd(s *soak, _ target) (func() error, error) {
+	s.churn.mu.Lock()
+	defer s.churn.mu.Unlock()
+	wishes := maps.Clone(s.churn.wishes)
+	// Herald may assign more before the backup, but none of these may be lost.
+	services, err := s.Core.Services(metav1.NamespaceDefault).List(s.Context(), metav1.ListOptions{})
+	if err != nil {
+		return nil, err
+	}
+	backup, err := s.API.Backup()
+	restore := func() error {
+		s.churn.mu.Lock()
+		defer s.churn.mu.Unlock()
+		s.churn.wishes = wishes
+		s.ledger.stop()
+		s.ledger.rewind(services.Items)
+		defer s.ledger.start()
+		return s.API.Restore(backup)
+	}
+	return func() error {
+		if err := restore(); err != nil {
+			return err
+		}
+		// New Services must meet a controller that may not have noticed yet.
+		return lab.Sleep(s.Context(), 3*time.Second)
+	}, err
 }
 
 func stop(p *lab.Program) (func() error, error) { return func() error { return p.Start() }, p.Stop() }
@@ -138,9 +189,14 @@ func (s *soak) draw(rng *rand.Rand) []blow {
 	}
 	var blows []blow
 	free := slices.Clone(s.Nodes)
+	if slices.ContainsFunc(s.deck[:n], func(f fault) bool { return f.bridged }) {
+		free = s.Except(s.bridged)
+	}
 	for _, f := range s.deck[:n] {
 		b := blow{f, target{rng: rand.New(rand.NewPCG(rng.Uint64(), 0))}}
-		if f.part <= nodeSpeaker {
+		if f.bridged {
+			b.node = s.bridged
+		} else if f.part <= nodeSpeaker {
 			// The last node's speaker lives through the whole run, so that a leak can show.
 			for b.node == nil || (f.ends && b.node == s.Nodes[len(s.Nodes)-1]) {
 				b.node = free[rng.IntN(len(free))]

@@ -22,6 +22,8 @@ import (
 // an address or two had the same. Nothing in the churn asks for either.
 type ledger struct {
 	lab *lab.Lab
+	// stop ends the watch that start began, and waits for that.
+	stop func()
 
 	mu       sync.Mutex // covers what follows
 	services map[types.UID][]netip.Addr
@@ -35,10 +37,29 @@ func newLedger(l *lab.Lab) *ledger {
 	return &ledger{lab: l, services: map[types.UID][]netip.Addr{}, holders: map[netip.Addr]string{}, ever: map[netip.Addr]bool{}}
 }
 
-func (d *ledger) run(ctx context.Context) {
-	for lab.Sleep(ctx, 50*time.Millisecond) == nil {
-		d.listAndWatch(ctx)
+func (d *ledger) start() {
+	ctx, cancel := context.WithCancel(d.lab.Context())
+	var watching sync.WaitGroup
+	d.stop = func() { cancel(); watching.Wait() }
+	watching.Go(func() {
+		for d.listAndWatch(ctx); lab.Sleep(ctx, 50*time.Millisecond) == nil; {
+			d.listAndWatch(ctx)
+		}
+	})
+}
+
+// rewind goes back to an earlier state, as a restore of etcd does. The addresses that were
+// assigned since then stay in ever, so that they are seen if they are still answered.
+func (d *ledger) rewind(services []corev1.Service) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	assigned := d.assigned
+	clear(d.services)
+	clear(d.holders)
+	for i := range services {
+		d.observe(&services[i])
 	}
+	d.assigned = assigned
 }
 
 // listAndWatch returns when the API server goes away.

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"net/netip"
+	"slices"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -8,14 +10,15 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-func TestLedger(t *testing.T) {
-	service := func(uid types.UID, addrs ...string) corev1.Service {
-		s := corev1.Service{ObjectMeta: metav1.ObjectMeta{UID: uid, Name: "web"}}
-		for _, a := range addrs {
-			s.Status.LoadBalancer.Ingress = append(s.Status.LoadBalancer.Ingress, corev1.LoadBalancerIngress{IP: a})
-		}
-		return s
+func service(uid types.UID, addrs ...string) corev1.Service {
+	s := corev1.Service{ObjectMeta: metav1.ObjectMeta{UID: uid, Name: "web"}}
+	for _, a := range addrs {
+		s.Status.LoadBalancer.Ingress = append(s.Status.LoadBalancer.Ingress, corev1.LoadBalancerIngress{IP: a})
 	}
+	return s
+}
+
+func TestLedger(t *testing.T) {
 	for _, tt := range []struct {
 		name   string
 		then   []corev1.Service
@@ -34,6 +37,35 @@ func TestLedger(t *testing.T) {
 			d.replace(tt.then)
 			if _, err := d.audit(); (err != nil) != tt.broken {
 				t.Errorf("the audit says %v, want broken: %t", err, tt.broken)
+			}
+		})
+	}
+}
+
+func TestLedgerAcrossARestore(t *testing.T) {
+	backup := []corev1.Service{service("old", "192.0.2.1"), service("waiting")}
+	for _, tt := range []struct {
+		name   string
+		then   []corev1.Service
+		broken bool
+	}{
+		{"as in the backup", backup, false},
+		{"a lost assignment made otherwise", []corev1.Service{backup[0], service("waiting", "192.0.2.3")}, false},
+		{"an address of the backup changed", []corev1.Service{service("old", "192.0.2.3")}, true},
+		{"an address of the backup given out again", []corev1.Service{backup[0], service("new", "192.0.2.1")}, true},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			d := newLedger(nil)
+			d.replace(backup)
+			d.replace([]corev1.Service{service("waiting", "192.0.2.2"), service("ghost", "192.0.2.1")})
+			d.rewind(backup)
+			d.replace(tt.then)
+			ever, err := d.audit()
+			if (err != nil) != tt.broken {
+				t.Errorf("the audit says %v, want broken: %t", err, tt.broken)
+			}
+			if !slices.Contains(ever, netip.MustParseAddr("192.0.2.2")) {
+				t.Errorf("%v lacks the address that the restore freed", ever)
 			}
 		})
 	}

@@ -30,6 +30,8 @@ type soak struct {
 	faults  []fault
 	proxy   *lab.Proxy
 	bird    *lab.BIRD
+	bridged *lab.Node // the one whose uplink is a bridge
+	guest   *lab.Host // on that bridge
 	churn   *churn
 	ledger  *ledger
 	anchors []*anchor
@@ -115,8 +117,12 @@ func (s *soak) setUp() (err error) {
 	if _, err := s.AddController(); err != nil {
 		return err
 	}
+	s.bridged = s.Nodes[2]
+	if s.guest, err = s.bridged.BridgeUplink(200); err != nil {
+		return err
+	}
 	s.churn, s.ledger = newChurn(s.Lab), newLedger(s.Lab)
-	go s.ledger.run(s.Context())
+	s.ledger.start()
 	if err := errors.Join(
 		s.Apply(lab.Layer2Config), s.Apply(lab.BGPConfig), s.Apply(bfdConfig),
 		s.Patch(lab.BGPPeer, "router", `{"spec":{"bfdProfile":"default"}}`),
@@ -133,7 +139,7 @@ func (s *soak) setUp() (err error) {
 func (s *soak) round(n int) error {
 	rng := rand.New(rand.NewPCG(s.seed, uint64(n)))
 	blows := s.draw(rng)
-	hold := time.Duration(500+rng.IntN(3500)) * time.Millisecond
+	hold := longestHold - time.Duration(rng.IntN(3500))*time.Millisecond
 	s.say("round %d: %v", n, blows)
 
 	churning, stopChurn := context.WithCancel(s.Context())
@@ -180,6 +186,7 @@ func (s *soak) strike(blows []blow, hold time.Duration) error {
 	if err := errors.Join(lab.Sleep(s.Context(), hold), s.anchorsFlow()); err != nil {
 		return err
 	}
+	s.noteHolders(hold)
 	for i, mend := range slices.Backward(mends) {
 		if err := mend(); err != nil {
 			return fmt.Errorf("mending %v: %w", blows[i], err)
