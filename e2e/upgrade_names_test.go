@@ -106,6 +106,9 @@ func daemonFlagSpellings(t *testing.T, binary string, parses func(string, ...str
 	_, help := runOffline(t, binary, nil, "--help")
 	for _, list := range regexp.MustCompile(`(?m)^ {2,6}(?:--[a-z0-9-]+ ?)+`).FindAllString(help, -1) {
 		for flag := range strings.FieldsSeq(list) {
+			if flag == "--version" {
+				continue // With --version=false, the daemon would start.
+			}
 			if parses(binary, flag) {
 				spellings = append(spellings, []string{flag[1:] + "=false"}, []string{flag + "=true"}, []string{flag[1:]}, []string{flag})
 				continue

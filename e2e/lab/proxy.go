@@ -36,9 +36,13 @@ const (
 // StallTime is how long a Stall lasts.
 const StallTime = 3 * time.Second
 
+const proxyAddress = "10.0.0.1:6444"
+
 // Proxy stands between Herald's programs and the API server. The lab's own clients go around it.
 type Proxy struct {
+	api     *APIServer
 	forward *httputil.ReverseProxy
+	server  *http.Server
 
 	mu     sync.Mutex // covers what follows
 	choose func(*http.Request) Mishap
@@ -48,7 +52,6 @@ type Proxy struct {
 
 // StartProxy starts a proxy, through which the programs that start afterwards will go.
 func (a *APIServer) StartProxy() (*Proxy, error) {
-	const address = "10.0.0.1:6444"
 	l := a.lab
 	transport, err := rest.TransportFor(rest.AnonymousClientConfig(l.Config))
 	if err != nil {
@@ -58,19 +61,29 @@ func (a *APIServer) StartProxy() (*Proxy, error) {
 	if err != nil {
 		return nil, err
 	}
-	listener, err := l.Control.Listen("tcp", address)
-	if err != nil {
-		return nil, err
-	}
 	quiet := log.New(io.Discard, "", 0)
-	p := &Proxy{forward: &httputil.ReverseProxy{
+	p := &Proxy{api: a, forward: &httputil.ReverseProxy{
 		Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(target) }, Transport: transport, FlushInterval: -1, ErrorLog: quiet,
 	}}
 	p.open, p.sever = context.WithCancel(l.ctx)
-	server := &http.Server{Handler: p, ErrorLog: quiet}
-	l.own(server)
-	go func() { _ = server.ServeTLS(listener, a.CAFile, a.keyFile) }() // It ends with the lab.
-	return p, l.writeAccounts("https://" + address)
+	return p, errors.Join(p.Start(), l.writeAccounts("https://"+proxyAddress))
+}
+
+// Stop closes the proxy's connections and refuses new ones, as a dead API server's host does.
+// A running proxy answers 502 for a dead API server, and at that clients list everything again.
+func (p *Proxy) Stop() error { return p.server.Close() }
+
+// Start undoes Stop.
+func (p *Proxy) Start() error {
+	listener, err := p.api.lab.Control.Listen("tcp", proxyAddress)
+	if err != nil {
+		return err
+	}
+	server := &http.Server{Handler: p, ErrorLog: p.forward.ErrorLog}
+	p.server = server
+	p.api.lab.own(server)
+	go func() { _ = server.ServeTLS(listener, p.api.CAFile, p.api.keyFile) }() // It ends with Stop or the lab.
+	return nil
 }
 
 // Set makes choose decide about each request from now on, one call at a time. Nil passes all.

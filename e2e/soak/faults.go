@@ -130,7 +130,8 @@ func restoreEtcd(s *soak, _ target) (func() error, error) {
 		s.ledger.stop()
 		s.ledger.rewind(services.Items)
 		defer s.ledger.start()
-		return s.API.Restore(backup)
+		// Refused connections make Herald resume its watches, where the proxy's errors would make it list.
+		return errors.Join(s.proxy.Stop(), s.API.Restore(backup), s.proxy.Start())
 	}
 	return func() error {
 		if err := restore(); err != nil {
