@@ -103,7 +103,7 @@ func startUpgradeSite(t *testing.T, release lab.Version) *upgradeSite {
 	for _, p := range s.Programs() {
 		expectVersion(t, p)
 	}
-	s.monitor = labtest.Get(s.Router.Start("routes", "ip", "monitor", "route"))(t)
+	s.monitor = labtest.Get(s.Router.Start("routes", "ip", "-oneline", "monitor", "route"))(t)
 	labtest.Get(s.Router.StartBIRD(upgradeBIRD))(t)
 	labtest.Must(t, s.Apply(lab.BGPConfig), s.Apply(`
 {apiVersion: metallb.io/v1beta1, kind: BFDProfile, metadata: {name: slow}, spec: {detectMultiplier: 10}}
@@ -249,7 +249,11 @@ func (s *upgradeSite) undisturbed(t *testing.T, steps func()) {
 	}
 	changes := strings.TrimPrefix(s.monitor.Log(), before)
 	for _, addr := range s.routed {
-		if !strings.Contains(before, addr.String()+" ") || strings.Contains(changes, addr.String()+" ") {
+		// BIRD writes the same route again when another attribute of a path changes.
+		events := func(log string) []string {
+			return slices.DeleteFunc(strings.Split(log, "\n"), func(line string) bool { return !strings.Contains(line, addr.String()+" ") })
+		}
+		if was := events(before); len(was) == 0 || slices.ContainsFunc(events(changes), func(e string) bool { return e != was[len(was)-1] }) {
 			t.Errorf("the route to %s must come before the steps and then stay. Before:\n%s\nDuring:\n%s", addr, before, changes)
 		}
 	}
