@@ -303,11 +303,12 @@ func TestUpgradeKeepsChartValues(t *testing.T) {
 			changes := func(v lab.Version, from string) bool {
 				return slices.ContainsFunc(s.samples(), func(value string) bool { return render(v, "--set-json="+path[1:]+"="+value) != from })
 			}
-			if changes(lab.Checkout, is) {
+			switch {
+			case changes(lab.Checkout, is):
 				effective++
-			} else if changes(release, was) {
+			case changes(release, was):
 				t.Errorf("%s no longer has an effect", path[1:])
-			} else {
+			default:
 				t.Logf("%s has no effect in either chart with these values", path[1:])
 			}
 		})
