@@ -309,10 +309,10 @@ func allocationPoolEdits(l allocationLab) {
 }
 
 func allocationDowntime(l allocationLab) {
-	l.must(l.Apply(allocationPool("down", "10.8.6.1-10.8.6.4")))
+	l.must(l.Apply(allocationPool("down", "10.1.206.1-10.1.206.4")))
 	for i, name := range []string{"down-deleted", "down-retyped", "down-kept"} {
 		l.create(name, "down")
-		l.want(name, fmt.Sprint("10.8.6.", i+1), allocator.Assigned)
+		l.want(name, fmt.Sprint("10.1.206.", i+1), allocator.Assigned)
 	}
 	explainWaitWell(l.t, l.Lab, "edited", "down-kept")
 	l.must(l.API.WaitQuiet(2*time.Second), l.Controller().Stop())
@@ -322,12 +322,12 @@ func allocationDowntime(l allocationLab) {
 		l.create(name, "down")
 	}
 	l.writeStatus("down-b-leftover", "servicelb", `{"loadBalancer": {"ingress": [{"ip": "10.0.0.11"}, {"ip": "10.0.0.12"}, {"ip": "10.0.0.13"}]}}`)
-	l.writeStatus("down-c-inherited", "metallb", `{"loadBalancer": {"ingress": [{"ip": "10.8.6.1", "ipMode": "Proxy"}, {"hostname": "lb.example.com"}]}}`)
+	l.writeStatus("down-c-inherited", "metallb", `{"loadBalancer": {"ingress": [{"ip": "10.1.206.1", "ipMode": "Proxy"}, {"hostname": "lb.example.com"}]}}`)
 
 	l.must(l.StartHerald())
-	l.want("down-a-new", "10.8.6.2", allocator.Assigned)
-	l.want("down-b-leftover", "10.8.6.4", allocator.Assigned)
-	if in := l.want("down-c-inherited", "10.8.6.1", allocator.Assigned).Status.LoadBalancer.Ingress; len(in) != 2 ||
+	l.want("down-a-new", "10.1.206.2", allocator.Assigned)
+	l.want("down-b-leftover", "10.1.206.4", allocator.Assigned)
+	if in := l.want("down-c-inherited", "10.1.206.1", allocator.Assigned).Status.LoadBalancer.Ingress; len(in) != 2 ||
 		*in[0].IPMode != corev1.LoadBalancerIPModeVIP || in[1].Hostname != "lb.example.com" {
 		l.t.Errorf("the inherited status became %+v", in)
 	}
