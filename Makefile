@@ -41,7 +41,7 @@ test-all: ## Run those, then the slow ones: real kubelets, the demo and a short 
 test-unit: ## Run the unit tests with the race detector
 	@hack/setup unit
 	CGO_ENABLED=1 go test -trimpath -race ./...
-	go test -trimpath -run FiveHundredNodes ./internal/election
+	go test -trimpath -run FiveHundredNodes ./internal/layer2/election
 
 .PHONY: lint
 lint: ## Run golangci-lint on every module

@@ -14,29 +14,30 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/herald-lb/herald/internal/api"
-	"github.com/herald-lb/herald/internal/assign"
-	"github.com/herald-lb/herald/internal/beaconkey"
-	"github.com/herald-lb/herald/internal/cli"
-	"github.com/herald-lb/herald/internal/explain"
+	"github.com/herald-lb/herald/internal/controller/assign"
+	"github.com/herald-lb/herald/internal/controller/beaconkey"
+	"github.com/herald-lb/herald/internal/controller/status"
+	"github.com/herald-lb/herald/internal/daemon"
 	"github.com/herald-lb/herald/internal/kube"
+	"github.com/herald-lb/herald/internal/kube/cache"
+	"github.com/herald-lb/herald/internal/kube/lease"
 	"github.com/herald-lb/herald/internal/model"
-	"github.com/herald-lb/herald/internal/telemetry"
 )
 
 func main() {
-	cmd := cli.New(cli.Controller)
-	leaseDuration := cmd.Flags.Duration("lease-duration", kube.DefaultLeaseDuration,
+	cmd := daemon.New(daemon.Controller)
+	leaseDuration := cmd.Flags.Duration("lease-duration", lease.DefaultLeaseDuration,
 		"The `time` that a standby waits for a leader that has fallen silent; at least 1s.")
-	cmd.Main(func(ctx context.Context, d *cli.Daemon) error { return run(ctx, d, *leaseDuration) })
+	cmd.Main(func(ctx context.Context, d *daemon.Daemon) error { return run(ctx, d, *leaseDuration) })
 }
 
-func run(ctx context.Context, d *cli.Daemon, leaseDuration time.Duration) error {
+func run(ctx context.Context, d *daemon.Daemon, leaseDuration time.Duration) error {
 	if leaseDuration < time.Second {
 		return fmt.Errorf("--lease-duration is %s; give at least 1s", leaseDuration)
 	}
 	host, _ := os.Hostname() // in a pod, its name; the identity does without
 	pod := cmp.Or(d.PodName, host)
-	elector, err := kube.NewElector(d.Client, kube.ElectorOptions{
+	elector, err := lease.NewElector(d.Client, lease.ElectorOptions{
 		Lease:      model.Key{Namespace: d.Namespace, Name: api.ControllerLease},
 		Identity:   identity(pod),
 		Duration:   leaseDuration,
@@ -48,37 +49,37 @@ func run(ctx context.Context, d *cli.Daemon, leaseDuration time.Duration) error 
 	}
 
 	// Every replica follows these, so that a standby is ready to take over.
-	services, nodes, namespaces := kube.NewServices(d.Client), kube.NewNodes(d.Client), kube.NewNamespaces(d.Client)
-	config := kube.NewConfigSource(d.Client, d.Namespace, d.Log)
+	services, nodes, namespaces := cache.NewServices(d.Caches), cache.NewNodes(d.Caches), cache.NewNamespaces(d.Caches)
+	config := cache.NewConfigSource(d.Caches, d.Namespace, d.Log)
 	config.UseGrants(services, d.Classes)
-	metalLB := kube.NewMetalLB(d.Client, model.Key{Namespace: d.Namespace, Name: pod}, d.Log)
-	networks, externalIPs := assign.NewNetworks(d.Client, d.Namespace), kube.NewExternalIPs(d.Client)
-	sources := []kube.Source{services, nodes, namespaces, networks, externalIPs, config, metalLB}
+	metalLB := kube.NewMetalLB(d.Caches, model.Key{Namespace: d.Namespace, Name: pod}, d.Log)
+	networks, externalIPs := assign.NewNetworks(d.Caches, d.Namespace), cache.NewExternalIPs(d.Caches)
+	sources := []cache.Source{services, nodes, namespaces, networks, externalIPs, config, metalLB}
 	d.Registry.MustRegister(config)
-	d.Health.Ready.Add("caches", telemetry.Until(func() bool { return kube.IsSynced(sources...) }, "still reading from the API server"))
+	d.Health.Ready.Add("caches", daemon.Until(func() bool { return cache.IsSynced(sources...) }, "still reading from the API server"))
 
 	// Only the leader does this, afresh in each term, and through a client that works only then.
 	leading := elector.Client()
 	events := kube.NewRecorder(leading, d.Log, d.Registry)
 	assigner := assign.New(assign.Options{
-		Namespace: d.Namespace, Classes: d.Classes, Client: leading,
+		Namespace: d.Namespace, Classes: d.Classes, Client: leading, Caches: d.Caches,
 		Services: services, Nodes: nodes, Namespaces: namespaces, Networks: networks, ExternalIPs: externalIPs, Config: config,
 		Events: events, Log: d.Log, Registerer: d.Registry,
 	})
-	explainer := explain.New(explain.Options{
-		Namespace: d.Namespace, Classes: d.Classes, Client: leading,
+	explainer := status.New(status.Options{
+		Namespace: d.Namespace, Classes: d.Classes, Client: leading, Caches: d.Caches,
 		Services: services, Nodes: nodes, Config: config, MetalLB: metalLB,
 		Events: events, Yield: assigner.WaitIdle, Log: d.Log, Registerer: d.Registry,
 	})
-	duties := []kube.Duty{
-		metalLB.WhileControllerGone(leading.RestartOnRollback(assigner.Run), events),
-		beaconkey.New(leading, d.Namespace, d.Log).Run,
+	duties := []lease.Duty{
+		metalLB.WhileControllerGone(d.Caches.RestartOnRollback(assigner.Run), events),
+		beaconkey.New(leading, d.Caches, d.Namespace, d.Log).Run,
 		explainer.Run,
 		func(ctx context.Context) error { return events.Run(ctx, assigner.WaitIdle) },
 	}
 
 	g, ctx := errgroup.WithContext(ctx)
-	g.Go(func() error { kube.RunAll(ctx, sources...); return nil })
+	g.Go(func() error { cache.RunAll(ctx, sources...); return nil })
 	g.Go(func() error {
 		metalLB.AwaitControllerGone(ctx)
 		return elector.Run(ctx, duties...)

@@ -16,7 +16,7 @@ import (
 	"github.com/herald-lb/herald/e2e/lab/labtest"
 	heraldv1 "github.com/herald-lb/herald/internal/api/herald/v1"
 	"github.com/herald-lb/herald/internal/api/metallb/v1beta1"
-	"github.com/herald-lb/herald/internal/verdict"
+	"github.com/herald-lb/herald/internal/reachability"
 )
 
 // explainObjects returns a sorted line for each status object and Speaker report.
@@ -147,14 +147,14 @@ func TestExplainStatusObjects(t *testing.T) {
 			}
 			labtest.Must(t, old.Mend())
 		}
-		explainWait(t, l, "web", metav1.ConditionTrue, verdict.Announced, "node "+owner.Name)
+		explainWait(t, l, "web", metav1.ConditionTrue, reachability.Announced, "node "+owner.Name)
 	})
 
 	step("a dead holder is not shown", func(t *testing.T) {
 		dead := owner
 		labtest.Must(t, dead.Kill())
 		owner = labtest.Get(l.WaitOwners(web))(t)[web]
-		explainWait(t, l, "web", metav1.ConditionTrue, verdict.Announced, "answered by node "+owner.Name+" on eth0.")
+		explainWait(t, l, "web", metav1.ConditionTrue, reachability.Announced, "answered by node "+owner.Name+" on eth0.")
 		explainWaitObjects(t, l, "l2-", explainL2Line("web", owner))
 
 		// With no speaker left to tell of it, only the Nodes can.
@@ -165,8 +165,8 @@ func TestExplainStatusObjects(t *testing.T) {
 			notReady := fmt.Sprintf(`{"status": {"conditions": [{"type": %q, "status": "Unknown"}]}}`, corev1.NodeReady)
 			labtest.Get(l.Core.Nodes().Patch(t.Context(), n.Name, types.StrategicMergePatchType, []byte(notReady), metav1.PatchOptions{}, "status"))(t)
 		}
-		explainWait(t, l, "web", metav1.ConditionFalse, verdict.NodeNotReady, "")
-		explainWait(t, l, "routed", metav1.ConditionFalse, verdict.NodeNotReady, "")
+		explainWait(t, l, "web", metav1.ConditionFalse, reachability.NodeNotReady, "")
+		explainWait(t, l, "routed", metav1.ConditionFalse, reachability.NodeNotReady, "")
 		explainWaitObjects(t, l, "l2-")
 		explainWaitObjects(t, l, "bgp-")
 	})

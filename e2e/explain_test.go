@@ -14,11 +14,11 @@ import (
 	"github.com/herald-lb/herald/e2e/lab"
 	"github.com/herald-lb/herald/e2e/lab/labtest"
 	"github.com/herald-lb/herald/internal/api"
-	"github.com/herald-lb/herald/internal/verdict"
+	"github.com/herald-lb/herald/internal/reachability"
 )
 
 // explainWait waits until a Service's Announced condition has a status, a reason and some words.
-func explainWait(t *testing.T, l *lab.Lab, service string, status metav1.ConditionStatus, reason verdict.Reason, words string) {
+func explainWait(t *testing.T, l *lab.Lab, service string, status metav1.ConditionStatus, reason reachability.Reason, words string) {
 	t.Helper()
 	labtest.Eventually(t, fmt.Sprintf("%s to be %s, %s, %q", service, status, reason, words), func() error {
 		c, err := l.Condition(service, api.ConditionAnnounced)
@@ -32,7 +32,7 @@ func explainWait(t *testing.T, l *lab.Lab, service string, status metav1.Conditi
 func explainWaitWell(t *testing.T, l *lab.Lab, services ...string) {
 	t.Helper()
 	for _, service := range services {
-		explainWait(t, l, service, metav1.ConditionTrue, verdict.Announced, "")
+		explainWait(t, l, service, metav1.ConditionTrue, reachability.Announced, "")
 	}
 }
 
@@ -76,62 +76,62 @@ func TestExplainReasons(t *testing.T) {
 	taken := netip.PrefixFrom(web[0], 32).String()
 
 	for _, c := range []struct {
-		reason      verdict.Reason
+		reason      reachability.Reason
 		service     string
 		words       string
 		warning     bool
 		spoil, mend func() error
 	}{{
-		reason: verdict.NoAdvertisement, service: "web", words: "L2Advertisement default/stray is ignored",
+		reason: reachability.NoAdvertisement, service: "web", words: "L2Advertisement default/stray is ignored",
 		spoil: func() error { return errors.Join(advertise(`"ipAddressPools": ["other"]`)(), l.Apply(misplaced)) },
 		mend:  func() error { return errors.Join(advertise(`"ipAddressPools": ["layer2"]`)(), l.Delete(misplaced)) },
 	}, {
-		reason: verdict.ServiceNotSelected, service: "web", words: `serviceSelectors of L2Advertisement "layer2"`,
+		reason: reachability.ServiceNotSelected, service: "web", words: `serviceSelectors of L2Advertisement "layer2"`,
 		spoil: advertise(`"serviceSelectors": ` + nobody), mend: advertise(`"serviceSelectors": null`),
 	}, {
-		reason: verdict.NoEndpoints, service: "web", words: "no ready endpoint",
+		reason: reachability.NoEndpoints, service: "web", words: "no ready endpoint",
 		spoil: func() error { return l.SetEndpoints("web", lab.Endpoint{Node: node, NotReady: true}) },
 		mend:  func() error { return l.SetEndpoints("web", lab.On(l.Nodes...)...) },
 	}, {
-		reason: verdict.NodeExcluded, service: "web", words: "--ignore-exclude-lb",
+		reason: reachability.NodeExcluded, service: "web", words: "--ignore-exclude-lb",
 		spoil: everyNode(func(n *lab.Node) error { return n.Label(corev1.LabelNodeExcludeBalancers, "") }),
 		mend:  everyNode(func(n *lab.Node) error { return n.Unlabel(corev1.LabelNodeExcludeBalancers) }),
 	}, {
-		reason: verdict.NodeNotSelected, service: "web", words: `nodeSelectors of L2Advertisement "layer2"`,
+		reason: reachability.NodeNotSelected, service: "web", words: `nodeSelectors of L2Advertisement "layer2"`,
 		spoil: advertise(`"nodeSelectors": ` + nobody), mend: advertise(`"nodeSelectors": null`),
 	}, {
-		reason: verdict.NoInterface, service: "web", words: `"eno1"`,
+		reason: reachability.NoInterface, service: "web", words: `"eno1"`,
 		spoil: advertise(`"interfaces": ["eno1"]`), mend: advertise(`"interfaces": ["eth0"]`),
 	}, {
-		reason: verdict.NoCarrier, service: "local", words: `"eth0" of node node1`,
+		reason: reachability.NoCarrier, service: "local", words: `"eth0" of node node1`,
 		spoil: node.Unplug, mend: node.Mend,
 	}, {
-		reason: verdict.NoPeer, service: "routed", words: "takes IPv6 routes",
+		reason: reachability.NoPeer, service: "routed", words: "takes IPv6 routes",
 		spoil: patch(lab.BGPPeer, "router", `"dualStackAddressFamily": false`), mend: patch(lab.BGPPeer, "router", `"dualStackAddressFamily": true`),
 	}, {
-		reason: verdict.PeerDown, service: "routed", words: "64999",
+		reason: reachability.PeerDown, service: "routed", words: "64999",
 		spoil: patch(lab.BGPPeer, "router", `"peerASN": 64999`), mend: patch(lab.BGPPeer, "router", `"peerASN": 64513`),
 	}, {
-		reason: verdict.IPVSWithoutStrictARP, service: "web", words: "strictARP", warning: true,
+		reason: reachability.IPVSWithoutStrictARP, service: "web", words: "strictARP", warning: true,
 		spoil: func() error { return node.IP("link add kube-ipvs0 type bridge") },
 		mend:  func() error { return node.IP("link del kube-ipvs0") },
 	}, {
-		reason: verdict.StrictReversePathFilter, service: "local", words: "rp_filter", warning: true,
+		reason: reachability.StrictReversePathFilter, service: "local", words: "rp_filter", warning: true,
 		spoil: func() error {
 			return errors.Join(node.Sysctl("net/ipv4/conf/eth0/rp_filter=1"), node.IP("route replace default via "+l.Control.V4.String()))
 		},
 		mend: func() error { return node.IP("route replace default via " + l.Router.V4.String()) },
 	}, {
-		reason: verdict.AddressConflict, service: "web", words: stranger.MAC.String(), warning: true,
+		reason: reachability.AddressConflict, service: "web", words: stranger.MAC.String(), warning: true,
 		spoil: func() error {
 			return errors.Join(stranger.Sysctl("net/ipv4/conf/eth0/arp_notify=1"), stranger.IP("link set eth0 down", "address add "+taken+" dev eth0", "link set eth0 up"))
 		},
 		mend: func() error { return stranger.IP("address del " + taken + " dev eth0") },
 	}, {
-		reason: verdict.NoSpeaker, service: "local", words: "node node1 has stopped",
+		reason: reachability.NoSpeaker, service: "local", words: "node node1 has stopped",
 		spoil: node.Speaker.Stop, mend: func() error { return node.Speaker.Start() },
 	}, {
-		reason: verdict.NodeLost, service: "local", words: "no longer hear node node1",
+		reason: reachability.NodeLost, service: "local", words: "no longer hear node node1",
 		spoil: node.Kill, mend: node.Revive,
 	}} {
 		passed := t.Run(string(c.reason), func(t *testing.T) {

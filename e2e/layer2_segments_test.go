@@ -13,11 +13,11 @@ import (
 	"github.com/herald-lb/herald/e2e/lab/labtest"
 	heraldv1 "github.com/herald-lb/herald/internal/api/herald/v1"
 	"github.com/herald-lb/herald/internal/api/metallb/v1beta1"
-	"github.com/herald-lb/herald/internal/verdict"
+	"github.com/herald-lb/herald/internal/reachability"
 )
 
 // waitInStatus waits until kubectl herald status names a reason.
-func (l *l2Lab) waitInStatus(t *testing.T, reason verdict.Reason) {
+func (l *l2Lab) waitInStatus(t *testing.T, reason reachability.Reason) {
 	t.Helper()
 	labtest.Eventually(t, "the plugin's status to show "+string(reason), func() error {
 		out, err := l.KubectlHerald("status")
@@ -47,12 +47,12 @@ func TestLayer2NodeOffTheLAN(t *testing.T) {
 		off.IP("address add 10.77.0.13/24 dev eth0"))
 	l.waitReport(t, off, "no carrier", func(s heraldv1.SpeakerStatus) bool { return !s.Interfaces[0].Carrier })
 	labtest.Must(t, off.Mend())
-	explainWait(t, l.Lab, local, metav1.ConditionFalse, verdict.OffSubnet, "eth0 is on 10.77.0.0/24")
-	l.waitInStatus(t, verdict.OffSubnet)
+	explainWait(t, l.Lab, local, metav1.ConditionFalse, reachability.OffSubnet, "eth0 is on 10.77.0.0/24")
+	l.waitInStatus(t, reachability.OffSubnet)
 	explainWaitWell(t, l.Lab, cluster)
 
 	labtest.Must(t, l.Nodes[0].Unplug(), l.Nodes[1].Unplug())
-	explainWait(t, l.Lab, cluster, metav1.ConditionFalse, verdict.NoCarrier, `"eth0"`)
+	explainWait(t, l.Lab, cluster, metav1.ConditionFalse, reachability.NoCarrier, `"eth0"`)
 	l.waitReport(t, off, "no claim", func(s heraldv1.SpeakerStatus) bool {
 		return !slices.ContainsFunc(s.Interfaces, func(i heraldv1.Interface) bool { return len(i.Held) > 0 })
 	})
@@ -63,8 +63,8 @@ func TestLayer2PoolInNoSubnet(t *testing.T) {
 	l := startL2Lab(t, 2)
 	first, n := l.Nodes[0], l.Nodes[1]
 	service, addrs := l.poolOf(t, "10.3.1.0/24", "fd00:3::100/120", "").expose(t, lab.Service{})
-	explainWait(t, l.Lab, service, metav1.ConditionTrue, verdict.NoNodeInSubnet, "10.0.0.0/24 and 10.1.0.0/16")
-	l.waitInStatus(t, verdict.NoNodeInSubnet)
+	explainWait(t, l.Lab, service, metav1.ConditionTrue, reachability.NoNodeInSubnet, "10.0.0.0/24 and 10.1.0.0/16")
+	l.waitInStatus(t, reachability.NoNodeInSubnet)
 
 	t.Log("a host asks, and the first node leaves the LAN but not the other network")
 	l.waitOn(t, addrs, l.Nodes...)
@@ -104,8 +104,8 @@ func TestLayer2PoolInNoSubnet(t *testing.T) {
 	}
 
 	t.Log("the holder stops forwarding")
-	for reason, setting := range map[verdict.Reason]string{
-		verdict.IPv4ForwardingOff: "net/ipv4/ip_forward", verdict.IPv6ForwardingOff: "net/ipv6/conf/all/forwarding",
+	for reason, setting := range map[reachability.Reason]string{
+		reachability.IPv4ForwardingOff: "net/ipv4/ip_forward", reachability.IPv6ForwardingOff: "net/ipv6/conf/all/forwarding",
 	} {
 		// The kernel gives no notice of the setting, but a new address makes the speaker look at once.
 		labtest.Must(t, n.Sysctl(setting+"=0"), n.IP("address add 10.9.0.2/24 dev mgmt0"))

@@ -18,7 +18,7 @@ import (
 
 	"github.com/herald-lb/herald/e2e/lab"
 	"github.com/herald-lb/herald/e2e/lab/labtest"
-	"github.com/herald-lb/herald/internal/verdict"
+	"github.com/herald-lb/herald/internal/reachability"
 )
 
 const (
@@ -162,8 +162,8 @@ func TestMetricsWithPrometheus(t *testing.T) {
 	labtest.Must(t, owner.Unplug())
 	labtest.Get(l.WaitOwners(web...))(t)
 	labtest.Must(t, owner.Mend(), l.Except(owner)[0].IP("link add kube-ipvs0 type bridge"))
-	explainWait(t, l, "web", metav1.ConditionTrue, verdict.IPVSWithoutStrictARP, "")
-	explainWait(t, l, "third", metav1.ConditionFalse, verdict.NotAssigned, "")
+	explainWait(t, l, "web", metav1.ConditionTrue, reachability.IPVSWithoutStrictARP, "")
+	explainWait(t, l, "third", metav1.ConditionFalse, reachability.NotAssigned, "")
 	explainWaitWell(t, l, "routed")
 	prometheus.wait(t, `sum(metallb_bgp_session_up) == 2`, true)
 	labtest.Must(t, l.API.WaitQuiet(5*time.Second))

@@ -7,17 +7,17 @@ import (
 	"strings"
 	"time"
 
-	"github.com/herald-lb/herald/internal/announce"
-	"github.com/herald-lb/herald/internal/cli"
+	"github.com/herald-lb/herald/internal/daemon"
 	"github.com/herald-lb/herald/internal/layer2"
+	"github.com/herald-lb/herald/internal/speaker"
 )
 
 // defaultRefresh is well inside the five minutes after which switches forget a MAC address.
 const defaultRefresh = time.Minute
 
 func main() {
-	var o announce.Options
-	cmd := cli.New(cli.Speaker)
+	var o speaker.Options
+	cmd := daemon.New(daemon.Speaker)
 	f := cmd.Flags
 	f.StringVar(&o.Node, "node-name", "", "The `name` of this node's Node object.")
 	f.BoolVar(&o.IgnoreExclusion, "ignore-exclude-lb", false, "Announce also from nodes labelled node.kubernetes.io/exclude-from-external-load-balancers. Give every speaker the same value.")
@@ -25,13 +25,13 @@ func main() {
 	f.DurationVar(&o.Refresh, "refresh-interval", defaultRefresh, "The `time` in which each held layer 2 address is announced once more; 0 turns that off.")
 	f.BoolVar(&o.Promiscuous, "promiscuous", false, "Put announcing interfaces in promiscuous mode, for Wi-Fi adapters that withhold ARP requests.")
 	f.Func("exclude-interfaces", "Regular `expressions`, separated by commas, for more interfaces that layer 2 never uses.", func(list string) error {
-		patterns, err := announce.CompilePatterns(strings.Split(list, ","))
+		patterns, err := speaker.CompilePatterns(strings.Split(list, ","))
 		o.Exclude = append(o.Exclude, patterns...)
 		return err
 	})
 	cmd.Env("node-name", "METALLB_NODE_NAME")
 	cmd.Require("node-name")
-	cmd.Main(func(ctx context.Context, d *cli.Daemon) error {
+	cmd.Main(func(ctx context.Context, d *daemon.Daemon) error {
 		if o.Failover < layer2.MinFailover || o.Failover > layer2.MaxFailover {
 			return fmt.Errorf("--failover-time %s: want %s to %s", o.Failover, layer2.MinFailover, layer2.MaxFailover)
 		}
@@ -39,8 +39,8 @@ func main() {
 			return fmt.Errorf("--refresh-interval %s: want 1s or more, or 0 to turn it off", o.Refresh)
 		}
 		o.Namespace, o.Pod, o.Classes = d.Namespace, d.PodName, d.Classes
-		o.Client, o.Log, o.Registerer = d.Client, d.Log, d.Registry
-		loop := announce.New(o)
+		o.Client, o.Caches, o.Log, o.Registerer = d.Client, d.Caches, d.Log, d.Registry
+		loop := speaker.New(o)
 		d.Health.Live.Add("layer2", loop.Alive)
 		d.Health.Ready.Add("announcing", loop.Ready)
 		return loop.Run(ctx)

@@ -11,9 +11,9 @@ import (
 	"testing"
 
 	"github.com/herald-lb/herald/internal/allocator"
-	"github.com/herald-lb/herald/internal/beaconkey"
 	"github.com/herald-lb/herald/internal/config"
-	"github.com/herald-lb/herald/internal/verdict"
+	"github.com/herald-lb/herald/internal/controller/beaconkey"
+	"github.com/herald-lb/herald/internal/reachability"
 )
 
 var root = os.DirFS("../..")
@@ -58,7 +58,7 @@ func expectRows[S ~string](t *testing.T, page, heading string, want []S) {
 func TestReasons(t *testing.T) {
 	const page = "docs/troubleshooting.md"
 	expectRows(t, page, "## The Service has no address, or not the one it asks for", allocator.Reasons)
-	obstacles := slices.DeleteFunc(slices.Clone(verdict.Reasons), func(r verdict.Reason) bool { return r == verdict.Announced })
+	obstacles := slices.DeleteFunc(slices.Clone(reachability.Reasons), func(r reachability.Reason) bool { return r == reachability.Announced })
 	expectRows(t, page, "## The Service has an address, and nothing answers", obstacles)
 }
 

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	wire "github.com/osrg/gobgp/v3/pkg/packet/bgp"
+
+	"github.com/herald-lb/herald/internal/bgp/route"
 )
 
 func TestBadPeerCostsOnlyItsOwnSession(t *testing.T) {
@@ -55,7 +57,7 @@ func TestBadPeerCostsOnlyItsOwnSession(t *testing.T) {
 			inBubble(t, func(t *testing.T, r *rig) {
 				patient := testPeer("bad")
 				patient.ConnectTime = 20 * time.Second // so that no later error replaces the one under test
-				r.SetPeers([]Peer{patient, testPeer("good")})
+				r.SetPeers([]route.Peer{patient, testPeer("good")})
 				timeless := routerOpen()
 				timeless.hold = 0
 				bystander, bad := r.establish("good", timeless), r.accept("bad")
@@ -71,7 +73,7 @@ func TestBadPeerCostsOnlyItsOwnSession(t *testing.T) {
 				if s := r.status("bad"); s.State == Established || !strings.Contains(s.LastError, tc.says) {
 					t.Errorf("status = %+v, want the error %q", s, tc.says)
 				}
-				r.SetRoute("good", route4, Attributes{})
+				r.SetRoute("good", route4, route.Attributes{})
 				wantPrefixes(t, bystander.heard(), route4.String())
 				r.establish("bad", routerOpen())
 			})
@@ -94,14 +96,14 @@ func TestTimers(t *testing.T) {
 			inBubble(t, func(t *testing.T, r *rig) {
 				p, o := testPeer("a"), routerOpen()
 				p.HoldTime, p.KeepaliveTime, o.hold = tc.ours, tc.keepalive, tc.theirs
-				r.SetPeers([]Peer{p})
+				r.SetPeers([]route.Peer{p})
 				rt := r.establish("a", o)
 				for range 12 {
 					time.Sleep(5 * time.Second)
 					// Its content is never read, however malformed.
 					rt.write(rawMessage(25, wire.BGP_MSG_UPDATE, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff))
 				}
-				r.SetRoute("a", route4, Attributes{})
+				r.SetRoute("a", route4, route.Attributes{})
 				v := rt.heard()
 				wantPrefixes(t, v, route4.String())
 				if v.closed || v.keepalives-1 != tc.want {
@@ -114,14 +116,14 @@ func TestTimers(t *testing.T) {
 
 func TestRouterThatStopsReadingDelaysNobody(t *testing.T) {
 	inBubble(t, func(t *testing.T, r *rig) {
-		r.SetPeers([]Peer{testPeer("slow"), testPeer("fast")})
+		r.SetPeers([]route.Peer{testPeer("slow"), testPeer("fast")})
 		timeless := routerOpen()
 		timeless.hold = 0
 		slow, fast := r.establish("slow", timeless), r.establish("fast", timeless)
 		fill := func(from int) {
 			for i := from; i < from+100; i++ {
-				r.SetRoute("slow", nth("10.100.0.0", i), Attributes{})
-				r.SetRoute("fast", nth("10.100.0.0", i), Attributes{})
+				r.SetRoute("slow", nth("10.100.0.0", i), route.Attributes{})
+				r.SetRoute("fast", nth("10.100.0.0", i), route.Attributes{})
 				if n := len(fast.heard().routes); n != i+1 {
 					t.Fatalf("the other router has %d routes, want %d", n, i+1)
 				}
@@ -160,7 +162,7 @@ func TestRedial(t *testing.T) {
 	}
 	t.Run("at once, then twice a second with the same status", func(t *testing.T) {
 		inBubble(t, func(t *testing.T, r *rig) {
-			r.SetPeers([]Peer{testPeer("a")})
+			r.SetPeers([]route.Peer{testPeer("a")})
 			rt := r.establish("a", routerOpen())
 			time.Sleep(time.Minute)
 			before, lost := len(r.dialTimes()), time.Now()
@@ -178,7 +180,7 @@ func TestRedial(t *testing.T) {
 	})
 	t.Run("ever more slowly when refused", func(t *testing.T) {
 		inBubble(t, func(t *testing.T, r *rig) {
-			r.SetPeers([]Peer{testPeer("a")})
+			r.SetPeers([]route.Peer{testPeer("a")})
 			r.Synced()
 			for range 10 {
 				rt := r.accept("a")
@@ -196,7 +198,7 @@ func TestRedial(t *testing.T) {
 	})
 	t.Run("ever more slowly when sessions do not last", func(t *testing.T) {
 		inBubble(t, func(t *testing.T, r *rig) {
-			r.SetPeers([]Peer{testPeer("a")})
+			r.SetPeers([]route.Peer{testPeer("a")})
 			for range 12 {
 				r.establish("a", routerOpen()).conn.Close()
 			}
@@ -209,7 +211,7 @@ func TestRedial(t *testing.T) {
 		inBubble(t, func(t *testing.T, r *rig) {
 			p := testPeer("a")
 			p.ConnectTime = 7 * time.Second
-			r.SetPeers([]Peer{p})
+			r.SetPeers([]route.Peer{p})
 			r.Synced()
 			time.Sleep(15 * time.Second)
 			if got := gaps(r.dialTimes()); !slices.Equal(got, []time.Duration{0, p.ConnectTime, p.ConnectTime}) {

@@ -13,6 +13,7 @@ import (
 
 	wire "github.com/osrg/gobgp/v3/pkg/packet/bgp"
 
+	"github.com/herald-lb/herald/internal/bgp/route"
 	"github.com/herald-lb/herald/internal/link"
 )
 
@@ -102,11 +103,11 @@ func (s *session) converse(ctx context.Context, tcp net.Conn, e ends) error {
 func (c *conn) handshake() error {
 	s := c.session
 	ours := open{
-		asn:             s.peer.shownASN(),
+		asn:             s.peer.ShownASN(),
 		id:              routerID(s.peer, s.node, c.local, c.uplink),
-		hold:            min(s.peer.HoldTime, MaxHoldTime).Truncate(time.Second),
-		families:        perFamily[bool]{s.peer.offersFamily(ipv4), s.peer.offersFamily(ipv6)},
-		extendedNextHop: c.local.Is6() && s.peer.offersFamily(ipv4),
+		hold:            min(s.peer.HoldTime, route.MaxHoldTime).Truncate(time.Second),
+		families:        perFamily[bool]{offersFamily(s.peer, ipv4), offersFamily(s.peer, ipv6)},
+		extendedNextHop: c.local.Is6() && offersFamily(s.peer, ipv4),
 		gracefulRestart: s.peer.GracefulRestart,
 	}
 	if err := c.send(ours.message(s.establishedAt.IsZero())); err != nil {

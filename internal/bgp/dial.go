@@ -10,8 +10,9 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/herald-lb/herald/internal/bgp/route"
+	"github.com/herald-lb/herald/internal/bgp/sockopt"
 	"github.com/herald-lb/herald/internal/link"
-	"github.com/herald-lb/herald/internal/sockopt"
 )
 
 // dialTimeout is short so that a new SYN, not a late retransmission, meets a router that returns.
@@ -23,16 +24,16 @@ type unreachableError string
 
 func (e unreachableError) Error() string { return string(e) }
 
-func dialTCP(ctx context.Context, p Peer, e ends) (net.Conn, error) {
+func dialTCP(ctx context.Context, p route.Peer, e ends) (net.Conn, error) {
 	// eBGP is not held to one hop, since MetalLB's native mode reaches a distant router unasked.
 	// The highest TTL is also what a router that checks it expects (RFC 5082).
-	options := sockopt.Options{Device: p.device(), TTL: 255, MD5Key: string(p.Password), MD5Peer: e.router}
+	options := sockopt.Options{Device: p.Device(), TTL: 255, MD5Key: string(p.Password), MD5Peer: e.router}
 	dialer := net.Dialer{
 		Timeout:   dialTimeout,
 		LocalAddr: net.TCPAddrFromAddrPort(netip.AddrPortFrom(e.local, 0)),
 		Control:   options.Control,
 	}
-	return dialer.DialContext(ctx, "tcp", netip.AddrPortFrom(e.router, p.port()).String())
+	return dialer.DialContext(ctx, "tcp", netip.AddrPortFrom(e.router, p.RouterPort()).String())
 }
 
 // explainDial puts a failure to connect into plain words.
@@ -40,7 +41,7 @@ func (s *session) explainDial(err error, e ends) error {
 	p, links := s.peer, s.links.Links()
 	way := s.uplinkOf(e).Link
 	// The source may be on loopback, or on the link of the default route while the router's is down.
-	if l := findLink(links, p.attachedTo); l.Index != 0 && !p.attachedTo(way) {
+	if l := findLink(links, func(l link.Link) bool { return attachedTo(p, l) }); l.Index != 0 && !attachedTo(p, way) {
 		way = l
 	}
 	var text string
@@ -49,9 +50,9 @@ func (s *session) explainDial(err error, e ends) error {
 	case errors.Is(err, sockopt.ErrMD5):
 		text = "the node's kernel refused the TCP MD5 password (is CONFIG_TCP_MD5SIG set?), and the session is never opened without it"
 	case errors.Is(err, syscall.ENODEV):
-		text = fmt.Sprintf("this node has no device %q", p.device())
+		text = fmt.Sprintf("this node has no device %q", p.Device())
 	case errors.Is(err, syscall.ECONNREFUSED):
-		text = fmt.Sprintf("connection refused: no BGP daemon listens on the router's port %d", p.port())
+		text = fmt.Sprintf("connection refused: no BGP daemon listens on the router's port %d", p.RouterPort())
 	case errors.Is(err, syscall.ECONNRESET):
 		return errHungUp
 	case way.Index != 0 && !way.Carrier:
@@ -81,7 +82,7 @@ func (s *session) explainSilence(way link.Link, router netip.Addr, adjacent bool
 	}
 	gateways := slices.DeleteFunc(slices.Clone(way.Gateways), func(g netip.Addr) bool { return familyOf(g) != familyOf(router) })
 	switch {
-	case p.attachedTo(way) && !resolved(router):
+	case attachedTo(p, way) && !resolved(router):
 		return fmt.Sprintf("no answer to %s for %s on interface %q: the router is down, has another address, or is not on that link", resolution, router, way.Name)
 	case !adjacent && len(gateways) > 0 && !slices.ContainsFunc(gateways, resolved):
 		return fmt.Sprintf("no answer from the router, nor to %s for the gateway %s on interface %q: check that link and the route", resolution, gateways[0], way.Name)

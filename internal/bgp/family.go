@@ -4,6 +4,8 @@ import (
 	"net/netip"
 
 	wire "github.com/osrg/gobgp/v3/pkg/packet/bgp"
+
+	"github.com/herald-lb/herald/internal/bgp/route"
 )
 
 // family is IPv4 or IPv6 unicast. It indexes perFamily.
@@ -40,6 +42,6 @@ func (f family) wire() wire.RouteFamily {
 	return perFamily[wire.RouteFamily]{wire.RF_IPv4_UC, wire.RF_IPv6_UC}[f]
 }
 
-func (p Peer) offersFamily(f family) bool {
+func offersFamily(p route.Peer, f family) bool {
 	return p.Offers(perFamily[netip.Addr]{netip.IPv4Unspecified(), netip.IPv6Unspecified()}[f])
 }

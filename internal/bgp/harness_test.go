@@ -18,6 +18,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 
+	"github.com/herald-lb/herald/internal/bgp/route"
 	"github.com/herald-lb/herald/internal/link"
 )
 
@@ -106,7 +107,7 @@ func inBubble(t *testing.T, test func(*testing.T, *rig)) {
 	})
 }
 
-func (r *rig) connect(_ context.Context, p Peer, _ ends) (net.Conn, error) {
+func (r *rig) connect(_ context.Context, p route.Peer, _ ends) (net.Conn, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.dials = append(r.dials, time.Now())
@@ -137,12 +138,12 @@ func (r *rig) status(name string) PeerStatus {
 	return PeerStatus{}
 }
 
-func testPeer(name string) Peer {
-	return Peer{Name: name, Address: addr("10.0.0.1"), Source: addr("10.0.0.11"), MyASN: 64512, PeerASN: 64500, HoldTime: DefaultHoldTime}
+func testPeer(name string) route.Peer {
+	return route.Peer{Name: name, Address: addr("10.0.0.1"), Source: addr("10.0.0.11"), MyASN: 64512, PeerASN: 64500, HoldTime: route.DefaultHoldTime}
 }
 
 func routerOpen() open {
-	return open{asn: 64500, id: addr("10.0.0.1"), hold: DefaultHoldTime, families: perFamily[bool]{true, true}, gracefulRestart: true}
+	return open{asn: 64500, id: addr("10.0.0.1"), hold: route.DefaultHoldTime, families: perFamily[bool]{true, true}, gracefulRestart: true}
 }
 
 // heardRoute is a route as a router decoded it.

@@ -6,7 +6,7 @@ import (
 	wire "github.com/osrg/gobgp/v3/pkg/packet/bgp"
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/herald-lb/herald/internal/bfd"
+	"github.com/herald-lb/herald/internal/bgp/bfd"
 )
 
 // messageCounts is indexed by message type.
@@ -100,7 +100,7 @@ func (all samples) addBGP(s *session) {
 	all.setUp(key(sessionUp), status.State == Established)
 	all[key(announcedPrefixes)] += uint64(status.Routes)
 	for f, size := range s.table.size() {
-		if s.peer.offersFamily(family(f)) {
+		if offersFamily(s.peer, family(f)) {
 			all[key(pendingPrefixes)] += uint64(size)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/herald-lb/herald/internal/bgp/route"
 	"github.com/herald-lb/herald/internal/link"
 )
 
@@ -84,7 +85,7 @@ func (u uplink) lasting(addr, inUse netip.Addr) netip.Addr {
 }
 
 // nextHops chooses one for each agreed family, or none if the node has no usable address.
-func (t terms) nextHops(p Peer, local netip.Addr, u uplink, inUse perFamily[nextHop]) (hops perFamily[nextHop]) {
+func (t terms) nextHops(p route.Peer, local netip.Addr, u uplink, inUse perFamily[nextHop]) (hops perFamily[nextHop]) {
 	local = local.WithZone("")
 	if !p.Source.IsValid() {
 		local = u.lasting(local, inUse[ipv6].addr)
@@ -114,7 +115,7 @@ func (t terms) nextHops(p Peer, local netip.Addr, u uplink, inUse perFamily[next
 }
 
 // routerID derives the same identifier as MetalLB, so that a router sees no change.
-func routerID(p Peer, node string, local netip.Addr, u uplink) netip.Addr {
+func routerID(p route.Peer, node string, local netip.Addr, u uplink) netip.Addr {
 	onLink, _ := u.best(ipv4, netip.Addr{})
 	for _, id := range []netip.Addr{p.RouterID, local, onLink} {
 		if id.Is4() {

@@ -8,6 +8,8 @@ import (
 	"net/netip"
 	"strings"
 	"testing"
+
+	"github.com/herald-lb/herald/internal/bgp/route"
 )
 
 func testUplink(router, addrs string) uplink {
@@ -44,7 +46,7 @@ func TestNextHops(t *testing.T) {
 	} {
 		local := addr(cmp.Or(tc.local, "10.0.0.11"))
 		router := cmp.Or(tc.router, perFamily[string]{"10.0.0.1", "fd00::1"}[familyOf(local)])
-		var peer Peer
+		var peer route.Peer
 		if tc.configured {
 			peer.Source = local
 		}
@@ -63,10 +65,10 @@ func TestNextHops(t *testing.T) {
 func TestRouterID(t *testing.T) {
 	numbered := testUplink("fd00::1", "10.0.0.11/24")
 	got := fmt.Sprint(
-		routerID(Peer{RouterID: addr("1.2.3.4")}, "", addr("10.0.0.12"), numbered),
-		routerID(Peer{}, "", addr("10.0.0.12"), numbered),
-		routerID(Peer{}, "", addr("fd00::11"), numbered),
-		routerID(Peer{}, "123456789", addr("fd00::11"), uplink{}), // CRC-32's check value is cbf43926
+		routerID(route.Peer{RouterID: addr("1.2.3.4")}, "", addr("10.0.0.12"), numbered),
+		routerID(route.Peer{}, "", addr("10.0.0.12"), numbered),
+		routerID(route.Peer{}, "", addr("fd00::11"), numbered),
+		routerID(route.Peer{}, "123456789", addr("fd00::11"), uplink{}), // CRC-32's check value is cbf43926
 	)
 	if want := "1.2.3.4 10.0.0.12 10.0.0.11 38.57.244.203"; got != want {
 		t.Errorf("got %s, want %s", got, want)
@@ -78,7 +80,7 @@ func TestHashedRouterIDChangesOnlyIfInvalid(t *testing.T) {
 	for i := range 5000 {
 		node := fmt.Sprint("node", i)
 		hash, _ := netip.AddrFromSlice(binary.LittleEndian.AppendUint32(nil, crc32.ChecksumIEEE([]byte(node))))
-		if id := routerID(Peer{}, node, addr("fd00::11"), uplink{}); !valid(id) || valid(hash) && id != hash {
+		if id := routerID(route.Peer{}, node, addr("fd00::11"), uplink{}); !valid(id) || valid(hash) && id != hash {
 			t.Fatalf("%s hashes to %s, and got the ID %s", node, hash, id)
 		}
 	}

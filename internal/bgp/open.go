@@ -8,6 +8,8 @@ import (
 	"time"
 
 	wire "github.com/osrg/gobgp/v3/pkg/packet/bgp"
+
+	"github.com/herald-lb/herald/internal/bgp/route"
 )
 
 // restartTime is how long a router keeps our routes while we restart. It has to cover
@@ -161,7 +163,7 @@ type terms struct {
 }
 
 // negotiate checks the router's OPEN as RFC 4271, 6.2 says.
-func negotiate(p Peer, ours, theirs open) (terms, error) {
+func negotiate(p route.Peer, ours, theirs open) (terms, error) {
 	if reason := wrongAS(p, theirs); reason != "" {
 		return terms{}, refuse(errBadAS, nil, "wrong AS: "+reason)
 	}
@@ -191,13 +193,13 @@ func negotiate(p Peer, ours, theirs open) (terms, error) {
 	return t, nil
 }
 
-func wrongAS(p Peer, theirs open) string {
+func wrongAS(p route.Peer, theirs open) string {
 	switch {
 	case theirs.asn == 0:
 		return "the router claims AS 0, which is reserved"
-	case p.DynamicASN == Internal && theirs.asn != p.shownASN():
-		return fmt.Sprintf("the router is in AS %d, but dynamicASN: internal accepts only AS %d", theirs.asn, p.shownASN())
-	case p.DynamicASN == External && theirs.asn == p.shownASN():
+	case p.DynamicASN == route.Internal && theirs.asn != p.ShownASN():
+		return fmt.Sprintf("the router is in AS %d, but dynamicASN: internal accepts only AS %d", theirs.asn, p.ShownASN())
+	case p.DynamicASN == route.External && theirs.asn == p.ShownASN():
 		return fmt.Sprintf("the router is in our own AS %d, but dynamicASN is external", theirs.asn)
 	case p.DynamicASN == "" && theirs.asn != p.PeerASN:
 		return fmt.Sprintf("the router is in AS %d, but peerASN is %d", theirs.asn, p.PeerASN)

@@ -8,8 +8,9 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/herald-lb/herald/internal/bgp/route"
+	"github.com/herald-lb/herald/internal/bgp/sockopt"
 	"github.com/herald-lb/herald/internal/link"
-	"github.com/herald-lb/herald/internal/sockopt"
 )
 
 // ends are the addresses of a session. A link-local one has its interface's index as its
@@ -30,16 +31,16 @@ func adjacent(links []link.Link, addr netip.Addr) bool {
 }
 
 // attachedTo reports whether the router is on the link l.
-func (p Peer) attachedTo(l link.Link) bool {
-	if p.Interface != "" || p.linkLocal() {
-		return l.Name == p.device()
+func attachedTo(p route.Peer, l link.Link) bool {
+	if p.Interface != "" || p.LinkLocal() {
+		return l.Name == p.Device()
 	}
 	return l.Covers(p.Address)
 }
 
 // concerns reports whether a change of l may open or close the way to the router.
-func (p Peer) concerns(l link.Link) bool {
-	return p.attachedTo(l) || len(l.Gateways) > 0 || owns(l, p.Source)
+func concerns(p route.Peer, l link.Link) bool {
+	return attachedTo(p, l) || len(l.Gateways) > 0 || owns(l, p.Source)
 }
 
 // findLink returns the first match, or the zero Link.
@@ -55,7 +56,7 @@ func findLink(links []link.Link, match func(link.Link) bool) link.Link {
 func (s *session) uplinkOf(e ends) uplink {
 	u := uplink{router: e.router, isService: s.isService}
 	for _, l := range s.links.Links() {
-		if owns(l, e.local) && (!u.Carrier || l.Carrier && s.peer.attachedTo(l)) {
+		if owns(l, e.local) && (!u.Carrier || l.Carrier && attachedTo(s.peer, l)) {
 			u.Link = l
 		}
 	}
@@ -64,8 +65,8 @@ func (s *session) uplinkOf(e ends) uplink {
 
 // outage says why nothing can be sent to the router over l, or returns nil. A link that
 // merely has the session's address does not count: the way may lead over another.
-func (p Peer) outage(l link.Link) error {
-	if l.Carrier || !p.attachedTo(l) && len(l.Gateways) == 0 {
+func outage(p route.Peer, l link.Link) error {
+	if l.Carrier || !attachedTo(p, l) && len(l.Gateways) == 0 {
 		return nil
 	}
 	return noCarrier(l)
@@ -81,8 +82,8 @@ func noCarrier(l link.Link) error {
 // locate finds the two ends of the next connection.
 func (s *session) locate(ctx context.Context) (ends, error) {
 	p := s.peer
-	if p.Interface != "" || p.linkLocal() {
-		l := findLink(s.links.Links(), p.attachedTo)
+	if p.Interface != "" || p.LinkLocal() {
+		l := findLink(s.links.Links(), func(l link.Link) bool { return attachedTo(p, l) })
 		// A VRF has no link-local address of its own, so there the kernel has to find the link.
 		if p.Interface != "" || l.Index != 0 && l.Kind != "vrf" {
 			return s.locateOn(ctx, l)
@@ -92,8 +93,8 @@ func (s *session) locate(ctx context.Context) (ends, error) {
 		return ends{p.Source, p.Address}, nil
 	}
 	// A UDP connect sends nothing, and shows which address the kernel would use.
-	dialer := net.Dialer{Control: sockopt.Options{Device: p.device()}.Control}
-	udp, err := dialer.DialContext(ctx, "udp", netip.AddrPortFrom(p.Address, p.port()).String())
+	dialer := net.Dialer{Control: sockopt.Options{Device: p.Device()}.Control}
+	udp, err := dialer.DialContext(ctx, "udp", netip.AddrPortFrom(p.Address, p.RouterPort()).String())
 	if err != nil {
 		return ends{}, s.explainDial(err, ends{router: p.Address})
 	}
@@ -139,13 +140,13 @@ func (c *conn) followLink() error {
 	s := c.session
 	// An address that no interface ever had is one that a local route gives the node.
 	if now := s.uplinkOf(c.ends); now.Index != 0 || c.uplink.Index == 0 {
-		c.uplink, c.outage = now, s.peer.outage(now.Link)
+		c.uplink, c.outage = now, outage(s.peer, now.Link)
 		return nil
 	}
 	// Only a NOTIFICATION keeps the router from using the lost address until its hold timer expires.
 	// It has to come from that address, whose route may have gone with it. IPv6 does not check the source.
 	options := sockopt.Options{Transparent: true}
-	if s.peer.attachedTo(c.uplink.Link) {
+	if attachedTo(s.peer, c.uplink.Link) {
 		options.Device = c.uplink.Name
 	}
 	if tcp, ok := c.tcp.(*net.TCPConn); ok && c.local.Is4() {

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/herald-lb/herald/internal/bgp/route"
 	"github.com/herald-lb/herald/internal/link"
 )
 
@@ -16,15 +17,15 @@ func TestShortOutageIsReportedAndCostsNoRoute(t *testing.T) {
 		`interface "eth0" is down`:        func(l *link.Link) { l.Carrier, l.Up = false, false },
 	} {
 		inBubble(t, func(t *testing.T, r *rig) {
-			r.SetPeers([]Peer{testPeer("a")})
+			r.SetPeers([]route.Peer{testPeer("a")})
 			rt := r.establish("a", routerOpen())
 			before, whole := rt.heard(), r.links.Links()[0]
 			r.links.edit(cut)
 			if s := r.status("a"); s.State != Connect || !strings.Contains(s.LastError, want) {
 				t.Errorf("status = %+v, want it down with %q", s, want)
 			}
-			r.SetRoute("a", route4, Attributes{})
-			time.Sleep(DefaultHoldTime / 2)
+			r.SetRoute("a", route4, route.Attributes{})
+			time.Sleep(route.DefaultHoldTime / 2)
 			if v := rt.heard(); v.keepalives != before.keepalives || v.updates != 0 || v.closed {
 				t.Errorf("during the outage, the router heard %+v", v)
 			}
@@ -39,7 +40,7 @@ func TestShortOutageIsReportedAndCostsNoRoute(t *testing.T) {
 
 func TestSessionEndsWithItsAddress(t *testing.T) {
 	inBubble(t, func(t *testing.T, r *rig) {
-		r.SetPeers([]Peer{testPeer("a")})
+		r.SetPeers([]route.Peer{testPeer("a")})
 		rt := r.establish("a", routerOpen())
 		r.links.set(prefix("10.0.0.12/24"))
 		if v := rt.heard(); v.notification != ceaseReconfigured {
@@ -57,7 +58,7 @@ func TestReturningCarrierEndsTheWait(t *testing.T) {
 		peer := testPeer("a")
 		peer.ConnectTime = time.Hour
 		r.links.edit(func(l *link.Link) { l.Carrier = false })
-		r.SetPeers([]Peer{peer})
+		r.SetPeers([]route.Peer{peer})
 		r.Synced()
 		time.Sleep(time.Minute)
 		if s := r.status("a"); !strings.Contains(s.LastError, "no carrier") || len(r.dialTimes()) != 0 {
@@ -89,7 +90,7 @@ func TestDialErrorSaysWhatIsKnown(t *testing.T) {
 	} {
 		links := &fakeLinks{eth0: eth0("10.0.0.11/24 via=10.0.0.1")}
 		links.eth0.Carrier = !tc.unplugged
-		s := &session{peer: Peer{Address: addr(tc.router)}, shared: &shared{
+		s := &session{peer: route.Peer{Address: addr(tc.router)}, shared: &shared{
 			links:     links,
 			neighbors: func(int) ([]link.Neighbor, error) { return []link.Neighbor{{Addr: addr(tc.neighbor)}}, nil },
 		}}

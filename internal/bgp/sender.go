@@ -131,7 +131,7 @@ func (s *sender) publish() {
 		case terms.families[f]:
 			notes = append(notes, fmt.Sprintf("no %s routes are sent: the interface of %s has no %[1]s address to use as their next hop",
 				f, s.conn.local.WithZone("")))
-		case peer.offersFamily(f):
+		case offersFamily(peer, f):
 			notes = append(notes, fmt.Sprintf("no %s routes are sent: activate %[1]s unicast for this neighbor on the router", f))
 		}
 	}

@@ -10,7 +10,8 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/herald-lb/herald/internal/bfd"
+	"github.com/herald-lb/herald/internal/bgp/bfd"
+	"github.com/herald-lb/herald/internal/bgp/route"
 	"github.com/herald-lb/herald/internal/link"
 )
 
@@ -32,14 +33,14 @@ type shared struct {
 	synced    chan struct{}
 	bfdPorts  bfd.Ports
 	isService func(netip.Addr) bool
-	dial      func(context.Context, Peer, ends) (net.Conn, error)
+	dial      func(context.Context, route.Peer, ends) (net.Conn, error)
 	neighbors func(index int) ([]link.Neighbor, error)
 }
 
 // session keeps a connection to one peer for as long as the peer's settings stay the same.
 type session struct {
 	*shared
-	peer     Peer
+	peer     route.Peer
 	table    *table
 	log      *zap.Logger
 	counters counters
@@ -75,7 +76,7 @@ func (s *session) run(ctx context.Context) {
 	// BFD says AdminDown after the connection has closed. Many releases of FRR take
 	// AdminDown for a failure, and end with a NOTIFICATION a session that is still up.
 	defer func() { s.stopBFD() }()
-	linkChanged, unsubscribe := s.links.Subscribe(s.peer.concerns)
+	linkChanged, unsubscribe := s.links.Subscribe(func(l link.Link) bool { return concerns(s.peer, l) })
 	defer unsubscribe()
 	s.connecting()
 	var pace backoff
@@ -105,10 +106,10 @@ func (s *session) attempt(ctx context.Context) error {
 	}
 	if s.peer.BFD != nil {
 		// Both ends must agree on the number of hops. This is FRR's rule.
-		multihop := s.peer.Multihop || s.peer.internal() && !adjacent(s.links.Links(), e.router)
-		s.runBFD(ctx, bfd.Path{Local: e.local, Peer: e.router, Device: s.peer.device(), Multihop: multihop})
+		multihop := s.peer.Multihop || s.peer.IBGP() && !adjacent(s.links.Links(), e.router)
+		s.runBFD(ctx, bfd.Path{Local: e.local, Peer: e.router, Device: s.peer.Device(), Multihop: multihop})
 	}
-	if u := s.uplinkOf(e); s.peer.attachedTo(u.Link) && !u.Carrier {
+	if u := s.uplinkOf(e); attachedTo(s.peer, u.Link) && !u.Carrier {
 		return noCarrier(u.Link)
 	}
 	tcp, err := s.dial(ctx, s.peer, e)
@@ -178,7 +179,7 @@ func (s *session) bfdChanged(status bfd.Status, failed bool) {
 
 // handOver is the cause with which s ends when next takes its place. The router keeps our
 // routes meanwhile only if the new session is sure to be the one that refreshes them.
-func (s *session) handOver(next Peer) error {
+func (s *session) handOver(next route.Peer) error {
 	p := s.peer
 	if next.GracefulRestart && next.Unusable == "" && next.Endpoint() == p.Endpoint() && next.Source == p.Source && next.VRF == p.VRF {
 		return errRestarting

@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 
+	"github.com/herald-lb/herald/internal/bgp/route"
 	"github.com/herald-lb/herald/internal/link"
 )
 
@@ -102,14 +103,14 @@ func (s *Speaker) Run(ctx context.Context) error {
 func (s *Speaker) Synced() { s.markSynced() }
 
 // SetPeers replaces the set of peers. A session whose settings are unchanged is left alone.
-func (s *Speaker) SetPeers(peers []Peer) {
+func (s *Speaker) SetPeers(peers []route.Peer) {
 	if s.setPeers(peers) {
 		s.onChange()
 	}
 }
 
-func (s *Speaker) setPeers(peers []Peer) (changed bool) {
-	wanted := make(map[string]Peer, len(peers))
+func (s *Speaker) setPeers(peers []route.Peer) (changed bool) {
+	wanted := make(map[string]route.Peer, len(peers))
 	for _, p := range peers {
 		wanted[p.Name] = p
 	}
@@ -183,10 +184,10 @@ func (s *Speaker) startLocked(next *session) {
 
 // SetRoute offers prefix to the named peer, which need not exist yet. The route stays,
 // through any change to the peer, until it is withdrawn.
-func (s *Speaker) SetRoute(peer string, prefix netip.Prefix, attrs Attributes) {
+func (s *Speaker) SetRoute(peer string, prefix netip.Prefix, attrs route.Attributes) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.tableLocked(peer).set(prefix.Masked(), route{attrs, true})
+	s.tableLocked(peer).set(prefix.Masked(), entry{attrs, true})
 }
 
 // Withdraw undoes SetRoute.
@@ -194,7 +195,7 @@ func (s *Speaker) Withdraw(peer string, prefix netip.Prefix) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if t := s.tables[peer]; t != nil {
-		t.set(prefix.Masked(), route{})
+		t.set(prefix.Masked(), entry{})
 		s.dropIfUnusedLocked(peer)
 	}
 }

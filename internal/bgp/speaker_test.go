@@ -10,6 +10,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	wire "github.com/osrg/gobgp/v3/pkg/packet/bgp"
 	"github.com/prometheus/client_golang/prometheus/testutil"
+
+	"github.com/herald-lb/herald/internal/bgp/route"
 )
 
 var (
@@ -17,7 +19,7 @@ var (
 	route6 = prefix("2001:db8::1/128")
 )
 
-func dualStackPeer() Peer {
+func dualStackPeer() route.Peer {
 	p := testPeer("a")
 	p.DualStack = true
 	return p
@@ -32,13 +34,13 @@ func wantPrefixes(t *testing.T, v view, want ...string) {
 
 func TestNoRouterIsDialledBeforeSynced(t *testing.T) {
 	inBubble(t, func(t *testing.T, r *rig) {
-		r.SetPeers([]Peer{dualStackPeer()})
-		r.SetRoute("a", route4, Attributes{})
+		r.SetPeers([]route.Peer{dualStackPeer()})
+		r.SetRoute("a", route4, route.Attributes{})
 		time.Sleep(time.Hour)
 		if n := len(r.dialTimes()); n != 0 || r.status("a").State != Idle {
 			t.Fatalf("%d attempts and status %+v before Synced", n, r.status("a"))
 		}
-		r.SetRoute("a", route6, Attributes{})
+		r.SetRoute("a", route6, route.Attributes{})
 		want := map[wire.RouteFamily]int{wire.RF_IPv4_UC: 2, wire.RF_IPv6_UC: 2}
 		if diff := cmp.Diff(want, r.establish("a", routerOpen()).heard().routesAtEnd); diff != "" {
 			t.Errorf("routes known at End-of-RIB (-want +got):\n%s", diff)
@@ -50,7 +52,7 @@ func TestUnusablePeerIsNeverDialled(t *testing.T) {
 	inBubble(t, func(t *testing.T, r *rig) {
 		p := testPeer("a")
 		p.Unusable = "its Secret is missing"
-		r.SetPeers([]Peer{p})
+		r.SetPeers([]route.Peer{p})
 		r.Synced()
 		time.Sleep(time.Hour)
 		if s := r.status("a"); len(r.dialTimes()) != 0 || s.State != Idle || s.LastError != p.Unusable {
@@ -61,17 +63,17 @@ func TestUnusablePeerIsNeverDialled(t *testing.T) {
 
 func TestUpdatesArePackedAndIncremental(t *testing.T) {
 	inBubble(t, func(t *testing.T, r *rig) {
-		r.SetPeers([]Peer{dualStackPeer()})
+		r.SetPeers([]route.Peer{dualStackPeer()})
 		for i := range 10_000 {
-			r.SetRoute("a", nth("10.100.0.0", i), Attributes{})
-			r.SetRoute("a", nth("2001:db8::", i), Attributes{})
+			r.SetRoute("a", nth("10.100.0.0", i), route.Attributes{})
+			r.SetRoute("a", nth("2001:db8::", i), route.Attributes{})
 		}
 		rt := r.establish("a", routerOpen())
 		first := rt.heard()
 		if len(first.routes) != 20_000 || first.updates > 60 || r.status("a").Routes != 20_000 {
 			t.Fatalf("%d routes in %d UPDATEs, %d reported", len(first.routes), first.updates, r.status("a").Routes)
 		}
-		r.SetRoute("a", nth("10.100.0.0", 1), Attributes{})
+		r.SetRoute("a", nth("10.100.0.0", 1), route.Attributes{})
 		r.Withdraw("a", route4)
 		if v := rt.heard(); v.updates != first.updates {
 			t.Errorf("%d UPDATEs for no change", v.updates-first.updates)
@@ -104,9 +106,9 @@ func TestOnlyNegotiatedFamiliesAreSent(t *testing.T) {
 			inBubble(t, func(t *testing.T, r *rig) {
 				p, o := testPeer("a"), routerOpen()
 				p.DualStack, o.families = tc.dualStack, tc.router
-				r.SetPeers([]Peer{p})
-				r.SetRoute("a", route4, Attributes{})
-				r.SetRoute("a", route6, Attributes{})
+				r.SetPeers([]route.Peer{p})
+				r.SetRoute("a", route4, route.Attributes{})
+				r.SetRoute("a", route6, route.Attributes{})
 				wantPrefixes(t, r.establish("a", o).heard(), tc.want...)
 				s := r.status("a")
 				if notes := strings.Join(s.Notes, "\n"); s.Routes != len(tc.want) || !strings.Contains(notes, tc.note) || (notes == "") != (tc.note == "") {
@@ -119,8 +121,8 @@ func TestOnlyNegotiatedFamiliesAreSent(t *testing.T) {
 
 func TestNextHopFollowsTheInterface(t *testing.T) {
 	inBubble(t, func(t *testing.T, r *rig) {
-		r.SetPeers([]Peer{dualStackPeer()})
-		r.SetRoute("a", route6, Attributes{})
+		r.SetPeers([]route.Peer{dualStackPeer()})
+		r.SetRoute("a", route6, route.Attributes{})
 		rt := r.establish("a", routerOpen())
 		if got := rt.heard().routes[route6.String()].nextHop; got != "fd00::11" {
 			t.Errorf("next hop = %q", got)
@@ -139,19 +141,19 @@ func TestNextHopFollowsTheInterface(t *testing.T) {
 
 func TestRouteWithTooManyCommunitiesIsWithdrawnAndReported(t *testing.T) {
 	inBubble(t, func(t *testing.T, r *rig) {
-		r.SetPeers([]Peer{testPeer("a")})
-		r.SetRoute("a", route4, Attributes{})
+		r.SetPeers([]route.Peer{testPeer("a")})
+		r.SetRoute("a", route4, route.Attributes{})
 		rt := r.establish("a", routerOpen())
-		var huge Path
+		var huge route.Path
 		for i := range uint32(400) {
-			huge.Communities = append(huge.Communities, Large(1, 2, i))
+			huge.Communities = append(huge.Communities, route.Large(1, 2, i))
 		}
-		r.SetRoute("a", route4, NewAttributes(huge))
+		r.SetRoute("a", route4, route.NewAttributes(huge))
 		wantPrefixes(t, rt.heard())
 		if s := r.status("a"); s.State != Established || s.Routes != 0 || len(s.Notes) != 1 {
 			t.Errorf("status = %+v", s)
 		}
-		r.SetRoute("a", route4, Attributes{})
+		r.SetRoute("a", route4, route.Attributes{})
 		if s := r.status("a"); s.Routes != 1 || len(s.Notes) != 0 {
 			t.Errorf("status after mending = %+v", s)
 		}
@@ -164,8 +166,8 @@ func TestStoppingDrainsUnlessRestartIsGraceful(t *testing.T) {
 			inBubble(t, func(t *testing.T, r *rig) {
 				p, o := testPeer("a"), routerOpen()
 				p.GracefulRestart, o.gracefulRestart = tc.ours, tc.theirs
-				r.SetPeers([]Peer{p})
-				r.SetRoute("a", route4, Attributes{})
+				r.SetPeers([]route.Peer{p})
+				r.SetRoute("a", route4, route.Attributes{})
 				rt := r.establish("a", o)
 				began := time.Now()
 				r.stop()
@@ -187,7 +189,7 @@ func TestRestartFlagIsSetOnTheFirstSessionOnly(t *testing.T) {
 	inBubble(t, func(t *testing.T, r *rig) {
 		p := dualStackPeer()
 		p.GracefulRestart = true
-		r.SetPeers([]Peer{p})
+		r.SetPeers([]route.Peer{p})
 		for _, wantFlags := range []uint8{0x08, 0} {
 			rt := r.establish("a", routerOpen())
 			caps := rt.heard().open.OptParams[0].(*wire.OptionParameterCapability).Capability
@@ -205,15 +207,15 @@ func TestChangingAPeerTouchesOnlyItsSession(t *testing.T) {
 	inBubble(t, func(t *testing.T, r *rig) {
 		a, b := testPeer("a"), testPeer("b")
 		b.Address, b.GracefulRestart = addr("10.0.0.2"), true
-		r.SetRoute("a", route4, Attributes{})
-		r.SetPeers([]Peer{a, b})
+		r.SetRoute("a", route4, route.Attributes{})
+		r.SetPeers([]route.Peer{a, b})
 		first, other := r.establish("a", routerOpen()), r.establish("b", routerOpen())
 
 		a.Password = "new"
-		r.SetPeers([]Peer{a, b})
+		r.SetPeers([]route.Peer{a, b})
 		second := r.establish("a", routerOpen())
 		wantPrefixes(t, second.heard(), route4.String())
-		r.SetPeers([]Peer{b})
+		r.SetPeers([]route.Peer{b})
 		time.Sleep(time.Second)
 		if one, two := first.heard().notification, second.heard().notification; one != ceaseReconfigured || two != ceaseDeconfigured {
 			t.Errorf("NOTIFICATIONs = %v and %v", one, two)
@@ -223,7 +225,7 @@ func TestChangingAPeerTouchesOnlyItsSession(t *testing.T) {
 		}
 
 		b.Password = "new"
-		r.SetPeers([]Peer{b})
+		r.SetPeers([]route.Peer{b})
 		r.establish("b", routerOpen())
 		if v := other.heard(); !v.closed || v.notification != (errorCode{}) {
 			t.Errorf("under graceful restart: closed %t with NOTIFICATION %v, want none", v.closed, v.notification)
@@ -233,8 +235,8 @@ func TestChangingAPeerTouchesOnlyItsSession(t *testing.T) {
 
 func TestSeriesComeAndGoWithThePeer(t *testing.T) {
 	inBubble(t, func(t *testing.T, r *rig) {
-		r.SetPeers([]Peer{testPeer("a")})
-		r.SetRoute("a", route4, Attributes{})
+		r.SetPeers([]route.Peer{testPeer("a")})
+		r.SetRoute("a", route4, route.Attributes{})
 		r.establish("a", routerOpen())
 		check := func(up int) {
 			t.Helper()
@@ -251,7 +253,7 @@ metallb_bgp_announced_prefixes_total{peer="10.0.0.1:179",vrf=""} 1
 			}
 		}
 		check(1)
-		r.SetPeers([]Peer{testPeer("a"), testPeer("same labels, and down")})
+		r.SetPeers([]route.Peer{testPeer("a"), testPeer("same labels, and down")})
 		check(0)
 		r.SetPeers(nil)
 		if n, err := testutil.GatherAndCount(r.registry); n != 0 || err != nil {

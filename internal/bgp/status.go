@@ -8,7 +8,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/herald-lb/herald/internal/bfd"
+	"github.com/herald-lb/herald/internal/bgp/bfd"
 )
 
 // State is how far a session has come. The steps within one attempt are not told
@@ -80,7 +80,7 @@ func (s *session) status() PeerStatus {
 		status.BFD = b.State.String()
 	} else {
 		status.BFD = bfd.Down.String() // a one-way path alternates between Down and Init
-		if p := s.peer; p.Address.IsValid() && !p.Multihop && !p.internal() && !adjacent(s.links.Links(), p.Address) {
+		if p := s.peer; p.Address.IsValid() && !p.Multihop && !p.IBGP() && !adjacent(s.links.Links(), p.Address) {
 			status.Notes = append(status.Notes, "BFD is single-hop, but the router is on none of this node's subnets: set ebgpMultiHop")
 		}
 	}

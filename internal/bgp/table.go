@@ -3,6 +3,8 @@ package bgp
 import (
 	"net/netip"
 	"sync"
+
+	"github.com/herald-lb/herald/internal/bgp/route"
 )
 
 // table holds the routes that one peer should have, and which of them its connection
@@ -12,34 +14,34 @@ type table struct {
 	wake chan struct{} // room for one, so a burst of changes costs one pass
 
 	mu     sync.Mutex // covers what follows; never held while writing to the router
-	routes perFamily[map[netip.Prefix]Attributes]
+	routes perFamily[map[netip.Prefix]route.Attributes]
 	// told has, for each prefix changed since the last take, what the router knows of it.
 	// It is nil while no connection follows the family.
-	told perFamily[map[netip.Prefix]route]
+	told perFamily[map[netip.Prefix]entry]
 }
 
-// route is a prefix's attributes, or its absence.
-type route struct {
-	attrs   Attributes
+// entry is a prefix's attributes, or its absence.
+type entry struct {
+	attrs   route.Attributes
 	present bool
 }
 
 // delta is what a router must be told about one family.
 type delta struct {
-	announce map[Attributes][]netip.Prefix
+	announce map[route.Attributes][]netip.Prefix
 	withdraw []netip.Prefix
 	total    int // the routes that the router has afterwards
 }
 
 func newTable() *table {
-	return &table{wake: make(chan struct{}, 1), routes: perFamily[map[netip.Prefix]Attributes]{{}, {}}}
+	return &table{wake: make(chan struct{}, 1), routes: perFamily[map[netip.Prefix]route.Attributes]{{}, {}}}
 }
 
-func (t *table) set(prefix netip.Prefix, r route) {
+func (t *table) set(prefix netip.Prefix, r entry) {
 	f := familyOf(prefix.Addr())
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	var old route
+	var old entry
 	if old.attrs, old.present = t.routes[f][prefix]; old == r {
 		return
 	}
@@ -64,7 +66,7 @@ func (t *table) set(prefix netip.Prefix, r route) {
 func (t *table) take(f family, all bool) delta {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	d := delta{announce: map[Attributes][]netip.Prefix{}, total: len(t.routes[f])}
+	d := delta{announce: map[route.Attributes][]netip.Prefix{}, total: len(t.routes[f])}
 	for prefix := range t.told[f] {
 		if attrs, present := t.routes[f][prefix]; !present {
 			d.withdraw = append(d.withdraw, prefix)
@@ -77,7 +79,7 @@ func (t *table) take(f family, all bool) delta {
 			d.announce[attrs] = append(d.announce[attrs], prefix)
 		}
 	}
-	t.told[f] = map[netip.Prefix]route{}
+	t.told[f] = map[netip.Prefix]entry{}
 	return d
 }
 

@@ -14,6 +14,7 @@ import (
 	ip6 "golang.org/x/net/ipv6"
 
 	"github.com/herald-lb/herald/internal/link"
+	"github.com/herald-lb/herald/internal/model"
 )
 
 const (
@@ -29,7 +30,7 @@ const (
 type routerFinder struct {
 	index int
 	local netip.Addr
-	mac   link.MAC
+	mac   model.MAC
 	conn  *ndp.Conn
 
 	solicited time.Time

@@ -8,6 +8,8 @@ import (
 	"slices"
 
 	wire "github.com/osrg/gobgp/v3/pkg/packet/bgp"
+
+	"github.com/herald-lb/herald/internal/bgp/route"
 )
 
 const (
@@ -24,7 +26,7 @@ var errAttributesTooLong = errors.New("the attributes do not fit into one UPDATE
 
 // announcements packs prefixes of one family that share their attributes. A draining
 // route asks the router to prefer any other (RFC 8326).
-func (t terms) announcements(prefixes []netip.Prefix, a Attributes, hop nextHop, draining bool) ([]*wire.BGPMessage, error) {
+func (t terms) announcements(prefixes []netip.Prefix, a route.Attributes, hop nextHop, draining bool) ([]*wire.BGPMessage, error) {
 	classic := hop.addr.Is4()
 	attrs := t.pathAttributes(a.Path(), draining)
 	if classic {
@@ -104,7 +106,7 @@ func multiprotocolNLRI(prefixes []netip.Prefix) []wire.AddrPrefixInterface {
 }
 
 // pathAttributes encodes all but the next hop.
-func (t terms) pathAttributes(p Path, draining bool) []wire.PathAttributeInterface {
+func (t terms) pathAttributes(p route.Path, draining bool) []wire.PathAttributeInterface {
 	attrs := append(t.asPath(p.Prepend), wire.NewPathAttributeOrigin(wire.BGP_ORIGIN_ATTR_TYPE_IGP))
 	if p.HasMED {
 		attrs = append(attrs, wire.NewPathAttributeMultiExitDisc(p.MED))
@@ -112,8 +114,8 @@ func (t terms) pathAttributes(p Path, draining bool) []wire.PathAttributeInterfa
 	localPref := cmp.Or(p.LocalPref, defaultLocalPref)
 	if draining {
 		localPref = 0
-		if !slices.Contains(p.Communities, gracefulShutdown) {
-			p.Communities = append(p.Communities, gracefulShutdown)
+		if !slices.Contains(p.Communities, route.GracefulShutdown) {
+			p.Communities = append(p.Communities, route.GracefulShutdown)
 		}
 	}
 	if t.internal {
@@ -122,10 +124,10 @@ func (t terms) pathAttributes(p Path, draining bool) []wire.PathAttributeInterfa
 	var standard []uint32
 	var large []*wire.LargeCommunity
 	for _, c := range p.Communities {
-		if c.large {
-			large = append(large, wire.NewLargeCommunity(c.parts[0], c.parts[1], c.parts[2]))
+		if parts, isLarge := c.Parts(); isLarge {
+			large = append(large, wire.NewLargeCommunity(parts[0], parts[1], parts[2]))
 		} else {
-			standard = append(standard, c.parts[0]<<16|c.parts[1])
+			standard = append(standard, parts[0]<<16|parts[1])
 		}
 	}
 	if len(standard) > 0 {
@@ -151,7 +153,7 @@ func (t terms) asPath(prepend uint8) []wire.PathAttributeInterface {
 		return []wire.PathAttributeInterface{wire.NewPathAttributeAsPath(nil)}
 	}
 	const sequence = wire.BGP_ASPATH_ATTR_TYPE_SEQ
-	length := 1 + min(int(prepend), MaxPrepend)
+	length := 1 + min(int(prepend), route.MaxPrepend)
 	full := wire.NewAs4PathParam(sequence, slices.Repeat([]uint32{t.asn}, length))
 	if t.fourByteASN {
 		return []wire.PathAttributeInterface{wire.NewPathAttributeAsPath([]wire.AsPathParamInterface{full})}

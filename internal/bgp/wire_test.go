@@ -13,27 +13,29 @@ import (
 
 	wire "github.com/osrg/gobgp/v3/pkg/packet/bgp"
 	"pgregory.net/rapid"
+
+	"github.com/herald-lb/herald/internal/bgp/route"
 )
 
 func TestPathAttributes(t *testing.T) {
 	external := terms{asn: 64512, fourByteASN: true}
 	for name, tc := range map[string]struct {
 		terms    terms
-		path     Path
+		path     route.Path
 		draining bool
 		want     string // each attribute in hex
 	}{
-		"eBGP has no local preference": {external, Path{LocalPref: 7}, false, "40020602010000fc00 40010100"},
-		"iBGP has no path":             {terms{asn: 64512, internal: true}, Path{Prepend: 3}, false, "400200 40010100 40050400000064"},
-		"iBGP draining":                {terms{internal: true}, Path{LocalPref: 7}, true, "400200 40010100 40050400000000 c00804ffff0000"},
-		"prepend and MED 0":            {external, Path{Prepend: 1, HasMED: true}, false, "40020a02020000fc000000fc00 40010100 80040400000000"},
-		"old router":                   {terms{asn: 64512}, Path{}, false, "4002040201fc00 40010100"},
-		"old router, big AS":           {terms{asn: 65536}, Path{}, false, "40020402015ba0 c01106020100010000 40010100"},
+		"eBGP has no local preference": {external, route.Path{LocalPref: 7}, false, "40020602010000fc00 40010100"},
+		"iBGP has no path":             {terms{asn: 64512, internal: true}, route.Path{Prepend: 3}, false, "400200 40010100 40050400000064"},
+		"iBGP draining":                {terms{internal: true}, route.Path{LocalPref: 7}, true, "400200 40010100 40050400000000 c00804ffff0000"},
+		"prepend and MED 0":            {external, route.Path{Prepend: 1, HasMED: true}, false, "40020a02020000fc000000fc00 40010100 80040400000000"},
+		"old router":                   {terms{asn: 64512}, route.Path{}, false, "4002040201fc00 40010100"},
+		"old router, big AS":           {terms{asn: 65536}, route.Path{}, false, "40020402015ba0 c01106020100010000 40010100"},
 		"communities": {
-			external, Path{Communities: []Community{Standard(1, 2), Large(3, 4, 5)}}, false,
+			external, route.Path{Communities: []route.Community{route.Standard(1, 2), route.Large(3, 4, 5)}}, false,
 			"40020602010000fc00 40010100 c0080400010002 c0200c000000030000000400000005",
 		},
-		"weight": {external, Path{Weight: 8}, false, "40020602010000fc00 40010100 c010100004fc00497424004004fc0049742400"},
+		"weight": {external, route.Path{Weight: 8}, false, "40020602010000fc00 40010100 c010100004fc00497424004004fc0049742400"},
 	} {
 		var got []string
 		for _, attr := range tc.terms.pathAttributes(tc.path, tc.draining) {
@@ -51,9 +53,9 @@ func TestPathAttributes(t *testing.T) {
 
 func TestEveryUpdateFitsAndDecodes(t *testing.T) {
 	rapid.Check(t, func(rt *rapid.T) {
-		path := Path{Prepend: uint8(rapid.IntRange(0, MaxPrepend).Draw(rt, "prepend")), Weight: rapid.Uint32().Draw(rt, "weight"), HasMED: true}
+		path := route.Path{Prepend: uint8(rapid.IntRange(0, route.MaxPrepend).Draw(rt, "prepend")), Weight: rapid.Uint32().Draw(rt, "weight"), HasMED: true}
 		for i := range rapid.Uint16Range(0, 220).Draw(rt, "communities") {
-			path.Communities = append(path.Communities, Standard(1, i), Large(1, 2, uint32(i)))
+			path.Communities = append(path.Communities, route.Standard(1, i), route.Large(1, 2, uint32(i)))
 		}
 		kind := rapid.SampledFrom([][2]string{
 			{"10.0.0.0", "10.9.9.9"}, {"10.0.0.0", "fe80::1"}, {"2001:db8::", "fd00::1"}, {"2001:db8::", "fe80::1"},
@@ -72,7 +74,7 @@ func TestEveryUpdateFitsAndDecodes(t *testing.T) {
 				v.hear(parsed)
 			}
 		}
-		messages, err := terms{asn: 4200000000, fourByteASN: true}.announcements(prefixes, NewAttributes(path), nextHop{addr(kind[1]), addr("fe80::11")}, true)
+		messages, err := terms{asn: 4200000000, fourByteASN: true}.announcements(prefixes, route.NewAttributes(path), nextHop{addr(kind[1]), addr("fe80::11")}, true)
 		if err != nil {
 			rt.Fatal(err)
 		}
@@ -89,20 +91,20 @@ func TestEveryUpdateFitsAndDecodes(t *testing.T) {
 
 func TestNegotiateASN(t *testing.T) {
 	for _, tc := range []struct {
-		peer         Peer
+		peer         route.Peer
 		theirs       uint32
 		ok, internal bool
 	}{
-		{Peer{MyASN: 1, PeerASN: 1}, 1, true, true},
-		{Peer{MyASN: 1, PeerASN: 2}, 1, false, false},
-		{Peer{MyASN: 1, LocalASN: 3, PeerASN: 1}, 1, true, false},
-		{Peer{MyASN: 1, DynamicASN: Internal}, 1, true, true},
-		{Peer{MyASN: 1, DynamicASN: Internal}, 2, false, false},
-		{Peer{MyASN: 1, DynamicASN: External}, 2, true, false},
-		{Peer{MyASN: 1, DynamicASN: External}, 1, false, false},
-		{Peer{MyASN: 1, DynamicASN: External}, 0, false, false},
+		{route.Peer{MyASN: 1, PeerASN: 1}, 1, true, true},
+		{route.Peer{MyASN: 1, PeerASN: 2}, 1, false, false},
+		{route.Peer{MyASN: 1, LocalASN: 3, PeerASN: 1}, 1, true, false},
+		{route.Peer{MyASN: 1, DynamicASN: route.Internal}, 1, true, true},
+		{route.Peer{MyASN: 1, DynamicASN: route.Internal}, 2, false, false},
+		{route.Peer{MyASN: 1, DynamicASN: route.External}, 2, true, false},
+		{route.Peer{MyASN: 1, DynamicASN: route.External}, 1, false, false},
+		{route.Peer{MyASN: 1, DynamicASN: route.External}, 0, false, false},
 	} {
-		got, err := negotiate(tc.peer, open{asn: tc.peer.shownASN(), id: addr("1.1.1.1")}, open{asn: tc.theirs, id: addr("2.2.2.2")})
+		got, err := negotiate(tc.peer, open{asn: tc.peer.ShownASN(), id: addr("1.1.1.1")}, open{asn: tc.theirs, id: addr("2.2.2.2")})
 		if (err == nil) != tc.ok || got.internal != tc.internal {
 			t.Errorf("%+v: internal %t, error %v", tc, got.internal, err)
 		}
@@ -152,12 +154,12 @@ func FuzzOpen(f *testing.F) {
 		theirs, err := parseOpen(body)
 		var agreed terms
 		if err == nil {
-			agreed, err = negotiate(Peer{MyASN: 1, DynamicASN: External}, open{asn: 1, hold: DefaultHoldTime}, theirs)
+			agreed, err = negotiate(route.Peer{MyASN: 1, DynamicASN: route.External}, open{asn: 1, hold: route.DefaultHoldTime}, theirs)
 		}
 		if n, ok := errors.AsType[*notification](err); err != nil && (!ok || n.code != wire.BGP_ERROR_OPEN_MESSAGE_ERROR) {
 			t.Fatalf("error %v is no OPEN error", err)
 		}
-		if agreed.hold > DefaultHoldTime || agreed.families != (perFamily[bool]{}) || agreed.gracefulRestart || agreed.extendedNextHop {
+		if agreed.hold > route.DefaultHoldTime || agreed.families != (perFamily[bool]{}) || agreed.gracefulRestart || agreed.extendedNextHop {
 			t.Fatalf("agreed to more than we offered: %+v", agreed)
 		}
 	})

@@ -11,7 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/herald-lb/herald/internal/api/metallb/v1beta1"
-	"github.com/herald-lb/herald/internal/bgp"
+	"github.com/herald-lb/herald/internal/bgp/route"
 )
 
 // Advertisement is what both kinds of advertisement have.
@@ -46,7 +46,7 @@ type BGPAdvertisement struct {
 	// LengthV4 and LengthV6 are the aggregation lengths. In the copy that an Origin lists
 	// they may be longer than was asked for, so that no route reaches far beyond the pools.
 	LengthV4, LengthV6 int
-	Attributes         bgp.Attributes
+	Attributes         route.Attributes
 	// WeightByEndpoints asks for each node's routes to be weighted by its usable endpoints.
 	WeightByEndpoints bool
 }
@@ -127,19 +127,19 @@ func (b *builder) buildBGP(objs []*v1beta1.BGPAdvertisement, aliases aliases) {
 	for _, obj := range byName(objs) {
 		r, spec := b.begin(KindBGPAdvertisement, obj), &obj.Spec
 		r.peers = r.names("spec.peers", spec.Peers, maxNames)
-		path := bgp.Path{
+		path := route.Path{
 			LocalPref:   uint32(r.inRange("spec.localPref", spec.LocalPref, 0, math.MaxUint32)),
 			Communities: aliases.resolve(r, spec.Communities),
 		}
 		path.MED, path.HasMED = r.number(obj.Annotations, AnnotationMED, math.MaxUint32)
-		prepend, _ := r.number(obj.Annotations, AnnotationPrepend, bgp.MaxPrepend)
+		prepend, _ := r.number(obj.Annotations, AnnotationPrepend, route.MaxPrepend)
 		path.Prepend = uint8(prepend)
 		a := &BGPAdvertisement{
 			Advertisement:     readAdvertisement(r, spec.IPAddressPools, spec.IPAddressPoolSelectors, spec.NodeSelectors, spec.ServiceSelectors),
 			Peers:             sortedNames(r.peers),
 			LengthV4:          int(r.inRange("spec.aggregationLength", int64(ptr.Deref(spec.AggregationLength, 32)), 1, 32)),
 			LengthV6:          int(r.inRange("spec.aggregationLengthV6", int64(ptr.Deref(spec.AggregationLengthV6, 128)), 0, 128)),
-			Attributes:        bgp.NewAttributes(path),
+			Attributes:        route.NewAttributes(path),
 			WeightByEndpoints: r.flag(obj.Annotations, AnnotationWeightByEndpoints),
 		}
 		if len(a.ServiceSelectors) > 0 && (a.LengthV4 != 32 || a.LengthV6 != 128) && !r.failed {

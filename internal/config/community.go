@@ -7,14 +7,14 @@ import (
 	"strings"
 
 	"github.com/herald-lb/herald/internal/api/metallb/v1beta1"
-	"github.com/herald-lb/herald/internal/bgp"
+	"github.com/herald-lb/herald/internal/bgp/route"
 )
 
 // aliases are the names that Community objects define.
 type aliases map[string]alias
 
 type alias struct {
-	value  bgp.Community
+	value  route.Community
 	object string
 	broken bool // such an alias must not fall back to the well-known name that it hides
 }
@@ -53,8 +53,8 @@ func (b *builder) readAliases(objs []*v1beta1.Community) aliases {
 }
 
 // community reads a literal or a well-known name.
-func (r *report) community(field, text string) (bgp.Community, error) {
-	c, err := bgp.ParseCommunity(text)
+func (r *report) community(field, text string) (route.Community, error) {
+	c, err := route.ParseCommunity(text)
 	if err == nil && strings.Trim(strings.TrimPrefix(text, "large:"), "0123456789:") != "" {
 		r.beyondMetalLB(field, "%s is read as %s", quote(text), c)
 	}
@@ -63,12 +63,12 @@ func (r *report) community(field, text string) (bgp.Community, error) {
 
 // resolve reads an advertisement's communities. One that is unknown is an error, since a
 // route that lacks it may travel further than was meant.
-func (all aliases) resolve(r *report, entries []string) []bgp.Community {
+func (all aliases) resolve(r *report, entries []string) []route.Community {
 	const field, maxEntries = "spec.communities", 256
 	if !r.fits(field, len(entries), maxEntries) {
 		return nil
 	}
-	var out []bgp.Community
+	var out []route.Community
 	seen := map[string]bool{}
 	for i, entry := range entries {
 		at, items := index(field, i), []string{strings.TrimSpace(entry)}
@@ -84,8 +84,8 @@ func (all aliases) resolve(r *report, entries []string) []bgp.Community {
 				out = append(out, c)
 			}
 			seen[item] = true
-			if len(out) > bgp.MaxCommunities || len(r.errors) == maxFaults {
-				r.errorf(field, "lists more than %d communities; remove some", bgp.MaxCommunities)
+			if len(out) > route.MaxCommunities || len(r.errors) == maxFaults {
+				r.errorf(field, "lists more than %d communities; remove some", route.MaxCommunities)
 				return nil
 			}
 		}
@@ -93,7 +93,7 @@ func (all aliases) resolve(r *report, entries []string) []bgp.Community {
 	return out
 }
 
-func (all aliases) lookUp(r *report, field, text string) (bgp.Community, bool) {
+func (all aliases) lookUp(r *report, field, text string) (route.Community, bool) {
 	if a, ok := all[text]; ok {
 		if a.broken {
 			r.errorf(field, "the alias %s has a bad value; mend it in Community %s", quote(text), quote(a.object))
@@ -106,7 +106,7 @@ func (all aliases) lookUp(r *report, field, text string) (bgp.Community, bool) {
 	case strings.Contains(text, ":"):
 		r.errorf(field, "%v", err)
 	default:
-		hint := cmp.Or(r.didYouMean(text, maps.Keys(all)), DidYouMean(text, bgp.WellKnownCommunities()))
+		hint := cmp.Or(r.didYouMean(text, maps.Keys(all)), DidYouMean(text, route.WellKnownCommunities()))
 		r.danglingf(field, "%s is not a community such as 64512:100, a well-known name, or an alias that a Community defines%s", quote(text), hint)
 	}
 	return c, err == nil

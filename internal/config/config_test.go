@@ -10,8 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/herald-lb/herald/internal/bfd"
-	"github.com/herald-lb/herald/internal/bgp"
+	"github.com/herald-lb/herald/internal/bgp/route"
 	"github.com/herald-lb/herald/internal/model"
 )
 
@@ -182,11 +181,11 @@ func TestPeerSettings(t *testing.T) {
  routerID: 10.0.0.1, ebgpMultiHop: true, holdTime: 9s, keepaliveTime: 2s, connectTime: 5s, passwordSecret: {name: s}, bfdProfile: f,
  enableGracefulRestart: true, dualStackAddressFamily: true}`)
 	wantFaults(t, c)
-	want := bgp.Peer{
+	want := route.Peer{
 		Name: "r", Address: netip.MustParseAddr("fd00::1"), Port: 1179, Source: netip.MustParseAddr("fd00::2"), VRF: "red", Multihop: true, Password: "key",
-		MyASN: 4200000000, LocalASN: 7, DynamicASN: bgp.External, RouterID: netip.MustParseAddr("10.0.0.1"),
+		MyASN: 4200000000, LocalASN: 7, DynamicASN: route.External, RouterID: netip.MustParseAddr("10.0.0.1"),
 		HoldTime: 9 * time.Second, KeepaliveTime: 2 * time.Second, ConnectTime: 5 * time.Second, DualStack: true, GracefulRestart: true,
-		BFD: &bfd.Profile{ReceiveInterval: 50 * time.Millisecond, TransmitInterval: 60 * time.Millisecond, DetectMultiplier: 4, MinimumTTL: 250, Passive: true},
+		BFD: &route.BFDProfile{ReceiveInterval: 50 * time.Millisecond, TransmitInterval: 60 * time.Millisecond, DetectMultiplier: 4, MinimumTTL: 250, Passive: true},
 	}
 	if got := c.Peer("r").Peer; !got.Equal(want) {
 		t.Errorf("got  %+v\nwant %+v", got, want)
@@ -205,7 +204,7 @@ func TestPasswordIsNeverDropped(t *testing.T) {
 	}
 	for name, c := range map[string]struct {
 		before, after []string
-		want          bgp.Password // empty if there must be no session
+		want          route.Password // empty if there must be no session
 	}{
 		"missing from the start": {nil, []string{keyed}, ""},
 		"still missing":          {[]string{keyed}, []string{keyed}, ""},
@@ -266,7 +265,7 @@ func TestLimits(t *testing.T) {
 
 	objs.Pools[0].Spec.Addresses = append(objs.Pools[0].Spec.Addresses, "10.99.0.0/24")
 	objs.L2Advertisements[0].Spec.Interfaces = make([]string, maxNames+1)
-	for i := range bgp.MaxCommunities + 1 {
+	for i := range route.MaxCommunities + 1 {
 		objs.BGPAdvertisements[0].Spec.Communities = append(objs.BGPAdvertisements[0].Spec.Communities, fmt.Sprint("1:", i))
 	}
 	wantFaults(t, Build(objs, Memory{}, nil), "more than 63", "at most 4096", "at most 4096")

@@ -11,12 +11,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/herald-lb/herald/internal/api/metallb/v1beta2"
-	"github.com/herald-lb/herald/internal/bgp"
+	"github.com/herald-lb/herald/internal/bgp/route"
 )
 
 // Peer is a BGPPeer. One whose password cannot be had is listed too, with Unusable set.
 type Peer struct {
-	bgp.Peer
+	route.Peer
 	NodeSelectors Selectors
 }
 
@@ -54,18 +54,18 @@ func (b *builder) buildPeers(objs []*v1beta2.BGPPeer, secrets []*corev1.Secret) 
 func readPeer(r *report, spec *v1beta2.BGPPeerSpec) *Peer {
 	address, zone := cutZone(spec.PeerAddress)
 	p := &Peer{
-		Peer: bgp.Peer{
+		Peer: route.Peer{
 			Name:            r.name,
 			Address:         r.address("spec.peerAddress", address),
 			Interface:       cmp.Or(strings.TrimSpace(spec.Interface), zone),
-			Port:            uint16(r.inRange("spec.peerPort", int64(cmp.Or(spec.PeerPort, bgp.DefaultPort)), 1, 16384)),
+			Port:            uint16(r.inRange("spec.peerPort", int64(cmp.Or(spec.PeerPort, route.DefaultPort)), 1, 16384)),
 			Source:          r.address("spec.sourceAddress", spec.SourceAddress),
 			VRF:             strings.TrimSpace(spec.VRF),
 			Multihop:        spec.EBGPMultiHop,
 			MyASN:           uint32(r.inRange("spec.myASN", spec.MyASN, 1, math.MaxUint32)),
 			LocalASN:        uint32(r.inRange("spec.localASN", spec.LocalASN, 0, math.MaxUint32)),
 			PeerASN:         uint32(r.inRange("spec.peerASN", spec.PeerASN, 0, math.MaxUint32)),
-			DynamicASN:      bgp.DynamicASN(spec.DynamicASN),
+			DynamicASN:      route.DynamicASN(spec.DynamicASN),
 			RouterID:        r.address("spec.routerID", spec.RouterID),
 			DualStack:       spec.DualStackAddressFamily,
 			GracefulRestart: spec.EnableGracefulRestart,
@@ -76,7 +76,7 @@ func readPeer(r *report, spec *v1beta2.BGPPeerSpec) *Peer {
 	switch {
 	case (spec.PeerASN == 0) == (spec.DynamicASN == ""):
 		r.errorf("spec.peerASN", "set exactly one of peerASN and dynamicASN")
-	case p.DynamicASN != "" && p.DynamicASN != bgp.Internal && p.DynamicASN != bgp.External:
+	case p.DynamicASN != "" && p.DynamicASN != route.Internal && p.DynamicASN != route.External:
 		r.errorf("spec.dynamicASN", `%s is neither "internal" nor "external"`, quote(string(p.DynamicASN)))
 	case p.Multihop && spec.LocalASN == 0 && spec.PeerASN == spec.MyASN:
 		r.errorf("spec.ebgpMultiHop", "is for eBGP, but myASN equals peerASN; remove ebgpMultiHop")
@@ -130,10 +130,10 @@ func (r *report) duration(field, text string) (d time.Duration, present bool) {
 		return 0, false
 	}
 	d, err := time.ParseDuration(text)
-	if err == nil && d >= 0 && d <= bgp.MaxHoldTime {
+	if err == nil && d >= 0 && d <= route.MaxHoldTime {
 		return d, true
 	}
-	if d, unitErr := time.ParseDuration(text + "s"); err != nil && unitErr == nil && d >= 0 && d <= bgp.MaxHoldTime {
+	if d, unitErr := time.ParseDuration(text + "s"); err != nil && unitErr == nil && d >= 0 && d <= route.MaxHoldTime {
 		r.errorf(field, "%s has no unit; write %ss", quote(text), text)
 	} else {
 		r.errorf(field, "%s is not a time from 0s to 65535s, such as 90s or 1m30s", quote(text))
@@ -141,7 +141,7 @@ func (r *report) duration(field, text string) (d time.Duration, present bool) {
 	return 0, false
 }
 
-func readTimers(r *report, spec *v1beta2.BGPPeerSpec, p *bgp.Peer) {
+func readTimers(r *report, spec *v1beta2.BGPPeerSpec, p *route.Peer) {
 	hold, hasHold := r.duration("spec.holdTime", spec.HoldTime)
 	keepalive, _ := r.duration("spec.keepaliveTime", spec.KeepaliveTime)
 	switch {
@@ -151,9 +151,9 @@ func readTimers(r *report, spec *v1beta2.BGPPeerSpec, p *bgp.Peer) {
 		r.errorf("spec.keepaliveTime", "%s exceeds holdTime %s; a third of it is usual", keepalive, hold)
 	case hasHold:
 	case keepalive > 0:
-		hold = min(max(3*keepalive, 3*time.Second), bgp.MaxHoldTime)
+		hold = min(max(3*keepalive, 3*time.Second), route.MaxHoldTime)
 	default:
-		hold = bgp.DefaultHoldTime
+		hold = route.DefaultHoldTime
 	}
 	p.HoldTime, p.KeepaliveTime = hold.Truncate(time.Second), keepalive
 
@@ -165,7 +165,7 @@ func readTimers(r *report, spec *v1beta2.BGPPeerSpec, p *bgp.Peer) {
 }
 
 // readPassword returns "" with an error if a password is asked for and cannot be had. No message holds the password.
-func readPassword(r *report, obj *v1beta2.BGPPeer, secrets []*corev1.Secret) bgp.Password {
+func readPassword(r *report, obj *v1beta2.BGPPeer, secrets []*corev1.Secret) route.Password {
 	field, password := "spec.password", obj.Spec.Password
 	if ref := obj.Spec.PasswordSecret; ref.Name != "" {
 		field = "spec.passwordSecret"
@@ -189,14 +189,14 @@ func readPassword(r *report, obj *v1beta2.BGPPeer, secrets []*corev1.Secret) bgp
 			r.warnf(field+".namespace", "is ignored: the Secret is read from %s", quote(obj.Namespace))
 		}
 	}
-	if len(password) > bgp.MaxPasswordLength {
-		r.errorf(field, "the password is longer than %d bytes, which is the limit of TCP MD5; shorten it here and on the router", bgp.MaxPasswordLength)
+	if len(password) > route.MaxPasswordLength {
+		r.errorf(field, "the password is longer than %d bytes, which is the limit of TCP MD5; shorten it here and on the router", route.MaxPasswordLength)
 		return ""
 	}
 	if password != strings.TrimSpace(password) {
 		r.warnf(field, "the password begins or ends with white space, such as the newline that echo adds, and is used as it is; remove that unless the router has it too")
 	}
-	return bgp.Password(password)
+	return route.Password(password)
 }
 
 // addBFD lets a session run when its profile is missing, since BGP alone still carries traffic.
@@ -205,7 +205,7 @@ func (b *builder) addBFD(r *report, peer *Peer, name string, old *Peer) {
 		return
 	}
 	if p := find(b.profiles, name); p != nil {
-		peer.BFD = &p.Profile
+		peer.BFD = &p.BFDProfile
 		return
 	}
 	if _, exists := b.reports[subject{KindBFDProfile, name}]; exists {

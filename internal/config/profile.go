@@ -6,13 +6,13 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/herald-lb/herald/internal/api/metallb/v1beta1"
-	"github.com/herald-lb/herald/internal/bfd"
+	"github.com/herald-lb/herald/internal/bgp/route"
 )
 
 // profile is a usable BFDProfile.
 type profile struct {
 	object string
-	bfd.Profile
+	route.BFDProfile
 }
 
 func (p *profile) name() string { return p.object }
@@ -29,7 +29,7 @@ func (b *builder) buildProfiles(objs []*v1beta1.BFDProfile) {
 		interval := func(field string, ms *int64) time.Duration {
 			return time.Duration(optional(field, ms, 10, 60000)) * time.Millisecond
 		}
-		p := &profile{obj.Name, bfd.Profile{
+		p := &profile{obj.Name, route.BFDProfile{
 			ReceiveInterval:  interval("spec.receiveInterval", spec.ReceiveInterval),
 			TransmitInterval: interval("spec.transmitInterval", spec.TransmitInterval),
 			DetectMultiplier: uint8(optional("spec.detectMultiplier", spec.DetectMultiplier, 2, 255)),

@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/herald-lb/herald/internal/kube/client"
 	"github.com/herald-lb/herald/internal/model"
 )
 
@@ -30,7 +31,7 @@ const (
 // nothing is merged here. Events that find the backlog full are dropped and counted,
 // so whatever matters must also stand in a condition.
 type Recorder struct {
-	client    *Client
+	client    *client.Client
 	log       *zap.Logger
 	warnings  chan event
 	normals   chan event
@@ -45,7 +46,7 @@ type event struct {
 }
 
 // NewRecorder makes a recorder. It sends nothing until Run.
-func NewRecorder(c *Client, log *zap.Logger, reg prometheus.Registerer) *Recorder {
+func NewRecorder(c *client.Client, log *zap.Logger, reg prometheus.Registerer) *Recorder {
 	e := &Recorder{
 		client:    c,
 		log:       log,
@@ -108,7 +109,7 @@ func (e *Recorder) Run(ctx context.Context, yield func(context.Context)) error {
 		yield(ctx)
 		err := pace.Wait(ctx)
 		if err == nil {
-			err = e.client.Create(ctx, Events, ev.object())
+			err = e.client.Create(ctx, client.Events, ev.object())
 		}
 		if err != nil {
 			e.dropped.WithLabelValues(ev.kind).Inc()

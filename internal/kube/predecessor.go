@@ -11,13 +11,16 @@ import (
 	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/herald-lb/herald/internal/kube/cache"
+	"github.com/herald-lb/herald/internal/kube/client"
+	"github.com/herald-lb/herald/internal/kube/lease"
 	"github.com/herald-lb/herald/internal/model"
 )
 
 // MetalLB follows the pods of MetalLB in Herald's namespace. They are there during a
 // migration, and whatever installed them may bring them back at any time after it.
 type MetalLB struct {
-	*Mirror[metalLBPod]
+	*cache.Mirror[metalLBPod]
 
 	ownPod   model.Key
 	log      *zap.Logger
@@ -32,8 +35,8 @@ type metalLBPod struct {
 }
 
 // NewMetalLB returns a MetalLB, which the caller runs.
-func NewMetalLB(c *Client, ownPod model.Key, log *zap.Logger) *MetalLB {
-	m := &MetalLB{Mirror: NewMirror(c, Query{Resource: Pods, Namespace: ownPod.Namespace}, newMetalLBPod), ownPod: ownPod, log: log}
+func NewMetalLB(c *cache.Factory, ownPod model.Key, log *zap.Logger) *MetalLB {
+	m := &MetalLB{Mirror: cache.NewMirror(c, client.Query{Resource: client.Pods, Namespace: ownPod.Namespace}, newMetalLBPod), ownPod: ownPod, log: log}
 	m.Subscribe(func(_ model.Key, before, after *metalLBPod) {
 		m.speakers.Add(after.countAsSpeaker() - before.countAsSpeaker())
 	})
@@ -115,9 +118,9 @@ const rivalAdvice = "Herald assigns no address while MetalLB's controller is run
 // AwaitControllerGone blocks while MetalLB's controller has a pod, or until ctx ends. That
 // controller knows nothing of our Lease, so the two would hand out the same addresses.
 func (m *MetalLB) AwaitControllerGone(ctx context.Context) {
-	changed := NewSignal()
-	defer Notify(m.Mirror, changed)()
-	if WaitSynced(ctx, m) != nil {
+	changed := cache.NewSignal()
+	defer cache.Notify(m.Mirror, changed)()
+	if cache.WaitSynced(ctx, m) != nil {
 		return
 	}
 	for rival := m.controller(); rival != nil && ctx.Err() == nil; rival = m.controller() {
@@ -132,7 +135,7 @@ func (m *MetalLB) AwaitControllerGone(ctx context.Context) {
 
 // WhileControllerGone returns a Duty that is ended when MetalLB's controller gets a pod,
 // and begun afresh when it has none.
-func (m *MetalLB) WhileControllerGone(duty Duty, events *Recorder) Duty {
+func (m *MetalLB) WhileControllerGone(duty lease.Duty, events *Recorder) lease.Duty {
 	return func(ctx context.Context) error {
 		for m.AwaitControllerGone(ctx); ctx.Err() == nil; m.AwaitControllerGone(ctx) {
 			alone, stop := context.WithCancel(ctx)

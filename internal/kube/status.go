@@ -1,3 +1,5 @@
+// Package kube writes Services' status and Events, and watches for MetalLB's pods. Its
+// subpackages hold the client, the caches that the loops read, and leader election.
 package kube
 
 import (
@@ -10,11 +12,11 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/herald-lb/herald/internal/api"
+	"github.com/herald-lb/herald/internal/kube/client"
 	"github.com/herald-lb/herald/internal/model"
 )
 
@@ -26,14 +28,11 @@ var ErrNoEffect = errors.New("the API server accepted the write, but the Service
 //
 // Every write is a single patch that applies only to the version of the Service
 // that the caller decided on. If that is no longer the newest, the error satisfies
-// IsStale, and the mirror is about to deliver a newer one.
-type StatusWriter struct{ client *Client }
+// client.IsStale, and the mirror is about to deliver a newer one.
+type StatusWriter struct{ client *client.Client }
 
 // NewStatusWriter makes a StatusWriter.
-func NewStatusWriter(c *Client) *StatusWriter { return &StatusWriter{c} }
-
-// IsStale reports whether a write failed because its object has changed or gone.
-func IsStale(err error) bool { return apierrors.IsConflict(err) || apierrors.IsNotFound(err) }
+func NewStatusWriter(c *client.Client) *StatusWriter { return &StatusWriter{c} }
 
 // Assignment is what the controller records on a Service.
 type Assignment struct {
@@ -118,7 +117,7 @@ func (w *StatusWriter) send(ctx context.Context, key model.Key, p *statusPatch) 
 		return fmt.Errorf("encoding the status of Service %s: %w", key, err)
 	}
 	var result corev1.Service
-	err = w.client.Patch(ctx, Services, key, types.StrategicMergePatchType, body, &result, "status")
+	err = w.client.Patch(ctx, client.Services, key, types.StrategicMergePatchType, body, &result, "status")
 	if err == nil && result.ResourceVersion == p.Metadata.ResourceVersion {
 		err = ErrNoEffect
 	}

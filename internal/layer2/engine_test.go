@@ -17,6 +17,7 @@ import (
 
 	"github.com/herald-lb/herald/internal/layer2/beacon"
 	"github.com/herald-lb/herald/internal/link"
+	"github.com/herald-lb/herald/internal/model"
 )
 
 var (
@@ -42,7 +43,7 @@ type testNode struct {
 }
 
 func testLink(node, index int, name string, segment byte, addrs ...string) link.Link {
-	l := link.Link{Index: index, Name: name, MAC: link.MAC{2, segment, 0, 0, byte(index), byte(node)}, Up: true, Carrier: true, Ethernet: true}
+	l := link.Link{Index: index, Name: name, MAC: model.MAC{2, segment, 0, 0, byte(index), byte(node)}, Up: true, Carrier: true, Ethernet: true}
 	for _, a := range addrs {
 		l.Addrs = append(l.Addrs, netip.MustParsePrefix(fmt.Sprintf(a, node)))
 	}

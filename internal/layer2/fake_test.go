@@ -10,6 +10,7 @@ import (
 	"github.com/herald-lb/herald/internal/layer2/beacon"
 	"github.com/herald-lb/herald/internal/layer2/neighbor"
 	"github.com/herald-lb/herald/internal/link"
+	"github.com/herald-lb/herald/internal/model"
 )
 
 // network is a set of switches in memory. The second byte of a MAC says which one it is on.
@@ -59,7 +60,7 @@ func (h *host) edit(change func()) {
 }
 
 // link returns the interface with that MAC, if it has carrier. The network's lock is held.
-func (h *host) link(mac link.MAC) (link.Link, bool) {
+func (h *host) link(mac model.MAC) (link.Link, bool) {
 	if i := slices.IndexFunc(h.links, func(l link.Link) bool { return l.MAC == mac && l.Carrier }); i >= 0 {
 		return h.links[i], true
 	}
@@ -74,7 +75,7 @@ func (h *host) dial(opts neighbor.Options) (wire, error) {
 	}
 	w := &fakeWire{
 		host: h, mac: opts.Link.MAC, name: opts.Link.Name, onEvent: opts.OnEvent,
-		frames: make(chan []byte, 100), closed: make(chan struct{}), served: map[netip.Addr]link.MAC{},
+		frames: make(chan []byte, 100), closed: make(chan struct{}), served: map[netip.Addr]model.MAC{},
 	}
 	h.net.wires = append(h.net.wires, w)
 	return w, nil
@@ -82,16 +83,16 @@ func (h *host) dial(opts neighbor.Options) (wire, error) {
 
 type fakeWire struct {
 	host    *host
-	mac     link.MAC
+	mac     model.MAC
 	name    string
 	onEvent func(neighbor.Event)
 	frames  chan []byte
 	closed  chan struct{}
-	served  map[netip.Addr]link.MAC
+	served  map[netip.Addr]model.MAC
 }
 
 // reach calls f, with the network's lock held, for each other wire that a frame to mac gets to.
-func (w *fakeWire) reach(to link.MAC, f func(*fakeWire)) {
+func (w *fakeWire) reach(to model.MAC, f func(*fakeWire)) {
 	w.host.net.mu.Lock()
 	defer w.host.net.mu.Unlock()
 	_, up := w.host.link(w.mac)
@@ -118,7 +119,7 @@ func (w *fakeWire) Read(b []byte) (int, error) {
 	}
 }
 
-func (w *fakeWire) Send(to link.MAC, frame []byte) error {
+func (w *fakeWire) Send(to model.MAC, frame []byte) error {
 	w.reach(to, func(o *fakeWire) {
 		select {
 		case o.frames <- frame:
@@ -137,7 +138,7 @@ func (w *fakeWire) Close() error {
 	return nil
 }
 
-func (w *fakeWire) AnswerFor(addr netip.Addr, mac link.MAC) {
+func (w *fakeWire) AnswerFor(addr netip.Addr, mac model.MAC) {
 	w.host.net.mu.Lock()
 	defer w.host.net.mu.Unlock()
 	w.served[addr] = mac
@@ -151,7 +152,7 @@ func (w *fakeWire) Announce(addr netip.Addr) {
 	})
 }
 
-func (w *fakeWire) ProbeKernel(to link.MAC, addr netip.Addr) bool {
+func (w *fakeWire) ProbeKernel(to model.MAC, addr netip.Addr) bool {
 	if to.IsZero() {
 		to = beacon.Group()
 	}
@@ -171,9 +172,9 @@ func (w *fakeWire) ProbeKernel(to link.MAC, addr netip.Addr) bool {
 	return true
 }
 
-func (w *fakeWire) ProbeHost(to link.MAC, addr netip.Addr) bool { return w.ProbeKernel(to, addr) }
-func (w *fakeWire) Forget(addr netip.Addr)                      { w.AnswerFor(addr, link.MAC{}) }
-func (w *fakeWire) Run(ctx context.Context) error               { <-ctx.Done(); return nil }
-func (w *fakeWire) SetLink(link.Link)                           {}
-func (w *fakeWire) SetQuiet(bool)                               {}
-func (w *fakeWire) Neighbors() ([]link.Neighbor, error)         { return nil, nil }
+func (w *fakeWire) ProbeHost(to model.MAC, addr netip.Addr) bool { return w.ProbeKernel(to, addr) }
+func (w *fakeWire) Forget(addr netip.Addr)                       { w.AnswerFor(addr, model.MAC{}) }
+func (w *fakeWire) Run(ctx context.Context) error                { <-ctx.Done(); return nil }
+func (w *fakeWire) SetLink(link.Link)                            {}
+func (w *fakeWire) SetQuiet(bool)                                {}
+func (w *fakeWire) Neighbors() ([]link.Neighbor, error)          { return nil, nil }

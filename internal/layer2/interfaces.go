@@ -10,9 +10,9 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/herald-lb/herald/internal/election"
+	"github.com/herald-lb/herald/internal/layer2/election"
 	"github.com/herald-lb/herald/internal/link"
-	"github.com/herald-lb/herald/internal/segment"
+	"github.com/herald-lb/herald/internal/model"
 )
 
 // retryGap is the wait before an interface that failed is tried again.
@@ -27,11 +27,11 @@ type nic struct {
 	// addrs and their subnets outlast a loss of carrier, which may take the addresses along.
 	// Otherwise the addresses that belong here would be claimed on every other interface.
 	addrs   []netip.Prefix
-	subnets segment.Subnets
+	subnets model.Subnets
 	// neighbors and asked are as in Interface.
-	neighbors  segment.Subnets
+	neighbors  model.Subnets
 	asked      []netip.Addr
-	unreported []link.MAC // speakers that were heard here before their reports came
+	unreported []model.MAC // speakers that were heard here before their reports came
 
 	wanted bool // some address has been placed here
 	port   *port
@@ -63,7 +63,7 @@ func (s *state) sought(l link.Link, wants map[netip.Addr]*Want) bool {
 	if s.named[l.Name] {
 		return true
 	}
-	if subnets := segment.SubnetsOf(l.Addrs); subnets != nil {
+	if subnets := model.SubnetsOf(l.Addrs); subnets != nil {
 		for addr := range wants {
 			if subnets.Contains(addr) {
 				return true
@@ -132,7 +132,7 @@ func (s *state) setLink(now time.Time, n *nic, l link.Link) {
 	if l.Carrier || len(l.Addrs) >= len(n.addrs) {
 		n.addrs = l.Addrs
 	}
-	subnets := segment.SubnetsOf(n.addrs)
+	subnets := model.SubnetsOf(n.addrs)
 	s.moved = s.moved || l.Name != n.link.Name || !slices.Equal(subnets, n.subnets)
 	// An interface that is plugged in again, or gives up a subnet, may be on another segment now.
 	if l.Carrier && !n.link.Carrier || slices.ContainsFunc(n.subnets, func(p netip.Prefix) bool { return !slices.Contains(subnets, p) }) {

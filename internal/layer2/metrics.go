@@ -4,8 +4,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"github.com/herald-lb/herald/internal/election"
 	"github.com/herald-lb/herald/internal/layer2/beacon"
+	"github.com/herald-lb/herald/internal/layer2/election"
 	"github.com/herald-lb/herald/internal/layer2/neighbor"
 )
 

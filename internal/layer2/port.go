@@ -10,10 +10,11 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/herald-lb/herald/internal/election"
 	"github.com/herald-lb/herald/internal/layer2/beacon"
+	"github.com/herald-lb/herald/internal/layer2/election"
 	"github.com/herald-lb/herald/internal/layer2/neighbor"
 	"github.com/herald-lb/herald/internal/link"
+	"github.com/herald-lb/herald/internal/model"
 )
 
 // port is an interface in use: an election, and the sockets that it speaks through.
@@ -114,7 +115,7 @@ func (p *port) claims(i Interface) []election.Claim {
 }
 
 // speaker finds a MAC in the reports, or among this node's other interfaces.
-func (p *port) speaker(mac link.MAC) (election.Member, bool) {
+func (p *port) speaker(mac model.MAC) (election.Member, bool) {
 	s := p.state
 	var all []Interface
 	node, ok := s.speakers[mac]
@@ -194,7 +195,7 @@ func (p *port) tick(now time.Time) (due time.Time) {
 	return p.election.Deadline()
 }
 
-func (p *port) send(to link.MAC, frame []byte) {
+func (p *port) send(to model.MAC, frame []byte) {
 	if err := p.wire.Send(to, frame); err != nil {
 		p.state.metrics.sendErrors.Inc()
 	} else {
@@ -210,13 +211,13 @@ func (p *port) Send(m election.Message) {
 	}
 }
 
-func (p *port) Serve(addr netip.Addr, mac link.MAC)     { p.wire.AnswerFor(addr, mac) }
-func (p *port) Forget(addr netip.Addr)                  { p.wire.Forget(addr) }
-func (p *port) Announce(addr netip.Addr)                { p.wire.Announce(addr) }
-func (p *port) AnnounceNew(addr netip.Addr)             { p.wire.AnnounceNew(addr) }
-func (p *port) Quiet(quiet bool)                        { p.wire.SetQuiet(quiet) }
-func (p *port) ProbeNode(mac link.MAC, addr netip.Addr) { p.wire.ProbeKernel(mac, addr) }
-func (p *port) ProbeHost(mac link.MAC, addr netip.Addr) { p.wire.ProbeHost(mac, addr) }
+func (p *port) Serve(addr netip.Addr, mac model.MAC)     { p.wire.AnswerFor(addr, mac) }
+func (p *port) Forget(addr netip.Addr)                   { p.wire.Forget(addr) }
+func (p *port) Announce(addr netip.Addr)                 { p.wire.Announce(addr) }
+func (p *port) AnnounceNew(addr netip.Addr)              { p.wire.AnnounceNew(addr) }
+func (p *port) Quiet(quiet bool)                         { p.wire.SetQuiet(quiet) }
+func (p *port) ProbeNode(mac model.MAC, addr netip.Addr) { p.wire.ProbeKernel(mac, addr) }
+func (p *port) ProbeHost(mac model.MAC, addr netip.Addr) { p.wire.ProbeHost(mac, addr) }
 
 func (p *port) Record(ev election.Event) {
 	switch ev.Kind {

@@ -4,9 +4,9 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/herald-lb/herald/internal/election"
+	"github.com/herald-lb/herald/internal/layer2/election"
 	"github.com/herald-lb/herald/internal/layer2/neighbor"
-	"github.com/herald-lb/herald/internal/segment"
+	"github.com/herald-lb/herald/internal/model"
 )
 
 // maxNeighborSubnets bounds what one interface learns, and so its report.
@@ -64,10 +64,10 @@ func (p placement) includes(n *nic) bool {
 
 // mapSegments follows the subnets in the other speakers' reports.
 func (s *state) mapSegments() {
-	next := segment.Map{}
+	next := model.Map{}
 	for _, peer := range s.peers {
 		for _, i := range peer.Interfaces {
-			next.Add(segment.SubnetsOf(i.Addrs))
+			next.Add(model.SubnetsOf(i.Addrs))
 		}
 	}
 	if next.Equal(s.segments) {
@@ -79,13 +79,13 @@ func (s *state) mapSegments() {
 	s.segments, s.moved, s.changed = next, true, true
 }
 
-func (p *Peer) subnets() []segment.Subnets {
+func (p *Peer) subnets() []model.Subnets {
 	if p == nil {
 		return nil
 	}
-	out := make([]segment.Subnets, len(p.Interfaces))
+	out := make([]model.Subnets, len(p.Interfaces))
 	for j, i := range p.Interfaces {
-		out[j] = segment.SubnetsOf(i.Addrs)
+		out[j] = model.SubnetsOf(i.Addrs)
 	}
 	return out
 }
@@ -96,8 +96,8 @@ func (s *state) learn(n *nic, addrs []netip.Prefix) {
 		if p = p.Masked(); slices.Contains(n.subnets, p) || slices.Contains(n.neighbors, p) || len(n.neighbors) >= maxNeighborSubnets {
 			continue
 		}
-		if subnet := segment.SubnetsOf([]netip.Prefix{p}); subnet != nil {
-			n.neighbors, s.moved, s.changed = segment.SubnetsOf(n.neighbors, subnet), true, true
+		if subnet := model.SubnetsOf([]netip.Prefix{p}); subnet != nil {
+			n.neighbors, s.moved, s.changed = model.SubnetsOf(n.neighbors, subnet), true, true
 		}
 	}
 }
@@ -140,7 +140,7 @@ func (s *state) recall(interfaces []Interface) {
 				continue
 			}
 			if !n.link.Carrier && len(n.addrs) < len(i.Addrs) {
-				n.addrs, n.subnets = i.Addrs, segment.SubnetsOf(i.Addrs)
+				n.addrs, n.subnets = i.Addrs, model.SubnetsOf(i.Addrs)
 			}
 			if s.restored != nil { // a node that has rebooted may have been plugged in elsewhere
 				s.learn(n, i.NeighborSubnets)

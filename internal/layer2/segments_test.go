@@ -10,6 +10,7 @@ import (
 
 	"github.com/herald-lb/herald/internal/layer2/neighbor"
 	"github.com/herald-lb/herald/internal/link"
+	"github.com/herald-lb/herald/internal/model"
 )
 
 // report gives every speaker the others' reports, and returns them.
@@ -26,7 +27,7 @@ func (c *cluster) report() map[string]Status {
 }
 
 // ask makes a node's eth0 hear a request.
-func (c *cluster) ask(n *testNode, source link.MAC, asker string, target netip.Addr) {
+func (c *cluster) ask(n *testNode, source model.MAC, asker string, target netip.Addr) {
 	c.mu.Lock()
 	w := c.wires[slices.IndexFunc(c.wires, func(w *fakeWire) bool { return w.host == n.host && w.name == "eth0" })]
 	c.mu.Unlock()
@@ -98,7 +99,7 @@ func TestASegmentIsForgottenWithItsCable(t *testing.T) {
 
 func TestRequestsShowWhereClientsAre(t *testing.T) {
 	withCluster(t, 2, nil, func(c *cluster) {
-		n, client := c.nodes[0], link.MAC{2, 1, 9, 9, 9, 9}
+		n, client := c.nodes[0], model.MAC{2, 1, 9, 9, 9, 9}
 		expect := func(when string, want ...netip.Addr) {
 			t.Helper()
 			if got := n.Status().Interfaces[0].Asked; !slices.Equal(got, want) {

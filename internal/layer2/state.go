@@ -12,7 +12,7 @@ import (
 
 	"github.com/herald-lb/herald/internal/layer2/beacon"
 	"github.com/herald-lb/herald/internal/link"
-	"github.com/herald-lb/herald/internal/segment"
+	"github.com/herald-lb/herald/internal/model"
 )
 
 const (
@@ -36,14 +36,14 @@ type state struct {
 	uplinks  map[int]bool    // by index
 	podLinks []link.Link     // the usable links that have no nic
 	named    map[string]bool // the interfaces that some advertisement has named
-	segments segment.Map     // from peers
+	segments model.Map       // from peers
 	moved    bool            // addresses may belong elsewhere than when they were placed
 
 	nics     []*nic // by name
 	siblings siblings
 	wants    map[netip.Addr]*Want
 	peers    map[string]*Peer
-	speakers map[link.MAC]string // the node of each MAC in peers
+	speakers map[model.MAC]string // the node of each MAC in peers
 	restored []Interface
 	recalled []Interface
 	synced   bool
@@ -66,7 +66,7 @@ func newState(opts Options) *state {
 		named:    map[string]bool{},
 		wants:    map[netip.Addr]*Want{},
 		peers:    map[string]*Peer{},
-		speakers: map[link.MAC]string{},
+		speakers: map[model.MAC]string{},
 	}
 	s.exclude.Store(&opts.Exclude)
 	return s

@@ -10,8 +10,8 @@ import (
 	"slices"
 
 	"github.com/herald-lb/herald/internal/api"
-	"github.com/herald-lb/herald/internal/election"
 	"github.com/herald-lb/herald/internal/layer2/beacon"
+	"github.com/herald-lb/herald/internal/layer2/election"
 )
 
 func (s *state) status() Status {

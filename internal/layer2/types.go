@@ -4,8 +4,8 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/herald-lb/herald/internal/election"
-	"github.com/herald-lb/herald/internal/link"
+	"github.com/herald-lb/herald/internal/layer2/election"
+	"github.com/herald-lb/herald/internal/model"
 )
 
 // Want says which nodes may hold an address.
@@ -24,7 +24,7 @@ type Claims struct {
 // Interface is what a speaker reports about one of its node's interfaces.
 type Interface struct {
 	Name    string
-	MAC     link.MAC
+	MAC     model.MAC
 	Carrier bool
 	// Addrs are the interface's own addresses with their prefix lengths, not masked:
 	// peers probe the node's kernel at them.
@@ -49,7 +49,7 @@ type Peer struct {
 }
 
 // hasDropped reports whether the speaker runs, with interfaces, but without that one.
-func (p *Peer) hasDropped(mac link.MAC) bool {
+func (p *Peer) hasDropped(mac model.MAC) bool {
 	return p != nil && !p.Stopped && len(p.Interfaces) > 0 && !slices.ContainsFunc(p.Interfaces, func(i Interface) bool { return i.MAC == mac })
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/herald-lb/herald/internal/layer2/beacon"
 	"github.com/herald-lb/herald/internal/layer2/neighbor"
 	"github.com/herald-lb/herald/internal/link"
+	"github.com/herald-lb/herald/internal/model"
 )
 
 const (
@@ -22,21 +23,21 @@ const (
 	maxIntroductions = 8
 )
 
-// wire is the network as seen from one link: a beacon.Socket and a neighbor.Responder.
+// wire is the network as seen from one link: a beaconSocket and a neighbor.Responder.
 type wire interface {
 	Read(frame []byte) (int, error)
-	Send(to link.MAC, frame []byte) error
+	Send(to model.MAC, frame []byte) error
 	Close() error
 
 	Run(ctx context.Context) error
 	SetLink(link.Link)
-	AnswerFor(addr netip.Addr, mac link.MAC)
+	AnswerFor(addr netip.Addr, mac model.MAC)
 	Forget(addr netip.Addr)
 	Announce(addr netip.Addr)
 	AnnounceNew(addr netip.Addr)
 	SetQuiet(quiet bool)
-	ProbeKernel(mac link.MAC, addr netip.Addr) bool
-	ProbeHost(mac link.MAC, addr netip.Addr) bool
+	ProbeKernel(mac model.MAC, addr netip.Addr) bool
+	ProbeHost(mac model.MAC, addr netip.Addr) bool
 
 	Neighbors() ([]link.Neighbor, error)
 }
@@ -44,13 +45,13 @@ type wire interface {
 type dialer func(neighbor.Options) (wire, error)
 
 type kernelWire struct {
-	*beacon.Socket
+	*beaconSocket
 	*neighbor.Responder
 	index int
 }
 
 func dialKernel(opts neighbor.Options) (wire, error) {
-	socket, err := beacon.Listen(opts.Link.Index)
+	socket, err := listenForBeacons(opts.Link.Index)
 	if err != nil {
 		return nil, fmt.Errorf("listen for beacons: %w", err)
 	}

@@ -8,6 +8,8 @@ package link
 import (
 	"net/netip"
 	"slices"
+
+	"github.com/herald-lb/herald/internal/model"
 )
 
 // Link is one network interface at one moment. Its slices are shared and read-only.
@@ -16,7 +18,7 @@ type Link struct {
 	Name  string
 	// Kind is the driver of a virtual interface, such as "veth" or "bridge". It is empty for hardware.
 	Kind string
-	MAC  MAC
+	MAC  model.MAC
 	MTU  int
 	// Up is the administrative state.
 	Up bool
@@ -95,7 +97,7 @@ func (l Link) Equal(o Link) bool {
 // Neighbor is a host whose hardware address the kernel has learnt.
 type Neighbor struct {
 	Addr netip.Addr
-	MAC  MAC
+	MAC  model.MAC
 	// Router is true for an IPv6 host that says it is a router.
 	Router bool
 }

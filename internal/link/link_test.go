@@ -3,6 +3,8 @@ package link
 import (
 	"net/netip"
 	"testing"
+
+	"github.com/herald-lb/herald/internal/model"
 )
 
 func prefixes(texts ...string) []netip.Prefix {
@@ -14,7 +16,7 @@ func prefixes(texts ...string) []netip.Prefix {
 }
 
 func TestCanAnnounce(t *testing.T) {
-	mac := MAC{2, 0, 0, 0, 0, 1}
+	mac := model.MAC{2, 0, 0, 0, 0, 1}
 	for name, tc := range map[string]struct {
 		link Link
 		want bool
@@ -42,16 +44,5 @@ func TestAddresses(t *testing.T) {
 	}
 	if l.Covers(netip.MustParseAddr("2001:db8:1::1")) {
 		t.Error("covers an address of another subnet")
-	}
-}
-
-func TestParseMAC(t *testing.T) {
-	if mac, err := ParseMAC("02-00-5E-10-00-01"); err != nil || mac.String() != "02:00:5e:10:00:01" {
-		t.Errorf("ParseMAC() = %v, %v", mac, err)
-	}
-	for _, bad := range []string{"", "02:00", "02:00:5e:10:00:00:00:01"} {
-		if mac, err := ParseMAC(bad); err == nil {
-			t.Errorf("ParseMAC(%q) = %v", bad, mac)
-		}
 	}
 }

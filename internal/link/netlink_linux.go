@@ -11,6 +11,8 @@ import (
 	"github.com/jsimonetti/rtnetlink/v2"
 	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
+
+	"github.com/herald-lb/herald/internal/model"
 )
 
 // dumpTries bounds how often a table is read again because it changed meanwhile.
@@ -108,7 +110,7 @@ func parseLink(data []byte) (l Link, ok bool, err error) {
 		Carrier: msg.Flags&carrier == carrier,
 	}
 	if msg.Type == unix.ARPHRD_ETHER && len(attrs.Address) == len(l.MAC) {
-		l.MAC = MAC(attrs.Address)
+		l.MAC = model.MAC(attrs.Address)
 		l.Ethernet = msg.Flags&(unix.IFF_BROADCAST|unix.IFF_NOARP) == unix.IFF_BROADCAST
 	}
 	if attrs.Master != nil {
@@ -210,12 +212,12 @@ func Neighbors(index int) ([]Neighbor, error) {
 	for _, msg := range messages {
 		var entry rtnetlink.NeighMessage
 		if entry.UnmarshalBinary(msg.Data) != nil || int(entry.Index) != index || entry.State&known == 0 ||
-			entry.Attributes == nil || len(entry.Attributes.LLAddress) != len(MAC{}) {
+			entry.Attributes == nil || len(entry.Attributes.LLAddress) != len(model.MAC{}) {
 			continue
 		}
 		n := Neighbor{
 			Addr:   toAddr(entry.Attributes.Address),
-			MAC:    MAC(entry.Attributes.LLAddress),
+			MAC:    model.MAC(entry.Attributes.LLAddress),
 			Router: entry.Flags&unix.NTF_ROUTER != 0,
 		}
 		if n.Addr.IsValid() && n.MAC.IsUnicast() {

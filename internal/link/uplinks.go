@@ -3,7 +3,7 @@ package link
 import (
 	"slices"
 
-	"github.com/herald-lb/herald/internal/segment"
+	"github.com/herald-lb/herald/internal/model"
 )
 
 // Uplinks returns the indexes of the links that lead away from the node, rather than to
@@ -50,7 +50,7 @@ func (l Link) isUplink(wayOutKnown bool) bool {
 	case "bridge": // its ports decide
 		return false
 	case "veth", "netkit", "tun", "vxlan", "geneve", "openvswitch":
-		return len(segment.SubnetsOf(l.Addrs)) > 0 && (!wayOutKnown || !l.leavesNamespace())
+		return len(model.SubnetsOf(l.Addrs)) > 0 && (!wayOutKnown || !l.leavesNamespace())
 	default:
 		return true
 	}

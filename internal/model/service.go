@@ -207,16 +207,6 @@ func (s *Service) SeenAt(addr netip.Addr) uint64 {
 	return 0
 }
 
-// Classes says which Services are Herald's to serve. The empty string stands for
-// Services without a class.
-type Classes []string
-
-// DefaultClasses are served when --lb-class is not given.
-func DefaultClasses() Classes { return Classes{"", api.Class} }
-
-// Serves reports whether the Service is of one of these classes.
-func (c Classes) Serves(s *Service) bool { return slices.Contains(c, s.Class) }
-
 func families(spec *corev1.ServiceSpec) []Family {
 	var out []Family
 	for _, text := range spec.ClusterIPs {

@@ -5,7 +5,7 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/herald-lb/herald/internal/bgp"
+	"github.com/herald-lb/herald/internal/bgp/route"
 	"github.com/herald-lb/herald/internal/config"
 )
 
@@ -26,14 +26,14 @@ type BGPNode struct {
 type Route struct {
 	Peer       string
 	Prefix     netip.Prefix
-	Attributes bgp.Attributes
+	Attributes route.Attributes
 }
 
 // Peers returns the sessions that a node opens. They do not depend on any route,
 // and an excluded node keeps them.
-func (p *Placer) Peers(node string) []bgp.Peer {
+func (p *Placer) Peers(node string) []route.Peer {
 	n, _ := p.node(node)
-	var out []bgp.Peer
+	var out []route.Peer
 	for _, peer := range n.peers {
 		out = append(out, peer.Peer)
 	}

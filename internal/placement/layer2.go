@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/herald-lb/herald/internal/config"
-	"github.com/herald-lb/herald/internal/election"
+	"github.com/herald-lb/herald/internal/layer2/election"
 )
 
 // Layer2 says which nodes may answer ARP or NDP for an address.

@@ -13,8 +13,8 @@ import (
 
 	"github.com/herald-lb/herald/internal/api"
 	"github.com/herald-lb/herald/internal/config"
-	"github.com/herald-lb/herald/internal/inspect"
-	"github.com/herald-lb/herald/internal/manifest"
+	"github.com/herald-lb/herald/internal/plugin/inspect"
+	"github.com/herald-lb/herald/internal/plugin/yamlfile"
 )
 
 type check struct {
@@ -51,7 +51,7 @@ The exit code is 1 if there is an error or a Service would be harmed.`,
 	flags.BoolVar(&c.remove, "delete", false, "Preview deleting the objects in the files instead of applying them")
 	cmd.MarkFlagsMutuallyExclusive("prune", "delete")
 	cmd.MarkFlagsMutuallyExclusive("offline", "delete")
-	cobra.CheckErr(cmd.MarkFlagFilename("filename", manifest.Extensions...))
+	cobra.CheckErr(cmd.MarkFlagFilename("filename", yamlfile.Extensions...))
 	return cmd
 }
 
@@ -66,7 +66,7 @@ func (c *check) run(ctx context.Context) error {
 		p.Mode = inspect.Delete
 	}
 	var err error
-	if p.Files, err = manifest.ReadPaths(c.paths, c.recursive, c.In); err != nil {
+	if p.Files, err = yamlfile.ReadPaths(c.paths, c.recursive, c.In); err != nil {
 		return err
 	}
 	if err := p.CheckSize(); err != nil {
@@ -74,7 +74,7 @@ func (c *check) run(ctx context.Context) error {
 	}
 
 	// As kubectl apply does, refuse what a failed export or render leaves.
-	if len(p.Files) > 0 && !slices.ContainsFunc(p.Files, func(f *manifest.File) bool { return !f.Empty() }) {
+	if len(p.Files) > 0 && !slices.ContainsFunc(p.Files, func(f *yamlfile.File) bool { return !f.Empty() }) {
 		if i := slices.Index(c.paths, "-"); i >= 0 {
 			c.paths[i] = "standard input"
 		}
@@ -102,7 +102,7 @@ func (c *check) run(ctx context.Context) error {
 }
 
 // cluster returns nil, and no error, if the files are to be checked alone.
-func (c *check) cluster(ctx context.Context, files []*manifest.File) (*inspect.Snapshot, error) {
+func (c *check) cluster(ctx context.Context, files []*yamlfile.File) (*inspect.Snapshot, error) {
 	if c.offline {
 		return nil, nil
 	}

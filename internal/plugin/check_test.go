@@ -12,7 +12,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	"github.com/herald-lb/herald/internal/config"
-	"github.com/herald-lb/herald/internal/inspect"
+	"github.com/herald-lb/herald/internal/plugin/inspect"
 )
 
 const goodPool = "apiVersion: metallb.io/v1beta1\nkind: IPAddressPool\nmetadata:\n  name: lan\n  namespace: metallb-system\nspec:\n  addresses:\n    - 10.0.0.0/24\n"

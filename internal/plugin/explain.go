@@ -11,10 +11,11 @@ import (
 
 	"github.com/herald-lb/herald/internal/allocator"
 	"github.com/herald-lb/herald/internal/config"
-	"github.com/herald-lb/herald/internal/inspect"
-	"github.com/herald-lb/herald/internal/kube"
+	"github.com/herald-lb/herald/internal/kube/cache"
+	"github.com/herald-lb/herald/internal/kube/client"
 	"github.com/herald-lb/herald/internal/model"
-	"github.com/herald-lb/herald/internal/verdict"
+	"github.com/herald-lb/herald/internal/plugin/inspect"
+	"github.com/herald-lb/herald/internal/reachability"
 )
 
 func newExplain(e *env) *cobra.Command {
@@ -74,7 +75,7 @@ func (r *reporter) explain(ctx context.Context, arg string) (*inspect.Explanatio
 		return nil, fmt.Errorf("%q does not name a Service; write NAME or NAMESPACE/NAME", arg)
 	}
 	var obj corev1.Service
-	if err := c.Get(ctx, kube.Services, key, &obj); apierrors.IsNotFound(err) {
+	if err := c.Get(ctx, client.Services, key, &obj); apierrors.IsNotFound(err) {
 		return nil, fmt.Errorf("there is no Service %q in namespace %q%s", key.Name, key.Namespace, suggestService(ctx, c, key))
 	} else if err != nil {
 		return nil, fmt.Errorf("reading the Service: %w", err)
@@ -95,14 +96,14 @@ func (r *reporter) explain(ctx context.Context, arg string) (*inspect.Explanatio
 }
 
 // loadBalancers returns what it can: its callers only offer help.
-func loadBalancers(ctx context.Context, c *kube.Client, namespace string) (keys []model.Key) {
-	q := kube.LoadBalancers
+func loadBalancers(ctx context.Context, c *client.Client, namespace string) (keys []model.Key) {
+	q := cache.LoadBalancers
 	q.Namespace = namespace
-	_, _ = kube.Each(ctx, c, q, func(s *corev1.Service) { keys = append(keys, kube.KeyOf(s)) })
+	_, _ = client.Each(ctx, c, q, func(s *corev1.Service) { keys = append(keys, client.KeyOf(s)) })
 	return keys
 }
 
-func suggestService(ctx context.Context, c *kube.Client, missing model.Key) string {
+func suggestService(ctx context.Context, c *client.Client, missing model.Key) string {
 	var names []string
 	for _, key := range loadBalancers(ctx, c, "") {
 		names = append(names, key.String())
@@ -171,7 +172,7 @@ func drawExplanation(s screen, e *inspect.Explanation) {
 		drawNodeParts(s, a.Nodes)
 	}
 	s.line()
-	condition("Announced", e.Announced, string(verdict.Announced))
+	condition("Announced", e.Announced, string(reachability.Announced))
 }
 
 // drawNodeParts puts nodes that have the same to say on one line, if there are many.
@@ -191,10 +192,10 @@ func drawNodeParts(s screen, parts []inspect.NodePart) {
 	var rows [][]cell
 	for _, p := range order {
 		reason := cell{p.Reason, yellow}
-		switch verdict.Reason(p.Reason) {
-		case verdict.Announced:
+		switch reachability.Reason(p.Reason) {
+		case reachability.Announced:
 			reason.style = green
-		case verdict.StandingBy:
+		case reachability.StandingBy:
 			reason.style = plain
 		default:
 		}

@@ -20,10 +20,10 @@ import (
 
 	"github.com/herald-lb/herald/internal/api"
 	"github.com/herald-lb/herald/internal/config"
-	"github.com/herald-lb/herald/internal/kube"
-	"github.com/herald-lb/herald/internal/migrate"
-	"github.com/herald-lb/herald/internal/migrate/legacy"
+	"github.com/herald-lb/herald/internal/kube/client"
 	"github.com/herald-lb/herald/internal/model"
+	"github.com/herald-lb/herald/internal/plugin/migrate"
+	"github.com/herald-lb/herald/internal/plugin/migrate/legacy"
 )
 
 func newMigrate(e *env) *cobra.Command {
@@ -164,12 +164,12 @@ a file that holds the ConfigMap, just the text under its key, or Helm values wit
 }
 
 func (e *env) readLegacyConfigMap(ctx context.Context, key model.Key) (legacy.Result, error) {
-	client, err := e.client()
+	c, err := e.client()
 	if err != nil {
 		return legacy.Result{}, err
 	}
 	var m corev1.ConfigMap
-	if err := client.Get(ctx, kube.ConfigMaps, key, &m); err != nil {
+	if err := c.Get(ctx, client.ConfigMaps, key, &m); err != nil {
 		return legacy.Result{}, fmt.Errorf("reading ConfigMap %s: %w", key, err)
 	}
 	return legacy.Convert([]byte(m.Data[legacy.DataKey]), key.Namespace)

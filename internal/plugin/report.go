@@ -7,11 +7,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/herald-lb/herald/internal/cli"
-	"github.com/herald-lb/herald/internal/inspect"
-	"github.com/herald-lb/herald/internal/kube"
-	"github.com/herald-lb/herald/internal/manifest"
-	"github.com/herald-lb/herald/internal/yamltext"
+	"github.com/herald-lb/herald/internal/kube/client"
+	"github.com/herald-lb/herald/internal/model"
+	"github.com/herald-lb/herald/internal/plugin/inspect"
+	"github.com/herald-lb/herald/internal/plugin/yamlfile"
+	"github.com/herald-lb/herald/internal/plugin/yamltext"
 )
 
 // format is the value of --output.
@@ -44,8 +44,8 @@ func (r *reporter) addFlags(cmd *cobra.Command) {
 }
 
 // load reads the cluster. files may name Secrets that no peer of the cluster does.
-func (r *reporter) load(ctx context.Context, c *kube.Client, namespace string, files []*manifest.File) (*inspect.Snapshot, error) {
-	classes, err := cli.ParseClasses(r.classes)
+func (r *reporter) load(ctx context.Context, c *client.Client, namespace string, files []*yamlfile.File) (*inspect.Snapshot, error) {
+	classes, err := model.ParseClasses(r.classes)
 	if err != nil {
 		return nil, fmt.Errorf("--lb-class: %w", err)
 	}

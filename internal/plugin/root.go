@@ -16,7 +16,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/herald-lb/herald/internal/api"
-	"github.com/herald-lb/herald/internal/kube"
+	"github.com/herald-lb/herald/internal/kube/client"
 	"github.com/herald-lb/herald/internal/version"
 )
 
@@ -121,10 +121,10 @@ func (e *env) restConfig() (*rest.Config, error) {
 	return config, nil
 }
 
-func (e *env) client() (*kube.Client, error) {
+func (e *env) client() (*client.Client, error) {
 	config, err := e.restConfig()
 	if err != nil {
 		return nil, err
 	}
-	return kube.NewClient(config)
+	return client.NewClient(config)
 }

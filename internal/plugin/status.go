@@ -11,8 +11,8 @@ import (
 
 	heraldv1 "github.com/herald-lb/herald/internal/api/herald/v1"
 	"github.com/herald-lb/herald/internal/config"
-	"github.com/herald-lb/herald/internal/inspect"
-	"github.com/herald-lb/herald/internal/verdict"
+	"github.com/herald-lb/herald/internal/plugin/inspect"
+	"github.com/herald-lb/herald/internal/reachability"
 )
 
 func newStatus(e *env) *cobra.Command {
@@ -99,7 +99,7 @@ func drawNodes(s screen, nodes []inspect.NodeStatus) {
 	var well, unwell [][]cell
 	for _, n := range nodes {
 		speaker, sessions := cell{n.Speaker, green}, cell{}
-		if n.Speaker != string(verdict.StateRunning) {
+		if n.Speaker != string(reachability.StateRunning) {
 			speaker.style = yellow
 		}
 		var states []string

@@ -3,7 +3,7 @@
 // docs/layer2.md describes the format.
 package beacon
 
-import "github.com/herald-lb/herald/internal/link"
+import "github.com/herald-lb/herald/internal/model"
 
 // Refusal says why a frame was dropped. Its text serves as a metric label.
 type Refusal string //nolint:errname // It is as much an outcome to count as an error.
@@ -33,4 +33,4 @@ func Refusals() []Refusal {
 const EtherType = 0x88b5
 
 // Group is the locally administered multicast address that beacons go to.
-func Group() link.MAC { return link.MAC{0x03, 'H', 'R', 'L', 'D', 0x01} }
+func Group() model.MAC { return model.MAC{0x03, 'H', 'R', 'L', 'D', 0x01} }

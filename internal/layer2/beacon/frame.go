@@ -7,8 +7,8 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/herald-lb/herald/internal/election"
-	"github.com/herald-lb/herald/internal/link"
+	"github.com/herald-lb/herald/internal/layer2/election"
+	"github.com/herald-lb/herald/internal/model"
 )
 
 const (
@@ -202,8 +202,8 @@ func (r *reader) take(n int) []byte {
 	return b
 }
 
-func (r *reader) byte() byte    { return r.take(1)[0] }
-func (r *reader) mac() link.MAC { return link.MAC(r.take(len(link.MAC{}))) }
+func (r *reader) byte() byte     { return r.take(1)[0] }
+func (r *reader) mac() model.MAC { return model.MAC(r.take(len(model.MAC{}))) }
 
 func (r *reader) stamp() stamp {
 	return stamp{session: be.Uint64(r.take(8)), sequence: be.Uint64(r.take(8))}

@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/herald-lb/herald/internal/election"
-	"github.com/herald-lb/herald/internal/link"
+	"github.com/herald-lb/herald/internal/layer2/election"
+	"github.com/herald-lb/herald/internal/model"
 )
 
 func keyring(t testing.TB, cluster string, keys ...string) Keyring {
@@ -36,13 +36,13 @@ func samples() []frame {
 	for _, body := range []election.Body{
 		{Kind: election.Changes, Claims: claims},
 		{},
-		{Asks: []link.MAC{{2, 0, 0, 0, 0, 2}, {2, 0, 0, 0, 0, 3}}},
+		{Asks: []model.MAC{{2, 0, 0, 0, 0, 2}, {2, 0, 0, 0, 0, 3}}},
 		{Kind: election.Page},
 		{Kind: election.Page, After: v4.Prev(), Through: v6, Claims: claims},
-		{Kind: election.Reminder, Subject: link.MAC{2, 0, 0, 0, 0, 2}, Claims: claims},
+		{Kind: election.Reminder, Subject: model.MAC{2, 0, 0, 0, 0, 2}, Claims: claims},
 	} {
 		frames = append(frames, frame{stamp: stamp{session: 0x1122334455667788, sequence: 9}, Message: election.Message{
-			From:  election.Member{Node: "node1", Interface: "eth0", MAC: link.MAC{2, 0, 0, 0, 0, 1}, Addrs: []netip.Prefix{netip.MustParsePrefix("192.0.2.11/24")}},
+			From:  election.Member{Node: "node1", Interface: "eth0", MAC: model.MAC{2, 0, 0, 0, 0, 1}, Addrs: []netip.Prefix{netip.MustParsePrefix("192.0.2.11/24")}},
 			Flags: election.Doubting, Interval: 100 * time.Millisecond, Digest: 0xd1d2d3d4d5d6d7d8, Body: body,
 		}})
 	}
@@ -170,7 +170,7 @@ func FuzzOpen(f *testing.F) {
 		f.Add(seal(sample, keys.keys[0]))
 	}
 	f.Fuzz(func(t *testing.T, b []byte) {
-		_, _, err := NewSession(link.MAC{2}).Open(time.Now(), keys, b)
+		_, _, err := NewSession(model.MAC{2}).Open(time.Now(), keys, b)
 		if refusal, _ := errors.AsType[Refusal](err); !slices.Contains(Refusals(), refusal) {
 			t.Errorf("a new session answered %v to a frame that cannot have echoed it", err)
 		}

@@ -4,8 +4,8 @@ import (
 	"crypto/rand"
 	"time"
 
-	"github.com/herald-lb/herald/internal/election"
-	"github.com/herald-lb/herald/internal/link"
+	"github.com/herald-lb/herald/internal/layer2/election"
+	"github.com/herald-lb/herald/internal/model"
 )
 
 const (
@@ -22,9 +22,9 @@ const (
 // believed only once it has echoed one of our frames, which no recording can do. So
 // nothing has to outlive a restart, and no clocks have to agree.
 type Session struct {
-	self    link.MAC
+	self    model.MAC
 	last    stamp
-	senders map[link.MAC]*sender // only those that have signed a frame
+	senders map[model.MAC]*sender // only those that have signed a frame
 	sweptAt time.Time
 	// forgotAt is our sequence number when a sender was last forgotten. It stands in for that sender's provenAt.
 	forgotAt uint64
@@ -41,15 +41,15 @@ type sender struct {
 
 // Greeting is a frame that must be sent to one member, for one to believe the other.
 type Greeting struct {
-	To   link.MAC
+	To   model.MAC
 	echo echo
 }
 
 // NewSession starts a session for the member with the given MAC.
-func NewSession(self link.MAC) *Session {
+func NewSession(self model.MAC) *Session {
 	var id [8]byte
 	_, _ = rand.Read(id[:]) // it never fails
-	return &Session{self: self, last: stamp{session: be.Uint64(id[:])}, senders: map[link.MAC]*sender{}}
+	return &Session{self: self, last: stamp{session: be.Uint64(id[:])}, senders: map[model.MAC]*sender{}}
 }
 
 // Seal returns the frame for a message. keys must not be zero.

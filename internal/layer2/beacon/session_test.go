@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/herald-lb/herald/internal/election"
-	"github.com/herald-lb/herald/internal/link"
+	"github.com/herald-lb/herald/internal/layer2/election"
+	"github.com/herald-lb/herald/internal/model"
 )
 
 // segment joins two sessions and records all that passes between them.
@@ -58,7 +58,7 @@ func (g *segment) replay(to, other *Session) {
 
 func TestRecordedFramesAreNeverAcceptedAgain(t *testing.T) {
 	g := &segment{t: t, keys: keyring(t, "lab", "a")}
-	a, b := NewSession(link.MAC{2, 1}), NewSession(link.MAC{2, 2})
+	a, b := NewSession(model.MAC{2, 1}), NewSession(model.MAC{2, 2})
 	g.meet(a, b)
 	g.replay(b, a)
 
@@ -68,13 +68,13 @@ func TestRecordedFramesAreNeverAcceptedAgain(t *testing.T) {
 	g.talk(a, b)
 
 	b = NewSession(b.self) // the receiver restarts, and the sender is gone
-	g.replay(b, NewSession(link.MAC{2, 3}))
+	g.replay(b, NewSession(model.MAC{2, 3}))
 	g.meet(a, b)
 }
 
 func TestLostGreetingIsMadeUpFor(t *testing.T) {
 	g := &segment{t: t, keys: keyring(t, "lab", "a")}
-	a, b := NewSession(link.MAC{2, 1}), NewSession(link.MAC{2, 2})
+	a, b := NewSession(model.MAC{2, 1}), NewSession(model.MAC{2, 2})
 	_, challenge, _ := b.Open(g.now.Add(time.Second), g.keys, a.Seal(g.keys, hello(a)))
 	if _, lost, err := a.Open(g.now, g.keys, b.Greet(g.keys, hello(b), *challenge)); err != nil || lost == nil {
 		t.Fatalf("a challenge gave %v, %v; want it believed and answered", lost, err)
@@ -85,7 +85,7 @@ func TestLostGreetingIsMadeUpFor(t *testing.T) {
 
 func TestReplaysCauseFewFrames(t *testing.T) {
 	keys := keyring(t, "lab", "a")
-	a, b := NewSession(link.MAC{2, 1}), NewSession(link.MAC{2, 2})
+	a, b := NewSession(model.MAC{2, 1}), NewSession(model.MAC{2, 2})
 	frame, sent := a.Seal(keys, hello(a)), 0
 	for i := range 1000 {
 		if _, greeting, _ := b.Open(time.Unix(1, int64(i)*1e6), keys, frame); greeting != nil {
@@ -99,15 +99,15 @@ func TestReplaysCauseFewFrames(t *testing.T) {
 
 func TestSilentSendersAreForgottenButCannotBeReplayed(t *testing.T) {
 	g := &segment{t: t, keys: keyring(t, "lab", "a")}
-	self, first := NewSession(link.MAC{2, 1}), NewSession(link.MAC{2, 2})
+	self, first := NewSession(model.MAC{2, 1}), NewSession(model.MAC{2, 2})
 	g.meet(first, self)
 	for i := range byte(20) {
 		g.now = g.now.Add(forgetAfter)
-		g.meet(NewSession(link.MAC{2, 3, i}), self)
+		g.meet(NewSession(model.MAC{2, 3, i}), self)
 	}
 	if len(self.senders) != 1 {
 		t.Errorf("%d senders are kept, want the last one", len(self.senders))
 	}
-	g.replay(self, NewSession(link.MAC{2, 4}))
+	g.replay(self, NewSession(model.MAC{2, 4}))
 	g.meet(first, self)
 }

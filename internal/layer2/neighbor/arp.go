@@ -6,7 +6,7 @@ import (
 	"github.com/mdlayher/arp"
 	"github.com/mdlayher/ethernet"
 
-	"github.com/herald-lb/herald/internal/link"
+	"github.com/herald-lb/herald/internal/model"
 )
 
 // Hardware types with 6-byte addresses. Linux takes both on Ethernet, as RFC 1042 has it.
@@ -30,7 +30,7 @@ func (m *message) parseARP(payload []byte) error {
 		len(p.SenderHardwareAddr) != len(m.mac) || !p.SenderIP.Is4() {
 		return errARPTypes
 	}
-	m.mac = link.MAC(p.SenderHardwareAddr)
+	m.mac = model.MAC(p.SenderHardwareAddr)
 	switch {
 	case p.Operation == arp.OperationReply:
 		m.kind, m.target, m.asker = reply, p.SenderIP, p.TargetIP
@@ -46,7 +46,7 @@ func (m *message) parseARP(payload []byte) error {
 
 func (m message) marshalARP() ([]byte, error) {
 	op, senderIP, targetIP := arp.OperationRequest, m.target, m.target
-	var targetMAC link.MAC
+	var targetMAC model.MAC
 	switch m.kind {
 	case request:
 		senderIP = m.asker

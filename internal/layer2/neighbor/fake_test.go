@@ -13,6 +13,7 @@ import (
 	"go.uber.org/zap/zaptest"
 
 	"github.com/herald-lb/herald/internal/link"
+	"github.com/herald-lb/herald/internal/model"
 )
 
 // wire is a running Responder and the kernel under it, for use in a synctest bubble.
@@ -59,7 +60,7 @@ func onWire(t *testing.T, test func(*testing.T, *wire)) {
 }
 
 func (w *wire) hold(addr netip.Addr)  { w.AnswerFor(addr, ourMAC) }
-func (w *wire) watch(addr netip.Addr) { w.AnswerFor(addr, link.MAC{}) }
+func (w *wire) watch(addr netip.Addr) { w.AnswerFor(addr, model.MAC{}) }
 
 func (w *wire) locked(f func()) {
 	w.mu.Lock()

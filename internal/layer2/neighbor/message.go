@@ -7,7 +7,7 @@ import (
 
 	"github.com/mdlayher/ethernet"
 
-	"github.com/herald-lb/herald/internal/link"
+	"github.com/herald-lb/herald/internal/model"
 )
 
 const (
@@ -16,7 +16,7 @@ const (
 )
 
 var (
-	broadcast = link.MAC{0xff, 0xff, 0xff, 0xff, 0xff, 0xff}
+	broadcast = model.MAC{0xff, 0xff, 0xff, 0xff, 0xff, 0xff}
 
 	errShort     = errors.New("frame is cut short")
 	errSource    = errors.New("source is not one host")
@@ -56,8 +56,8 @@ const (
 // message is what ARP and NDP have in common.
 type message struct {
 	kind         messageKind
-	source, dest link.MAC // from the Ethernet header
-	mac          link.MAC
+	source, dest model.MAC // from the Ethernet header
+	mac          model.MAC
 	target       netip.Addr
 	// asker is unspecified when a host checks that target is free, and unset in an announcement.
 	asker netip.Addr
@@ -67,7 +67,7 @@ func parse(frame []byte) (message, error) {
 	if len(frame) < ethernetHeader {
 		return message{}, errShort
 	}
-	m := message{dest: link.MAC(frame), source: link.MAC(frame[6:])}
+	m := message{dest: model.MAC(frame), source: model.MAC(frame[6:])}
 	if !m.source.IsUnicast() {
 		return message{}, errSource
 	}
@@ -101,13 +101,13 @@ func (m message) marshal() ([]byte, error) {
 	return marshalFrame(m.dest, m.source, protocolOf(m.target).etherType(), payload)
 }
 
-func marshalFrame(dest, source link.MAC, etherType ethernet.EtherType, payload []byte) ([]byte, error) {
+func marshalFrame(dest, source model.MAC, etherType ethernet.EtherType, payload []byte) ([]byte, error) {
 	frame := ethernet.Frame{Destination: dest[:], Source: source[:], EtherType: etherType, Payload: payload}
 	return frame.MarshalBinary()
 }
 
 // answer returns the response to the request m, which says that its target is at mac.
-func (m message) answer(mac link.MAC) message {
+func (m message) answer(mac model.MAC) message {
 	// Duplicate address detection has no address to answer to (RFC 4861, 7.2.4).
 	if m.asker == netip.IPv6Unspecified() {
 		return message{kind: announcement, dest: everyone(m.target), mac: mac, target: m.target}
@@ -120,7 +120,7 @@ func (m message) answer(mac link.MAC) message {
 }
 
 // everyone returns where an announcement of addr goes.
-func everyone(addr netip.Addr) link.MAC {
+func everyone(addr netip.Addr) model.MAC {
 	if addr.Is4() {
 		return broadcast
 	}
@@ -128,7 +128,7 @@ func everyone(addr netip.Addr) link.MAC {
 }
 
 // askAt returns where a request for addr goes when its owner is not known.
-func askAt(addr netip.Addr) link.MAC {
+func askAt(addr netip.Addr) model.MAC {
 	if addr.Is4() {
 		return broadcast
 	}

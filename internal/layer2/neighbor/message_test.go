@@ -9,13 +9,13 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/herald-lb/herald/internal/link"
+	"github.com/herald-lb/herald/internal/model"
 )
 
 var (
-	ourMAC    = link.MAC{2, 0, 0, 0, 0, 0x0a}
-	clientMAC = link.MAC{2, 0, 0, 0, 0, 0x0b}
-	peerMAC   = link.MAC{2, 0, 0, 0, 0, 0x0c}
+	ourMAC    = model.MAC{2, 0, 0, 0, 0, 0x0a}
+	clientMAC = model.MAC{2, 0, 0, 0, 0, 0x0b}
+	peerMAC   = model.MAC{2, 0, 0, 0, 0, 0x0c}
 
 	service4 = netip.MustParseAddr("192.0.2.100")
 	service6 = netip.MustParseAddr("2001:db8::100")
@@ -142,7 +142,7 @@ func TestMarshal(t *testing.T) {
 	const padding = "000000000000000000000000000000000000"
 	const announce6 = `333300000001 02000000000a 86dd 60000000 0020 3a ff 20010db8000000000000000000000100 ff020000000000000000000000000001
 		88 00 f723 20000000 20010db8000000000000000000000100 0201 02000000000a`
-	answer := func(frame string, mac link.MAC) message {
+	answer := func(frame string, mac model.MAC) message {
 		req, err := parse(unhex(frame))
 		if err != nil {
 			t.Fatal(err)

@@ -8,7 +8,7 @@ import (
 	"github.com/mdlayher/ndp"
 	"golang.org/x/net/ipv6"
 
-	"github.com/herald-lb/herald/internal/link"
+	"github.com/herald-lb/herald/internal/model"
 )
 
 const (
@@ -104,18 +104,18 @@ func checksum(b []byte) uint16 {
 }
 
 // linkLayerOption returns the MAC in the option of the given direction, or zero.
-func linkLayerOption(options []byte, direction ndp.Direction) (link.MAC, error) {
+func linkLayerOption(options []byte, direction ndp.Direction) (model.MAC, error) {
 	const unit = 8
-	var mac link.MAC
+	var mac model.MAC
 	for len(options) > 0 {
 		if len(options) < unit || options[1] == 0 || int(options[1])*unit > len(options) {
-			return link.MAC{}, errNDPOption
+			return model.MAC{}, errNDPOption
 		}
 		if ndp.Direction(options[0]) == direction {
 			if options[1] != 1 {
-				return link.MAC{}, errNDPOption
+				return model.MAC{}, errNDPOption
 			}
-			mac = link.MAC(options[2:])
+			mac = model.MAC(options[2:])
 		}
 		options = options[int(options[1])*unit:]
 	}
@@ -173,13 +173,13 @@ func (g group) addr() netip.Addr {
 }
 
 // multicastMAC maps an IPv6 group to Ethernet (RFC 2464, 7).
-func multicastMAC(addr netip.Addr) link.MAC {
+func multicastMAC(addr netip.Addr) model.MAC {
 	b := addr.As16()
-	return link.MAC{0x33, 0x33, b[12], b[13], b[14], b[15]}
+	return model.MAC{0x33, 0x33, b[12], b[13], b[14], b[15]}
 }
 
 // linkLocalFor returns the address that belongs to mac (RFC 4291, appendix A), to probe
 // from where the link has none.
-func linkLocalFor(mac link.MAC) netip.Addr {
+func linkLocalFor(mac model.MAC) netip.Addr {
 	return netip.AddrFrom16([16]byte{0xfe, 0x80, 8: mac[0] ^ 0x02, mac[1], mac[2], 0xff, 0xfe, mac[3], mac[4], mac[5]})
 }

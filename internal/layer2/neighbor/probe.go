@@ -3,7 +3,7 @@ package neighbor
 import (
 	"net/netip"
 
-	"github.com/herald-lb/herald/internal/link"
+	"github.com/herald-lb/herald/internal/model"
 )
 
 // Each probe is one frame, and its answer is a Replied event. They report whether the
@@ -13,17 +13,17 @@ import (
 // answers whether or not a speaker runs there. The ARP form comes from 0.0.0.0, so it
 // passes any reverse-path filter and changes no cache; under the kernel's default
 // arp_ignore, addr may be on any interface of that host.
-func (r *Responder) ProbeKernel(mac link.MAC, addr netip.Addr) bool {
+func (r *Responder) ProbeKernel(mac model.MAC, addr netip.Addr) bool {
 	return r.probe(mac, addr, false)
 }
 
 // ProbeHost asks any host, from our address in the subnet if the link has one, since not
 // all answer 0.0.0.0. A zero mac, here and above, asks the whole segment.
-func (r *Responder) ProbeHost(mac link.MAC, addr netip.Addr) bool {
+func (r *Responder) ProbeHost(mac model.MAC, addr netip.Addr) bool {
 	return r.probe(mac, addr, true)
 }
 
-func (r *Responder) probe(dest link.MAC, addr netip.Addr, ownSource bool) bool {
+func (r *Responder) probe(dest model.MAC, addr netip.Addr, ownSource bool) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	m := message{kind: request, dest: dest, mac: r.opts.Link.MAC, target: addr.WithZone("")}

@@ -3,7 +3,7 @@ package neighbor
 import (
 	"net/netip"
 
-	"github.com/herald-lb/herald/internal/link"
+	"github.com/herald-lb/herald/internal/model"
 )
 
 // EventKind says how a host spoke for an address.
@@ -23,9 +23,9 @@ type Event struct {
 	Kind EventKind
 	Addr netip.Addr
 	// MAC is where the frame says that Addr is.
-	MAC link.MAC
+	MAC model.MAC
 	// Source is the frame's Ethernet source. It differs from MAC when one host answers for another.
-	Source link.MAC
+	Source model.MAC
 	// Service is true if Addr is watched or answered for.
 	Service bool
 	// Target is what a request asks for, if that is watched or answered for.

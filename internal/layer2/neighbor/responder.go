@@ -15,6 +15,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/herald-lb/herald/internal/link"
+	"github.com/herald-lb/herald/internal/model"
 )
 
 // So many new addresses in a row have their announcements repeated, and then so many a
@@ -61,7 +62,7 @@ type Responder struct {
 type entry struct {
 	addr netip.Addr
 	// mac is what answers carry: ours, an absent speaker's, or zero while we only watch.
-	mac link.MAC
+	mac model.MAC
 	slot
 	counts counts
 }
@@ -96,7 +97,7 @@ func (r *Responder) SetLink(l link.Link) {
 //   - That of a holder whose speaker is away. The frames keep our Ethernet source, or
 //     switches would learn the holder on our port.
 //   - Zero, to say nothing and only watch what other hosts say about addr.
-func (r *Responder) AnswerFor(addr netip.Addr, mac link.MAC) {
+func (r *Responder) AnswerFor(addr netip.Addr, mac model.MAC) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	e := r.entries[addr]
@@ -113,7 +114,7 @@ func (r *Responder) Forget(addr netip.Addr) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if e := r.entries[addr]; e != nil {
-		r.setMACLocked(e, link.MAC{})
+		r.setMACLocked(e, model.MAC{})
 		delete(r.entries, addr)
 		r.countIPv6Locked(addr, -1)
 	}
@@ -147,7 +148,7 @@ func (r *Responder) SetQuiet(quiet bool) {
 	}
 }
 
-func (r *Responder) setMACLocked(e *entry, mac link.MAC) {
+func (r *Responder) setMACLocked(e *entry, mac model.MAC) {
 	old := e.mac
 	if old == mac {
 		return

@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil"
 
 	"github.com/herald-lb/herald/internal/link"
+	"github.com/herald-lb/herald/internal/model"
 )
 
 func bothFamilies(t *testing.T, test func(t *testing.T, w *wire, service, client netip.Addr)) {
@@ -106,7 +107,7 @@ func TestEvents(t *testing.T) {
 
 func TestProbes(t *testing.T) {
 	onWire(t, func(t *testing.T, w *wire) {
-		probe := func(dest link.MAC, target, from netip.Addr) message {
+		probe := func(dest model.MAC, target, from netip.Addr) message {
 			return message{kind: request, source: ourMAC, dest: dest, mac: ourMAC, target: target, asker: from}
 		}
 		if w.ProbeKernel(clientMAC, client6) {
@@ -122,11 +123,11 @@ func TestProbes(t *testing.T) {
 		own4, own6 := netip.MustParsePrefix("192.0.2.1/24"), netip.MustParsePrefix("fe80::1/64")
 		w.SetLink(link.Link{MAC: ourMAC, Addrs: []netip.Prefix{own4, own6}})
 		w.ProbeKernel(clientMAC, client4)
-		w.ProbeHost(link.MAC{}, client4)
-		w.ProbeKernel(link.MAC{}, service6)
+		w.ProbeHost(model.MAC{}, client4)
+		w.ProbeKernel(model.MAC{}, service6)
 		w.wantSent("from a link with addresses",
 			probe(clientMAC, client4, netip.IPv4Unspecified()), probe(broadcast, client4, own4.Addr()),
-			probe(link.MAC{0x33, 0x33, 0xff, 0, 1, 0}, service6, own6.Addr()))
+			probe(model.MAC{0x33, 0x33, 0xff, 0, 1, 0}, service6, own6.Addr()))
 	})
 }
 

@@ -1,0 +1,87 @@
+package assign
+
+import (
+	"maps"
+	"net/netip"
+	"slices"
+
+	"github.com/herald-lb/herald/internal/allocator"
+	heraldv1 "github.com/herald-lb/herald/internal/api/herald/v1"
+	"github.com/herald-lb/herald/internal/kube/cache"
+	"github.com/herald-lb/herald/internal/kube/client"
+	"github.com/herald-lb/herald/internal/model"
+)
+
+// Network is what a Speaker report says of the addresses in use around its node.
+type Network struct {
+	// reserved is by interface.
+	reserved map[string][]allocator.Reservation
+	// partial is set if the speaker is not running or names no interface.
+	partial bool
+	// down has the interfaces without carrier, which may have lost addresses and routes for that reason.
+	down []string
+}
+
+// NewNetworks mirrors the Speaker reports. A change to anything else in them is no change.
+func NewNetworks(c *cache.Factory, namespace string) *cache.Mirror[Network] {
+	return cache.NewMirror(c, client.Query{Resource: client.Speakers, Namespace: namespace}, newNetwork)
+}
+
+func newNetwork(s *heraldv1.Speaker) *Network {
+	n := &Network{
+		reserved: map[string][]allocator.Reservation{},
+		partial:  s.Status.State != heraldv1.SpeakerRunning || len(s.Status.Interfaces) == 0,
+	}
+	for _, i := range s.Status.Interfaces {
+		n.reserved[i.Name] = allocator.InterfaceReservations(s.Name, i)
+		if !i.Carrier {
+			n.down = append(n.down, i.Name)
+		}
+	}
+	return n
+}
+
+// over returns a node's reservations by interface, given those known before. Only a running speaker's
+// word about a link that is up ends one, so a restart, a pulled cable or a deleted report frees nothing.
+func (n *Network) over(known map[string][]allocator.Reservation) map[string][]allocator.Reservation {
+	if n == nil {
+		return known
+	}
+	out := maps.Clone(n.reserved)
+	for name, list := range known {
+		for _, r := range list {
+			if (n.partial || slices.Contains(n.down, name)) && !slices.Contains(out[name], r) {
+				out[name] = append(slices.Clip(out[name]), r)
+			}
+		}
+	}
+	return out
+}
+
+func (t *term) networkChanged(key model.Key, _, after *Network) {
+	t.update(func() { t.setNetwork(key.Name, after) })
+	t.usageChanged.Raise()
+}
+
+// setNetwork takes a node's report, or nil if there is none. The caller holds the lock.
+func (t *term) setNetwork(node string, n *Network) {
+	before := t.networks[node]
+	if t.networks[node] = n.over(before); n == nil && t.Nodes.Get(model.Key{Name: node}) == nil {
+		delete(t.networks, node)
+	}
+	all := func(byInterface map[string][]allocator.Reservation) []allocator.Reservation {
+		return slices.Concat(slices.Collect(maps.Values(byInterface))...)
+	}
+	t.allocator.Reserve(all(before), all(t.networks[node]))
+}
+
+func (t *term) externalIPsChanged(key model.Key, before, after *[]netip.Addr) {
+	of := func(addrs *[]netip.Addr) []allocator.Reservation {
+		if addrs == nil {
+			return nil
+		}
+		return allocator.ExternalReservations(key, *addrs)
+	}
+	t.update(func() { t.allocator.Reserve(of(before), of(after)) })
+	t.usageChanged.Raise()
+}

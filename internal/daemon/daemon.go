@@ -1,0 +1,114 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime"
+	"sync"
+	"syscall"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"go.uber.org/zap"
+
+	"github.com/herald-lb/herald/internal/kube/cache"
+	"github.com/herald-lb/herald/internal/kube/client"
+	"github.com/herald-lb/herald/internal/model"
+	"github.com/herald-lb/herald/internal/version"
+)
+
+// The exit codes besides 0.
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+// Daemon is what the common flags amount to.
+type Daemon struct {
+	Namespace string
+	PodName   string // empty outside a pod
+	Classes   model.Classes
+	Client    *client.Client
+	Caches    *cache.Factory
+	Log       *zap.Logger
+	Registry  *prometheus.Registry
+	// Health is served already. /readyz fails until its first check is added.
+	Health *Health
+}
+
+// RunFunc is a daemon's own work. It returns once ctx has ended and it has cleaned up.
+type RunFunc func(ctx context.Context, d *Daemon) error
+
+// Main parses the command line, serves metrics and probes, calls run and exits.
+// SIGTERM or SIGINT ends run's context; a second one ends the process at once.
+func (c *Command) Main(run RunFunc) {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
+	context.AfterFunc(ctx, stop)
+	os.Exit(c.execute(ctx, os.Args[1:], os.Getenv, os.Stdout, os.Stderr, run))
+}
+
+func (c *Command) execute(ctx context.Context, args []string, getenv func(string) string, stdout, stderr io.Writer, run RunFunc) int {
+	switch err := c.parse(args, getenv); {
+	case errors.Is(err, flag.ErrHelp):
+		_, _ = fmt.Fprint(stdout, c.help())
+		return 0
+	case err != nil:
+		_, _ = fmt.Fprintf(stderr, "%s: %v\nRun '%[1]s --help' for the flags.\n", c.program, err)
+		return exitUsage
+	case c.version:
+		_, _ = fmt.Fprintf(stdout, "herald %s %s (%s, %s/%s)\n", c.program, version.Version, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+		return 0
+	}
+
+	log := NewLogger(stderr, c.logLevel)
+	RouteKlog(log)
+	c.logRetired(log, getenv)
+	d, server, err := c.newDaemon(log)
+	if err != nil {
+		_, _ = fmt.Fprintf(stderr, "%s: %v\n", c.program, err)
+		return exitFailure
+	}
+	log.Info("starting", zap.String("program", string(c.program)), zap.String("version", version.Version),
+		zap.String("namespace", c.namespace), zap.Stringer("classes", &c.classes))
+
+	// The endpoints outlive ctx, so that a draining daemon can still be watched.
+	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
+	var wg sync.WaitGroup
+	wg.Go(func() { server.Run(serving) })
+	defer wg.Wait()
+	defer stopServing()
+
+	if err := run(ctx, d); err != nil && (ctx.Err() == nil || !errors.Is(err, context.Canceled)) {
+		log.Error("stopped", zap.Error(err))
+		return exitFailure
+	}
+	log.Info("stopped")
+	return 0
+}
+
+func (c *Command) newDaemon(log *zap.Logger) (*Daemon, *Server, error) {
+	apiServer, err := client.Connect(client.Options{Kubeconfig: c.kubeconfig, Program: "herald-" + string(c.program), QPS: c.qps})
+	if err != nil {
+		return nil, nil, err
+	}
+	reviewer, err := apiServer.Separate()
+	if err != nil {
+		return nil, nil, err
+	}
+	d := &Daemon{
+		Namespace: c.namespace,
+		PodName:   c.podName,
+		Classes:   model.Classes(c.classes),
+		Client:    apiServer,
+		Caches:    cache.NewFactory(apiServer),
+		Log:       log,
+		Registry:  NewRegistry(string(c.program)),
+		Health:    NewHealth(),
+	}
+	server, err := NewServer(c.telemetry, d.Registry, d.Health, reviewer, log)
+	return d, server, err
+}

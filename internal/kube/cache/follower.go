@@ -1,0 +1,188 @@
+package cache
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"strconv"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/herald-lb/herald/internal/kube/client"
+	"github.com/herald-lb/herald/internal/model"
+)
+
+const (
+	// A watch is renewed after watchTimeout, or up to twice that.
+	watchTimeout = 5 * time.Minute
+	// pollInterval is the least time between lists while a watch cannot be believed.
+	pollInterval = 3 * time.Second
+)
+
+// follower feeds a Mirror by listing and watching.
+//
+// client-go's reflector resumes a broken watch at the last resource version. After etcd was
+// restored, that version is in the future or belongs to another history, and the API server
+// accepts it without complaint. So here a list follows every watch that breaks. A restarted
+// API server asks for one anyway, since it has no events from before its start.
+type follower[O client.Object, T any] struct {
+	*cursor
+
+	cut    func(O) *T
+	mirror *Mirror[T]
+
+	applied    uint64          // the revision up to which the mirror has every change
+	refreshing []chan struct{} // closed after the next list
+}
+
+func (f *follower[O, T]) run(ctx context.Context) {
+	defer f.history.add(f.cursor)()
+	// While it waits, a speaker acts on an old view.
+	first := wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter: 1, Steps: 5, Cap: 2 * time.Second}
+	for backoff := first; ctx.Err() == nil; {
+		began := time.Now()
+		if version, err := f.list(ctx); err == nil {
+			f.watch(ctx, version)
+		}
+		if time.Since(began) > time.Minute {
+			backoff = first
+		}
+		select {
+		case <-time.After(backoff.Step()):
+		case done := <-f.mirror.refresh:
+			f.refreshing = append(f.refreshing, done)
+		case <-f.relist:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// list brings the mirror to the newest state. Each page is cut down as it arrives.
+func (f *follower[O, T]) list(ctx context.Context) (version string, err error) {
+	f.relist.Lower()
+	listed, rewritten := map[model.Key]*T{}, false
+	began := time.Now()
+	version, err = client.Each(ctx, f.client, f.query, func(obj O) {
+		key, value := client.KeyOf(obj), f.value(obj)
+		listed[key] = value
+		if f.applied > 0 && revision(obj.GetResourceVersion()) <= f.applied && !reflect.DeepEqual(value, f.mirror.Get(key)) {
+			rewritten = true // what happened long ago is not what we saw happen
+		}
+	})
+	if err != nil {
+		f.troubles.note(ctx, f.query, err)
+		return "", err
+	}
+	if rewritten || revision(version) < f.applied {
+		f.history.rolledBack(f.cursor, began)
+	}
+	f.applied = revision(version)
+	f.history.listed(f.cursor, f.applied, began)
+	f.mirror.replace(listed)
+	for _, done := range f.refreshing {
+		close(done)
+	}
+	f.refreshing = nil
+	return version, nil
+}
+
+func (f *follower[O, T]) value(obj O) *T {
+	obj.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{}) // a list and a watch fill it in differently
+	return f.cut(obj)
+}
+
+// watch applies the changes since a version, until a list is needed.
+func (f *follower[O, T]) watch(ctx context.Context, version string) {
+	f.history.watching(f.cursor, true)
+	defer f.history.watching(f.cursor, false)
+	for {
+		began, timeout := time.Now(), wait.Jitter(watchTimeout, 1).Truncate(time.Second)
+		w, err := f.client.Watch(ctx, f.query, metav1.ListOptions{
+			ResourceVersion: version, AllowWatchBookmarks: true, TimeoutSeconds: new(int64(timeout.Seconds())),
+		})
+		if f.troubles.note(ctx, f.query, err); err != nil {
+			return
+		}
+		ended := f.consume(ctx, w, &version)
+		w.Stop()
+		if onTime := (time.Since(began) - timeout).Abs() < checkInterval; !ended || !onTime {
+			return
+		}
+	}
+}
+
+// consume reads one watch, and reports whether the stream ended without an error. A stale
+// watch is kept open, since its end is the sign that the API server has been restarted.
+func (f *follower[O, T]) consume(ctx context.Context, w watch.Interface, version *string) (ended bool) {
+	check := time.NewTicker(checkInterval)
+	defer check.Stop()
+	var poll <-chan time.Time
+	if f.stale.Load() {
+		poll = time.After(pollInterval)
+	}
+	for {
+		select {
+		case <-ctx.Done():
+			return false
+		case <-check.C:
+			go f.history.check(ctx, f.cursor)
+			continue
+		case event, open := <-w.ResultChan():
+			if !open {
+				return true
+			}
+			if err := f.apply(event, version); err != nil {
+				f.troubles.note(ctx, f.query, err)
+				return false
+			}
+			continue
+		case done := <-f.mirror.refresh:
+			f.refreshing = append(f.refreshing, done)
+		case <-f.relist:
+		case <-poll:
+		}
+		if !f.stale.Load() {
+			f.relist.Raise()
+			return false
+		}
+		began := time.Now()
+		_, _ = f.list(ctx) // it has logged its error, and the next poll tries again
+		poll = time.After(pollInterval + min(10*time.Since(began), 2*pollInterval))
+	}
+}
+
+func (f *follower[O, T]) apply(event watch.Event, version *string) error {
+	if event.Type == watch.Error {
+		return apierrors.FromObject(event.Object)
+	}
+	obj, ok := event.Object.(O)
+	if !ok {
+		return fmt.Errorf("watching %s: got a %T", f.query.Plural, event.Object)
+	}
+	*version = obj.GetResourceVersion()
+	if f.stale.Load() {
+		return nil
+	}
+	f.applied = revision(*version)
+	if event.Type == watch.Bookmark {
+		return nil
+	}
+	f.history.changed(f.cursor, change{client.KeyOf(obj), f.applied, event.Type == watch.Deleted})
+	var value *T
+	if event.Type != watch.Deleted {
+		value = f.value(obj)
+	}
+	f.mirror.set(client.KeyOf(obj), value)
+	return nil
+}
+
+// revision orders the versions of one resource. It is 0 if the version is no number.
+func revision(resourceVersion string) uint64 {
+	n, _ := strconv.ParseUint(resourceVersion, 10, 64)
+	return n
+}

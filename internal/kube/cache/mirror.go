@@ -1,0 +1,182 @@
+package cache
+
+import (
+	"context"
+	"maps"
+	"reflect"
+	"slices"
+	"sync"
+
+	"github.com/herald-lb/herald/internal/kube/client"
+	"github.com/herald-lb/herald/internal/model"
+)
+
+// Mirror follows a set of objects and keeps a cut-down value of each. It goes on
+// serving what it last saw while the API server is away.
+//
+// Values are shared: nobody may change them.
+type Mirror[T any] struct {
+	follow func(context.Context)
+	synced chan struct{}
+
+	refresh chan chan struct{} // each is closed once a list begun after it has been applied
+
+	// deliver is held from a change until its subscribers have returned, so that
+	// each of them sees every change once and in order. It covers subscribers.
+	deliver     sync.Mutex
+	subscribers []*Subscriber[T]
+
+	mu    sync.RWMutex // covers items; a writer also holds deliver
+	items map[model.Key]*T
+}
+
+// Subscriber is told of a change: before is nil for a new object, after for a
+// deleted one. It may read mirrors, but must not block or subscribe.
+type Subscriber[T any] func(key model.Key, before, after *T)
+
+// NewMirror makes a Mirror of what the query selects. cut must copy what it keeps
+// of the object, or the whole page that held it stays in memory. It may return nil
+// to leave an object out. An update that leaves the value the same is no change.
+func NewMirror[O client.Object, T any](f *Factory, q client.Query, cut func(O) *T) *Mirror[T] {
+	m := &Mirror[T]{synced: make(chan struct{}), refresh: make(chan chan struct{}), items: map[model.Key]*T{}}
+	m.follow = (&follower[O, T]{cursor: &cursor{Factory: f, query: q, relist: NewSignal()}, cut: cut, mirror: m}).run
+	return m
+}
+
+// Run follows the API server until the context ends. It outlasts every error, and
+// returns one only to fit an errgroup.
+func (m *Mirror[T]) Run(ctx context.Context) error {
+	m.follow(ctx)
+	return nil
+}
+
+// Refresh lists again, and waits until the running mirror holds, and its subscribers
+// have seen, a state at least as new as the call.
+func (m *Mirror[T]) Refresh(ctx context.Context) error {
+	done := make(chan struct{})
+	select {
+	case m.refresh <- done:
+	case <-ctx.Done():
+	}
+	select {
+	case <-done:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Synced is closed once the mirror holds, and its subscribers have seen, a state
+// at least as new as the call to Run.
+func (m *Mirror[T]) Synced() <-chan struct{} { return m.synced }
+
+// Get returns an object's value, or nil if there is no such object.
+func (m *Mirror[T]) Get(key model.Key) *T {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.items[key]
+}
+
+// All returns every value, in no order.
+func (m *Mirror[T]) All() []*T {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return slices.AppendSeq(make([]*T, 0, len(m.items)), maps.Values(m.items))
+}
+
+// Subscribe tells s of every present object as if it were new, and then of each
+// change until cancel is called.
+func (m *Mirror[T]) Subscribe(s Subscriber[T]) (cancel func()) {
+	m.deliver.Lock()
+	defer m.deliver.Unlock()
+	for key, value := range m.items {
+		s(key, nil, value)
+	}
+	m.subscribers = append(m.subscribers, &s)
+	return func() {
+		m.deliver.Lock()
+		defer m.deliver.Unlock()
+		m.subscribers = slices.DeleteFunc(m.subscribers, func(o *Subscriber[T]) bool { return o == &s })
+	}
+}
+
+// set stores a value; nil deletes it.
+func (m *Mirror[T]) set(key model.Key, after *T) {
+	m.deliver.Lock()
+	defer m.deliver.Unlock()
+	before := m.items[key]
+	if reflect.DeepEqual(before, after) {
+		return
+	}
+	m.mu.Lock()
+	if after == nil {
+		delete(m.items, key)
+	} else {
+		m.items[key] = after
+	}
+	m.mu.Unlock()
+	for _, s := range m.subscribers {
+		(*s)(key, before, after)
+	}
+}
+
+// replace brings the mirror to a freshly listed state. Additions and updates go
+// first, so that an object that took another's place never leaves a gap.
+func (m *Mirror[T]) replace(listed map[model.Key]*T) {
+	for key, value := range listed {
+		m.set(key, value)
+	}
+	m.mu.RLock()
+	var gone []model.Key
+	for key := range m.items {
+		if listed[key] == nil {
+			gone = append(gone, key)
+		}
+	}
+	m.mu.RUnlock()
+	for _, key := range gone {
+		m.set(key, nil)
+	}
+	if !IsSynced(m) {
+		close(m.synced)
+	}
+}
+
+// Source is a mirror, or something built on mirrors.
+type Source interface {
+	Run(context.Context) error
+	Synced() <-chan struct{}
+}
+
+// IsSynced reports whether all the sources have synced.
+func IsSynced(sources ...Source) bool {
+	for _, s := range sources {
+		select {
+		case <-s.Synced():
+		default:
+			return false
+		}
+	}
+	return true
+}
+
+// WaitSynced waits until all the sources have synced or the context ends.
+func WaitSynced(ctx context.Context, sources ...Source) error {
+	for _, s := range sources {
+		select {
+		case <-s.Synced():
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+// RunAll runs the sources until the context ends.
+func RunAll(ctx context.Context, sources ...Source) {
+	var wg sync.WaitGroup
+	for _, s := range sources {
+		wg.Go(func() { _ = s.Run(ctx) }) // a source outlasts every error
+	}
+	wg.Wait()
+}

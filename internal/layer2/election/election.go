@@ -1,0 +1,323 @@
+package election
+
+import (
+	"container/heap"
+	"net/netip"
+	"time"
+
+	"github.com/herald-lb/herald/internal/model"
+)
+
+// Network carries out an Election's decisions. No method may call back into the Election.
+type Network interface {
+	// Send multicasts a message to the segment's speakers.
+	Send(Message)
+	// Serve answers requests for addr with mac from now on, or not at all if mac is zero.
+	// Either way, what other hosts say about addr is of interest until Forget.
+	Serve(addr netip.Addr, mac model.MAC)
+	Forget(addr netip.Addr)
+	// Announce tells all hosts that addr is here.
+	Announce(addr netip.Addr)
+	// AnnounceNew is Announce for an address that has only just come into use.
+	AnnounceNew(addr netip.Addr)
+	// Quiet stops or resumes the repeats of announcements.
+	Quiet(quiet bool)
+	// ProbeNode asks a speaker's node for addr by ARP or NDP, and ProbeHost any other
+	// host. A zero mac asks the whole segment.
+	ProbeNode(mac model.MAC, addr netip.Addr)
+	ProbeHost(mac model.MAC, addr netip.Addr)
+	// Record notes something worth a log line or a metric.
+	Record(Event)
+}
+
+// Config configures an Election.
+type Config struct {
+	Self Member
+	// Failover is the time within which a dead node's addresses move.
+	Failover time.Duration
+	// Flaps is how often this member has lately dropped out. See Election.Flaps.
+	Flaps int
+	// Speaker finds the member that has a MAC, by other means than beacons.
+	Speaker func(model.MAC) (Member, bool)
+}
+
+// Election is one member's state on one segment. It is not safe for concurrent use.
+// After any other call, Tick must be called at the Deadline, which may be at once.
+type Election struct {
+	net     Network
+	speaker func(model.MAC) (Member, bool)
+	timers  timers
+
+	epoch time.Time // instant zero, moved forward by each stall
+	now   instant
+
+	self    *peer
+	peers   []*peer
+	byMAC   map[model.MAC]*peer
+	byNode  map[string][]*peer
+	lost    map[string]lostNode
+	census  census
+	scanAt  instant // nothing that scan looks after is due before this
+	scanned instant
+
+	entries map[netip.Addr]*entry
+	touched []*entry
+	agenda  agenda
+
+	synced      bool
+	starting    bool // until it has been synced and has listened once
+	listening   bool // nothing is claimed meanwhile
+	listenSince instant
+	listenUntil instant
+	flaps       int
+	stableSince instant
+
+	hearing   hearing
+	partition partition
+	audit     audit
+	out       outbox
+
+	revision uint64
+}
+
+// New returns an Election that starts by listening.
+func New(now time.Time, cfg Config, net Network) *Election {
+	e := &Election{
+		net:      net,
+		speaker:  cfg.Speaker,
+		timers:   newTimers(cfg.Failover),
+		epoch:    now,
+		self:     &peer{Member: cfg.Self, confirmed: true},
+		byMAC:    map[model.MAC]*peer{},
+		byNode:   map[string][]*peer{},
+		lost:     map[string]lostNode{},
+		entries:  map[netip.Addr]*entry{},
+		starting: true,
+		flaps:    min(cfg.Flaps, maxFlaps),
+	}
+	e.count()
+	e.listen(listenFor(e.timers.beacon))
+	return e
+}
+
+// Set says who may hold addr. The Election keeps want, which must not change afterwards.
+func (e *Election) Set(now time.Time, addr netip.Addr, want *Want) {
+	defer e.at(now).decide()
+	x := e.entry(addr)
+	old := x.want
+	x.want = want
+	if old == nil {
+		x.fresh = want.New && e.synced && len(x.rivals) == 0
+		e.net.Serve(addr, model.MAC{})
+	} else if old.Equal(*want) {
+		return
+	}
+	x.newer, x.preempted, x.removed = true, false, false
+	e.touch(x)
+}
+
+// Remove says that this member has nothing more to do with addr.
+func (e *Election) Remove(now time.Time, addr netip.Addr) {
+	defer e.at(now).decide()
+	x := e.entries[addr]
+	if x == nil || x.want == nil {
+		return
+	}
+	x.want, x.served = nil, model.MAC{}
+	e.net.Forget(addr)
+	e.dropRivals(x, func(c *claim) bool { return c.peer.state == muffled })
+	e.touch(x)
+}
+
+// Synced says that Set has been called for every address, and Restore and Expect for every report.
+func (e *Election) Synced(now time.Time) {
+	e.at(now)
+	e.synced, e.scanAt = true, e.now
+}
+
+// Restore passes on what this member held before it restarted.
+func (e *Election) Restore(now time.Time, claims []Claim) {
+	e.at(now).restore(claims, false)
+}
+
+// Expect passes on what another member last reported to hold. If its node answers on this
+// segment, those addresses are left to it although its speaker has not been heard.
+func (e *Election) Expect(now time.Time, m Member, claims []Claim, stopped bool) {
+	defer e.at(now).decide()
+	p := e.byMAC[m.MAC]
+	if len(claims) == 0 || m.MAC == e.self.MAC || (p != nil && (p.state != starting || len(p.claims) > 0)) {
+		return
+	}
+	if p == nil {
+		p = e.addPeer(m, away)
+		p.heard -= overdue(p.interval) // probe it at once
+		e.retry()
+	}
+	if stopped {
+		p.grace = e.timers.goodbye
+	}
+	for _, c := range claims {
+		e.putClaim(p, e.entry(c.Addr), c.Term, false)
+	}
+}
+
+// Dismiss says that a member whose speaker is away will not return.
+func (e *Election) Dismiss(now time.Time, mac model.MAC) {
+	defer e.at(now).decide()
+	if p := e.byMAC[mac]; p != nil && p.state == away {
+		e.vacate(p, CauseHandover)
+		e.dropPeer(p, CauseHandover)
+	}
+}
+
+// SetSelf passes on a change of this member's name or own addresses.
+func (e *Election) SetSelf(now time.Time, name string, addrs []netip.Prefix) {
+	e.at(now)
+	e.self.Interface, e.self.Addrs = name, addrs
+	e.out.urgent = true
+	e.touchAll()
+	e.decide()
+}
+
+// Listen holds back new claims until peers have had time to be heard.
+func (e *Election) Listen(now time.Time) {
+	e.at(now).listen(listenFor(e.timers.beacon))
+	e.out.urgent = true
+}
+
+// Flaps returns the value of Config.Flaps for an Election that replaces this one.
+func (e *Election) Flaps() int {
+	if e.now-e.stableSince > e.timers.settle<<maxFlaps {
+		return 1
+	}
+	return min(e.flaps+1, maxFlaps)
+}
+
+// Tick does what is due.
+func (e *Election) Tick(now time.Time) {
+	e.at(now)
+	if e.nextScan() <= e.now {
+		e.scan()
+	}
+	for len(e.agenda) > 0 && e.agenda[0].due <= e.now {
+		x := e.agenda[0]
+		e.schedule(x, never)
+		e.touch(x)
+	}
+	e.decide()
+	e.flush()
+}
+
+// Deadline returns when Tick is next due.
+func (e *Election) Deadline() time.Time { return e.epoch.Add(e.deadline()) }
+
+func (e *Election) deadline() instant {
+	due := min(e.nextScan(), e.sendAt())
+	if len(e.agenda) > 0 {
+		due = min(due, e.agenda[0].due)
+	}
+	return max(due, e.now)
+}
+
+// at advances the clock, but not far past the deadline: time in which this process did
+// not run says nothing about the others.
+func (e *Election) at(now time.Time) *Election {
+	t := max(now.Sub(e.epoch), e.now)
+	e.now = min(t, e.deadline()+probeGap(e.timers.beacon))
+	stall := t - e.now
+	e.epoch = e.epoch.Add(stall)
+	if stall > e.timers.beacon {
+		e.listen(min(stall, listenFor(e.census.interval)))
+	}
+	if stall > e.timers.grace/2 {
+		e.unsettle()
+	}
+	return e
+}
+
+func (e *Election) listen(d time.Duration) {
+	e.listening, e.listenSince = true, e.now
+	e.listenUntil = max(e.listenUntil, e.now+d)
+	e.scanAt = e.now
+}
+
+// unsettle starts the wait before this member may take addresses by preference.
+func (e *Election) unsettle() {
+	e.flaps, e.stableSince = e.Flaps(), e.now
+	for _, x := range e.entries {
+		x.preempted = false
+	}
+}
+
+// finishListening ends the listening once every peer's claims are known, or will clearly not become so.
+func (e *Election) finishListening() {
+	if !e.listening || !e.synced || !e.due(e.listenUntil) {
+		return
+	}
+	if e.census.outOfStep && e.now < e.listenUntil+e.timers.warmup {
+		e.scanBy(e.now + probeGap(e.timers.beacon))
+		return
+	}
+	e.listening = false
+	if e.starting {
+		e.finishStarting()
+	}
+	e.touchAll()
+}
+
+// finishStarting takes up the restored claims, but for those that a running speaker has
+// meanwhile: terms cannot settle that, since a report may be of any age.
+func (e *Election) finishStarting() {
+	for i := len(e.self.claims) - 1; i >= 0; i-- {
+		c := e.self.claims[i]
+		// A release is sent too, so that the holder corrects hosts that still have this node cached.
+		e.out.changed = append(e.out.changed, c.entry.addr)
+		if r := c.entry.holder(); r != nil && (r.peer.state == live || r.peer.state == muffled) {
+			e.dropClaim(c)
+			continue
+		}
+		c.entry.announceAt = e.now
+	}
+	e.starting, e.out.urgent = false, true
+	e.revision++
+}
+
+func (e *Election) restore(claims []Claim, reminder bool) {
+	if !e.starting {
+		return
+	}
+	for _, c := range claims {
+		if x := e.entry(c.Addr); x.mine == nil || x.mine.term < c.Term {
+			if e.partition.ownFault {
+				c.Term = 0
+			}
+			e.putClaim(e.self, x, c.Term, false)
+			if reminder { // if some were lost, they come again
+				e.listenUntil = max(e.listenUntil, e.now+2*overdue(e.timers.beacon))
+			}
+		}
+	}
+}
+
+// due reports whether t has come, and if not, has scan run again by then.
+func (e *Election) due(t instant) bool {
+	if t > e.now {
+		e.scanBy(t)
+	}
+	return t <= e.now
+}
+
+func (e *Election) scanBy(t instant) { e.scanAt = min(e.scanAt, t) }
+
+// schedule has x reviewed at t, in place of any earlier plan.
+func (e *Election) schedule(x *entry, t instant) {
+	if x.due == t {
+		return
+	}
+	if x.due != never {
+		heap.Remove(&e.agenda, x.slot)
+	}
+	if x.due = t; t != never {
+		heap.Push(&e.agenda, x)
+	}
+}

@@ -1,0 +1,152 @@
+package election
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/herald-lb/herald/internal/model"
+)
+
+// ARP and NDP are the second signal. They tell a dead node from an absent speaker, and
+// where beacons do not get through they are all that speakers know of each other.
+
+const (
+	// A muffled speaker that answers for nothing in quietChecks rounds is away. One that
+	// answers for other addresses, but missLimit times not for this one, has released it.
+	quietChecks = 5
+	missLimit   = 8
+)
+
+// Answered handles a host's answer to a probe: addr is at mac.
+func (e *Election) Answered(now time.Time, mac model.MAC, addr netip.Addr) {
+	defer e.at(now).decide()
+	e.hear()
+	e.prove(true)
+	// An answer only upholds a claim and never makes one, since it may come from a node's kernel.
+	switch x := e.entries[addr]; {
+	case x == nil:
+		if !e.isSpeaker(mac) {
+			e.hearing.addWitness(witness{mac: mac, addr: addr, heard: e.now})
+		}
+	case !e.hasClaim(mac, x):
+		e.noteStranger(mac, x)
+	case !e.isOwnAddress(mac, addr):
+		if c := e.overhear(mac, x); c != nil {
+			c.answered, c.misses = true, 0
+			c.peer.muffled = min(c.peer.muffled, e.now)
+			e.scanBy(e.now + e.timers.idle)
+			e.touch(x)
+		}
+	}
+	if p := e.byMAC[mac]; p != nil {
+		e.confirm(p)
+		if p.state != muffled && e.unheard(p) {
+			e.setState(p, away, 0)
+		}
+	}
+}
+
+// Announced handles a host's announcement that addr is at mac.
+func (e *Election) Announced(now time.Time, mac model.MAC, addr netip.Addr) {
+	defer e.at(now).decide()
+	e.hear()
+	x := e.entries[addr]
+	if x == nil || x.want == nil {
+		return
+	}
+	x.fresh = false
+	c := e.overhear(mac, x)
+	switch p := e.byMAC[mac]; {
+	case p == nil:
+		e.defend(x, e.timers.grace) // no more often than RFC 5227 (2.4) allows
+	case c != nil:
+		// The winner of a conflict announces last.
+		e.dropRivals(x, func(r *claim) bool { return r != c && r.peer.state == muffled })
+		if x.mine == nil || x.mine.offered || e.starting {
+			return
+		}
+		// Only an answer makes this member yield: one that announces may be deaf.
+		e.net.ProbeNode(mac, addr)
+		e.net.Record(Event{Kind: Conflict, Addr: addr, Node: p.Node})
+		if x.candidate(&e.self.Member) != nil && e.outranked(x, p) {
+			x.announced = e.now
+		}
+		e.defend(x, e.timers.beacon)
+	case p.flags&Isolated != 0:
+		e.defend(x, probeGap(e.timers.beacon))
+	case x.mine != nil && x.announceAt == never:
+		// If this is a takeover, its claim arrives meanwhile.
+		x.announced = e.now
+		e.defend(x, 2*e.census.interval)
+	}
+}
+
+// isOwnAddress covers a Service that is pinned to a node's own address, for which the kernel answers.
+func (e *Election) isOwnAddress(mac model.MAC, addr netip.Addr) bool {
+	if p := e.byMAC[mac]; p != nil {
+		for _, own := range p.Addrs {
+			if own.Addr() == addr {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func (e *Election) unheard(p *peer) bool { return e.now-p.beaconed > 3*p.interval }
+
+// overhear notes that mac has spoken for x. If that is a speaker whose beacons do not
+// arrive, it returns the claim that this amounts to.
+func (e *Election) overhear(mac model.MAC, x *entry) *claim {
+	p := e.byMAC[mac]
+	if p == nil {
+		m, ok := e.speaker(mac)
+		if !ok {
+			e.noteStranger(mac, x)
+		}
+		if !ok || x.want == nil {
+			return nil
+		}
+		p = e.addPeer(m, away)
+		e.confirm(p)
+	}
+	if !e.unheard(p) {
+		return nil
+	}
+	p.spoke, p.grace = e.now, e.timers.grace
+	p.interval = e.census.interval
+	e.setState(p, muffled, 0)
+	if c := x.claimOf(p); c != nil {
+		return e.putClaim(p, x, c.term, false)
+	}
+	return e.putClaim(p, x, 0, false)
+}
+
+// checkAddresses asks a speaker that is not heard for the addresses that it is thought to
+// hold, one at a time until it answers, and for one more to show that it answers at all.
+func (e *Election) checkAddresses(p *peer) {
+	round := 3 * p.interval
+	if p.state == muffled && e.due(p.spoke+quietChecks*round) {
+		e.setState(p, away, 0)
+	}
+	if len(p.claims) == 0 || !p.confirmed || !e.due(p.checkAt) {
+		return
+	}
+	p.checkAt = e.now + round
+	e.scanBy(p.checkAt)
+	if p.claims[p.cursor%len(p.claims)].misses == 0 {
+		p.cursor++
+	}
+	p.checks++
+	c, other := p.claims[p.cursor%len(p.claims)], p.claims[len(p.claims)-1-p.checks%len(p.claims)]
+	if c.misses == missLimit {
+		e.withdraw(c)
+		return
+	}
+	if e.net.ProbeNode(p.MAC, c.entry.addr); p.state == muffled {
+		c.misses++
+	}
+	if other != c && p.state == muffled {
+		e.net.ProbeNode(p.MAC, other.entry.addr)
+	}
+}

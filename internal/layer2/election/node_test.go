@@ -1,0 +1,353 @@
+package election_test
+
+import (
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/herald-lb/herald/internal/layer2/beacon"
+	"github.com/herald-lb/herald/internal/layer2/election"
+	"github.com/herald-lb/herald/internal/model"
+)
+
+// socketQueue is how many frames wait for a paused speaker.
+const socketQueue = 100
+
+// node is one interface with the kernel and the speaker behind it. It is its election's Network.
+type node struct {
+	election.Member
+	s     *sim
+	index int
+
+	down, deaf, mute bool
+	side             int           // of a partition; the LAN is side 0
+	lag              time.Duration // of its view of the API
+	seesAt           time.Duration // when its view will have caught up
+	arrives          time.Duration // when its last frame does
+	received         int
+	stray            []netip.Addr // Service addresses that its kernel has
+	unreported       bool         // the API server has no report of it
+
+	election *election.Election // nil while no speaker runs
+	session  *beacon.Session
+	served   map[netip.Addr]model.MAC
+	bursts   map[netip.Addr]int // raised to end an announcement's repeats
+	quiet    bool
+	paused   bool
+	queued   []func()
+	wakeAt   time.Duration
+	sent     int
+	newest   []int // the last frame of each node, where frames are not signed
+	causes   map[election.Cause]int
+
+	announcedNew []netip.Addr
+
+	report  []election.Claim
+	stopped bool
+	stale   bool // the report is of an earlier boot
+}
+
+func (s *sim) addNode(name string) *node {
+	i := len(s.nodes)
+	n := &node{s: s, index: i, causes: map[election.Cause]int{}, Member: election.Member{
+		Node: name, Interface: "eth0", MAC: model.MAC{2, 0, byte(s.rand.Uint32()), 0, byte(i >> 8), byte(i)},
+		Addrs: []netip.Prefix{netip.PrefixFrom(netip.AddrFrom4([4]byte{10, 1, byte(i >> 8), byte(i)}), 16)},
+	}}
+	s.nodes, s.byMAC[n.MAC] = append(s.nodes, n), n
+	return n
+}
+
+func (n *node) String() string {
+	if n == nil {
+		return "nobody"
+	}
+	return n.Node + "/" + n.Interface
+}
+
+// start boots the node if need be, and starts its speaker.
+func (n *node) start() {
+	s := n.s
+	if n.election != nil {
+		return
+	}
+	s.logf("%v starts", n)
+	n.down, n.quiet, n.wakeAt, n.newest = false, false, 0, make([]int, len(s.nodes))
+	n.served, n.bursts, n.session = map[netip.Addr]model.MAC{}, map[netip.Addr]int{}, beacon.NewSession(n.MAC)
+	e := election.New(s.time(), election.Config{Self: n.Member, Failover: failover, Speaker: func(mac model.MAC) (election.Member, bool) {
+		if peer := s.byMAC[mac]; peer != nil && !peer.unreported {
+			return peer.Member, true
+		}
+		return election.Member{}, false
+	}}, n)
+	n.election = e
+	if !s.noRouter && !s.noGateway {
+		e.SetGateways(s.time(), []netip.Addr{routerIP})
+	}
+	for _, h := range s.hosts { // as its kernel knows them
+		n.later(ms, func() { e.Meet(h.mac, h.addr) })
+	}
+	n.arm()
+	n.later(s.upTo(400*ms), func() {
+		for _, addr := range s.addrs {
+			if want := s.wants[addr]; want != nil {
+				e.Set(s.time(), addr, want)
+			}
+		}
+		if !n.stale {
+			e.Restore(s.time(), n.report)
+		}
+		for _, peer := range s.nodes {
+			e.Expect(s.time(), peer.Member, peer.report, peer.stopped)
+		}
+		e.Synced(s.time())
+		n.writeReports()
+	})
+}
+
+func (n *node) writeReports() {
+	if !n.election.Starting() {
+		n.report, n.stopped, n.stale = n.election.Status().Held, false, false
+	}
+	n.later(second, n.writeReports)
+}
+
+func (n *node) stop() {
+	if n.election != nil && !n.paused {
+		n.election.Leave(n.s.time())
+		n.writeReports()
+		n.stopped = true
+	}
+	n.kill()
+}
+
+func (n *node) kill() {
+	n.s.logf("%v loses its speaker", n)
+	n.election, n.served, n.paused, n.queued = nil, nil, false, nil
+}
+
+func (n *node) die() {
+	n.kill()
+	n.s.logf("%v dies", n)
+	n.down, n.stale = true, true
+}
+
+func (n *node) pause() { n.paused = n.election != nil }
+
+// resume lets the timer run before the frames that have waited, which is the worse order.
+func (n *node) resume() {
+	queued := n.queued
+	if n.queued = nil; n.paused {
+		n.paused = false
+		n.do(func() { n.election.Tick(n.s.time()) })
+		for _, f := range queued {
+			n.do(f)
+		}
+	}
+}
+
+func (n *node) learn(addr netip.Addr, want *election.Want) {
+	if n.election == nil {
+		return
+	}
+	n.seesAt = max(n.seesAt, n.s.now+n.lag+n.s.upTo(5*ms))
+	n.later(n.seesAt-n.s.now, func() {
+		if want == nil {
+			n.election.Remove(n.s.time(), addr)
+		} else {
+			n.election.Set(n.s.time(), addr, want)
+		}
+	})
+}
+
+// later runs f in the present speaker, if that still exists by then.
+func (n *node) later(d time.Duration, f func()) {
+	e := n.election
+	n.s.after(d, func() {
+		if n.election == e {
+			n.do(f)
+		}
+	})
+}
+
+func (n *node) do(f func()) {
+	if n.paused {
+		n.queued = append(n.queued, f)
+	} else if n.election != nil {
+		f()
+		n.arm()
+	}
+}
+
+// deliver is do for a frame, which a full socket drops.
+func (n *node) deliver(f func()) {
+	if len(n.queued) < socketQueue {
+		n.do(f)
+	}
+}
+
+// arm sets the timer, which like a real one fires a little late.
+func (n *node) arm() {
+	s := n.s
+	at := max(n.election.Deadline().Sub(epoch), s.now)
+	if n.wakeAt != 0 && n.wakeAt <= at {
+		return
+	}
+	n.wakeAt = at
+	n.later(at-s.now+s.upTo(ms/2), func() {
+		if n.wakeAt == at {
+			n.wakeAt = 0
+			n.election.Tick(s.time())
+		}
+	})
+}
+
+func (n *node) Send(m election.Message) {
+	if len(n.s.nodes) <= maxSigned {
+		n.sendFrame(model.MAC{}, n.session.Seal(n.s.keys, m))
+		return
+	}
+	n.sent++
+	sequence := n.sent
+	n.s.transmit(n, model.MAC{}, func(to *node) {
+		if to != nil && to.election != nil && !n.s.beaconsBlocked && sequence > to.newest[n.index] {
+			to.newest[n.index] = sequence
+			to.deliver(func() { to.election.Receive(n.s.time(), m) })
+		}
+	})
+}
+
+func (n *node) sendFrame(dest model.MAC, frame []byte) {
+	s := n.s
+	if s.beaconsBlocked {
+		return
+	}
+	s.transmit(n, dest, func(to *node) {
+		if to == nil {
+			return
+		}
+		to.deliver(func() {
+			m, greeting, err := to.session.Open(s.time(), s.keys, frame)
+			if greeting != nil {
+				to.sendFrame(greeting.To, to.session.Greet(s.keys, to.election.Beacon(), *greeting))
+			}
+			if err == nil {
+				to.election.Receive(s.time(), m)
+			}
+		})
+	})
+}
+
+func (n *node) Serve(addr netip.Addr, mac model.MAC) {
+	if mac == n.MAC && !slices.Contains(n.s.everHeld[addr], n) {
+		n.s.everHeld[addr] = append(n.s.everHeld[addr], n)
+	}
+	n.served[addr] = mac
+	n.bursts[addr]++
+}
+
+func (n *node) Forget(addr netip.Addr) { n.Serve(addr, model.MAC{}) }
+
+func (n *node) Quiet(quiet bool) {
+	if n.quiet = quiet; quiet {
+		for addr := range n.bursts {
+			n.bursts[addr]++
+		}
+	}
+}
+
+func (n *node) Announce(addr netip.Addr) { n.announce(addr, !n.s.noTail) }
+
+// AnnounceNew never repeats, which is the worst that a responder may do.
+func (n *node) AnnounceNew(addr netip.Addr) {
+	n.announcedNew = append(n.announcedNew, addr)
+	n.announce(addr, false)
+}
+
+func (n *node) announce(addr netip.Addr, repeat bool) {
+	s := n.s
+	if n.served[addr] != n.MAC {
+		s.fatalf("%v announces %s without answering for it", n, addr)
+	}
+	n.bursts[addr]++
+	burst := n.bursts[addr]
+	round := func() {
+		if n.bursts[addr] != burst {
+			return
+		}
+		for _, h := range s.hosts {
+			if h.reaches(n) {
+				h.cache[addr] = n.MAC
+			}
+		}
+		s.transmit(n, model.MAC{}, func(to *node) {
+			if to == nil {
+				s.cache[addr] = n.MAC
+			} else {
+				to.deliver(func() { to.election.Announced(s.time(), n.MAC, addr) })
+			}
+		})
+	}
+	if round(); !n.quiet && repeat {
+		for _, d := range []time.Duration{1100 * ms, 3100 * ms, 7100 * ms} {
+			n.later(d, round)
+		}
+	}
+}
+
+func (n *node) ProbeHost(mac model.MAC, addr netip.Addr) { n.ProbeNode(mac, addr) }
+
+func (n *node) ProbeNode(dest model.MAC, addr netip.Addr) {
+	s := n.s
+	answer := func(from *node, source, mac model.MAC) {
+		s.transmit(from, n.MAC, func(*node) {
+			n.deliver(func() {
+				if mac == source {
+					n.election.Answered(s.time(), mac, addr)
+				} else {
+					n.election.Heard(s.time(), source, netip.Addr{})
+				}
+			})
+		})
+	}
+	for _, h := range s.hosts {
+		if h.addr == addr && h.reaches(n) {
+			n.later(ms/2, func() { n.election.Answered(s.time(), h.mac, addr) })
+		}
+	}
+	s.transmit(n, dest, func(to *node) {
+		if to == nil {
+			if addr == routerIP {
+				answer(nil, routerMAC, routerMAC)
+			}
+			return
+		}
+		if (len(to.Addrs) > 0 && to.Addrs[0].Addr() == addr) || slices.Contains(to.stray, addr) {
+			answer(to, to.MAC, to.MAC)
+		}
+		to.deliver(func() {
+			if mac := to.served[addr]; !mac.IsZero() {
+				answer(to, to.MAC, mac)
+			}
+			to.election.Heard(s.time(), n.MAC, netip.Addr{})
+		})
+	})
+}
+
+func (n *node) Record(ev election.Event) {
+	s := n.s
+	switch ev.Kind {
+	case election.Claimed:
+		s.changes++
+		n.causes[ev.Cause]++
+		s.logf("%v claims %s: %v", n, ev.Addr, ev.Cause)
+	case election.Yielded:
+		s.changes++
+		s.logf("%v releases %s to %q", n, ev.Addr, ev.Node)
+		if s.onRelease != nil {
+			s.onRelease(n, ev.Addr)
+		}
+	case election.PeerLost:
+		s.logf("%v loses %s: %v", n, ev.Node, ev.Cause)
+	case election.Conflict:
+	}
+}

@@ -1,0 +1,237 @@
+package inspect
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/herald-lb/herald/internal/allocator"
+	"github.com/herald-lb/herald/internal/api/metallb/v1beta2"
+	"github.com/herald-lb/herald/internal/config"
+	"github.com/herald-lb/herald/internal/model"
+	"github.com/herald-lb/herald/internal/plugin/yamlfile"
+)
+
+// Mode says what is to be done with the objects in the files.
+type Mode uint8
+
+// The modes of a Proposal.
+const (
+	Apply  Mode = iota // they are created, or replace those of the same name
+	Prune              // as Apply, and all other configuration objects are deleted
+	Delete             // they are deleted
+)
+
+// Proposal is a change to be checked.
+type Proposal struct {
+	Files []*yamlfile.File
+	Mode  Mode
+	// Namespace is Herald's. DefaultNamespace is that of objects that name none, as kubectl's
+	// --namespace would give it; if it is empty, they draw a warning.
+	Namespace, DefaultNamespace string
+	// ContextNamespace is that of the kubeconfig's context, where kubectl puts a Service if nothing else names one.
+	ContextNamespace string
+}
+
+// Review is the result of a check.
+type Review struct {
+	// Objects counts those that were checked, and Ignored those that do not concern Herald.
+	Objects  int                `json:"objects"`
+	Ignored  int                `json:"ignored"`
+	Findings []yamlfile.Finding `json:"findings"`
+	// Previewed is true if Changes were worked out, which takes a cluster and files without errors.
+	Previewed bool     `json:"previewed"`
+	Changes   []Change `json:"changes"`
+}
+
+// Count counts the findings of one severity.
+func (r *Review) Count(severity config.Severity) (n int) {
+	for _, f := range r.Findings {
+		if f.Severity == severity {
+			n++
+		}
+	}
+	return n
+}
+
+// SecretNames lists the Secrets that peers name, in a cluster or in files.
+func SecretNames(peers []*v1beta2.BGPPeer, files []*yamlfile.File) []string {
+	peers = slices.Clone(peers)
+	for _, f := range files {
+		for _, d := range f.Documents {
+			if peer, ok := d.Object.(*v1beta2.BGPPeer); ok {
+				peers = append(peers, peer)
+			}
+		}
+	}
+	var names []string
+	for _, peer := range peers {
+		name := strings.TrimSpace(peer.Spec.PasswordSecret.Name)
+		if len(validation.IsDNS1123Subdomain(name)) == 0 {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// CheckSize refuses files whose objects would take too long to check against each other.
+func (p Proposal) CheckSize() error {
+	var objs config.Objects
+	for _, f := range p.Files {
+		for _, d := range f.Documents {
+			objs.Add(d.Object)
+		}
+	}
+	return objs.CheckSize()
+}
+
+// objectName identifies an object in the files.
+type objectName struct {
+	kind string
+	model.Key
+}
+
+// checker is a Review in the making.
+type checker struct {
+	Proposal
+	*Review
+	documents map[objectName]*yamlfile.Document
+	order     []objectName
+	// departures say why live Services would leave Herald's hands. The Service is left empty.
+	departures map[model.Key]Change
+}
+
+func newChecker(p Proposal) *checker {
+	c := &checker{Proposal: p, Review: &Review{Findings: []yamlfile.Finding{}, Changes: []Change{}}, documents: map[objectName]*yamlfile.Document{}}
+	for _, f := range p.Files {
+		c.Findings = append(c.Findings, f.Findings...)
+		c.Objects, c.Ignored = c.Objects+len(f.Documents), c.Ignored+f.Others
+		if f.Skipped {
+			c.Ignored++
+		}
+		for _, d := range f.Documents {
+			c.admit(d)
+		}
+	}
+	return c
+}
+
+// Check reviews a proposal against a cluster, or on its own if live is nil. With no files, it reviews the cluster.
+func Check(p Proposal, live *Snapshot) *Review {
+	c := newChecker(p)
+	before := cmp.Or(live, &Snapshot{Namespace: p.Namespace, Classes: model.DefaultClasses()})
+	oldConfig := before.config()
+	after := c.overlay(before, oldConfig)
+	newConfig := after.config()
+
+	oldFaults := slices.Concat(oldConfig.Faults, oldConfig.NodeFaults(before.Nodes))
+	for _, f := range slices.Concat(newConfig.Faults, newConfig.NodeFaults(after.Nodes)) {
+		c.addFault(f, live == nil, len(p.Files) > 0 && slices.Contains(oldFaults, f))
+	}
+	c.checkAggregates(before.sharedAggregates(oldConfig), after.sharedAggregates(newConfig))
+	switch {
+	case live == nil:
+	case len(p.Files) == 0:
+		c.reviewCluster(live)
+	case c.Count(config.Error) == 0:
+		c.Previewed, c.Changes = true, compare(before, after, oldConfig, newConfig, c.departures)
+	}
+	c.sortFindings()
+	return c.Review
+}
+
+func (c *checker) report(d *yamlfile.Document, severity config.Severity, field, format string, args ...any) {
+	c.Findings = append(c.Findings, d.Finding(severity, field, fmt.Sprintf(format, args...)))
+}
+
+// admit settles a document's namespace and checks what it shows on its own.
+func (c *checker) admit(d *yamlfile.Document) {
+	namespace := cmp.Or(d.Object.GetNamespace(), c.DefaultNamespace)
+	switch obj := d.Object.(type) {
+	case *corev1.Service:
+		obj.Namespace = cmp.Or(namespace, c.ContextNamespace, metav1.NamespaceDefault)
+		c.checkRequest(d, obj)
+	case *corev1.Secret:
+		obj.Namespace = cmp.Or(namespace, c.Namespace)
+	default:
+		if namespace == "" {
+			c.report(d, config.Warning, "metadata.namespace", "is missing, and Herald reads only namespace %s; add it, or pass -n %[1]s here and to kubectl apply", c.Namespace)
+		} else if namespace != c.Namespace {
+			c.report(d, config.Error, "metadata.namespace", "is %q, but Herald reads only namespace %s; change it, or pass --herald-namespace if Herald runs there", namespace, c.Namespace)
+		}
+		obj.SetNamespace(c.Namespace) // so that its other faults show as well
+	}
+	name := objectName{d.Kind, model.Key{Namespace: d.Object.GetNamespace(), Name: d.Name}}
+	if earlier := c.documents[name]; earlier != nil {
+		at := earlier.Finding(config.Warning, "", "")
+		c.report(d, config.Warning, "metadata.name", "is also the name of the object at %s:%d, which this one replaces; rename one", at.File, at.Line)
+	} else {
+		c.order = append(c.order, name)
+	}
+	c.documents[name] = d
+}
+
+func (c *checker) checkRequest(d *yamlfile.Document, obj *corev1.Service) {
+	service := proposedService(obj, nil)
+	request := allocator.ParseRequest(service)
+	// The allocator's sentences name the annotation that they are about, first if there are two.
+	fieldIn := func(message string) string {
+		field, first := "metadata.annotations", len(message)
+		for _, name := range []string{"spec.loadBalancerIP", "spec.externalIPs"} {
+			if i := strings.Index(message, name); i >= 0 && i < first {
+				field, first = name, i
+			}
+		}
+		for key := range service.Annotations.All() { // of two keys that start alike, the longer comes later
+			if i := strings.Index(message, key); i >= 0 && i <= first {
+				field, first = "metadata.annotations["+key+"]", i
+			}
+		}
+		return field
+	}
+	if request.Problem != nil {
+		c.report(d, config.Error, fieldIn(request.Problem.Message), "%s", request.Problem.Message)
+	}
+	for _, note := range request.Notes {
+		c.report(d, config.Warning, fieldIn(note), "%s", note)
+	}
+}
+
+// addFault places a fault in the files. One that the cluster already has, in an object that they leave alone, is no news.
+func (c *checker) addFault(f config.Fault, offline, old bool) {
+	d := c.documents[objectName{string(f.Kind), model.Key{Namespace: c.Namespace, Name: f.Name}}]
+	switch {
+	case d == nil && old:
+	case d == nil:
+		c.Findings = append(c.Findings, yamlfile.Finding{Severity: f.Severity, Kind: string(f.Kind), Name: f.Name, Field: f.Field, Message: f.Message})
+	case offline && f.Dangling:
+		c.report(d, config.Warning, f.Field, "%s (only these files were searched)", f.Message)
+	default:
+		c.report(d, f.Severity, f.Field, "%s", f.Message)
+	}
+}
+
+func (c *checker) reviewCluster(s *Snapshot) {
+	o := s.Objects
+	c.Objects = len(o.Pools) + len(o.L2Advertisements) + len(o.BGPAdvertisements) + len(o.Peers) + len(o.BFDProfiles) + len(o.Communities) + len(s.Misplaced)
+	for _, m := range s.Misplaced {
+		c.Findings = append(c.Findings, yamlfile.Finding{Severity: config.Error, Kind: string(m.Kind), Name: m.Name, Field: "metadata.namespace", Message: m.Warning(s.Namespace)})
+	}
+}
+
+// sortFindings follows the order of the files, and puts objects of the cluster last.
+func (c *checker) sortFindings() {
+	rank := map[string]int{"": len(c.Files)}
+	for i, f := range c.Files {
+		rank[f.Name] = i
+	}
+	slices.SortStableFunc(c.Findings, func(a, b yamlfile.Finding) int {
+		return cmp.Or(cmp.Compare(rank[a.File], rank[b.File]), cmp.Compare(a.Line, b.Line))
+	})
+}

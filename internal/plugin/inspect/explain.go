@@ -1,0 +1,131 @@
+package inspect
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/herald-lb/herald/internal/allocator"
+	"github.com/herald-lb/herald/internal/config"
+	"github.com/herald-lb/herald/internal/model"
+	"github.com/herald-lb/herald/internal/reachability"
+)
+
+// Explanation follows one Service from its request to the wire.
+type Explanation struct {
+	Service       string          `json:"service"`
+	TrafficPolicy string          `json:"externalTrafficPolicy"`
+	Requests      []FamilyRequest `json:"requests,omitempty"`
+	SharingKey    string          `json:"sharingKey,omitempty"`
+	// Endpoints is nil if the user may not read the cluster, and only the conditions are known.
+	Endpoints *EndpointCounts `json:"endpoints,omitempty"`
+	Assigned  Condition       `json:"assigned"`
+	Addresses []Address       `json:"addresses,omitempty"`
+	Announced Condition       `json:"announced"`
+}
+
+// FamilyRequest is what a Service asks for in one family.
+type FamilyRequest struct {
+	Family    string       `json:"family"`
+	Addresses []netip.Addr `json:"addresses,omitempty"`
+	Pools     []string     `json:"pools,omitempty"`
+	// From lists the annotations or the field that say so.
+	From []string `json:"from,omitempty"`
+}
+
+// EndpointCounts counts a Service's usable endpoints.
+type EndpointCounts struct {
+	Ready       int32 `json:"ready"`
+	Terminating int32 `json:"terminating"`
+}
+
+// Address is one address of a Service.
+type Address struct {
+	Address        netip.Addr `json:"address"`
+	Pool           string     `json:"pool,omitempty"`
+	Retired        bool       `json:"retired,omitempty"`
+	SharedWith     []string   `json:"sharedWith,omitempty"`
+	Advertisements []string   `json:"advertisements,omitempty"`
+	// NotSelectedBy lists the pool's other advertisements, whose serviceSelectors leave the Service out.
+	NotSelectedBy []string   `json:"notSelectedBy,omitempty"`
+	Nodes         []NodePart `json:"nodes,omitempty"`
+}
+
+// NodePart is what one node does about an address by one protocol.
+type NodePart struct {
+	Node string `json:"node"`
+	// Protocol is "layer2" or "bgp".
+	Protocol string `json:"protocol"`
+	Reason   string `json:"reason"`
+	Message  string `json:"message"`
+}
+
+// Explain explains one Service of type LoadBalancer.
+func (s *Snapshot) Explain(service *model.Service) (*Explanation, error) {
+	if i := slices.IndexFunc(s.Services, func(o *model.Service) bool { return o.Key == service.Key }); i >= 0 {
+		service = s.Services[i]
+	}
+	if !s.Classes.Serves(service) {
+		return nil, fmt.Errorf("service %s has the loadBalancerClass %q, which the controller does not seem to serve; if it should, give both it and this command --lb-class", service.Key, service.Class)
+	}
+	v := s.view(s.config(), s.Services)
+	e := ExplainAlone(service)
+	e.Assigned, e.Announced, e.Endpoints = v.assigned(service), v.announced(service), &EndpointCounts{}
+	for _, n := range s.Endpoints[service.Key] {
+		e.Endpoints.Ready += n.Ready
+		e.Endpoints.Terminating += n.Terminating
+	}
+	for _, addr := range service.Addresses {
+		e.Addresses = append(e.Addresses, v.explainAddress(service, addr))
+	}
+	return e, nil
+}
+
+// ExplainAlone gives as much of an Explanation as the Service itself shows.
+func ExplainAlone(s *model.Service) *Explanation {
+	e := &Explanation{
+		Service: s.String(), TrafficPolicy: "Cluster", SharingKey: allocator.SharingKey(s),
+		Assigned: newCondition(s.Assigned), Announced: newCondition(s.Announced),
+	}
+	if s.Local {
+		e.TrafficPolicy = "Local"
+	}
+	if request := allocator.ParseRequest(s); request.Problem == nil {
+		for _, family := range s.Families {
+			want := request.Family(family)
+			from := slices.DeleteFunc([]string{want.AddressesFrom, want.PoolsFrom}, func(s string) bool { return s == "" })
+			e.Requests = append(e.Requests, FamilyRequest{family.String(), want.Addresses, want.Pools, from})
+		}
+	}
+	return e
+}
+
+func (v *view) explainAddress(s *model.Service, addr netip.Addr) Address {
+	origin, _ := v.Config.Locate(addr)
+	selecting := config.Origin{
+		L2:  slices.DeleteFunc(slices.Clone(origin.L2), func(a *config.L2Advertisement) bool { return !a.ServiceSelectors.Matches(s.Labels) }),
+		BGP: slices.DeleteFunc(slices.Clone(origin.BGP), func(a *config.BGPAdvertisement) bool { return !a.ServiceSelectors.Matches(s.Labels) }),
+	}
+	a := Address{Address: addr, Pool: origin.Pool, Retired: origin.Retired, Advertisements: advertisements(selecting)}
+	a.NotSelectedBy = slices.DeleteFunc(advertisements(origin), func(name string) bool { return slices.Contains(a.Advertisements, name) })
+	if len(a.Advertisements) > 0 { // otherwise each node says that the Service is not selected
+		origin = selecting
+	}
+	for _, other := range v.at[addr] {
+		if other.Key != s.Key {
+			a.SharedWith = append(a.SharedWith, other.String())
+		}
+	}
+	add := func(node, protocol string, f reachability.Finding) {
+		a.Nodes = append(a.Nodes, NodePart{node, protocol, string(f.Reason), f.Text})
+	}
+	for _, n := range v.Nodes(s, addr) {
+		if len(origin.L2) > 0 {
+			add(n.Name, "layer2", n.Layer2)
+		}
+		if len(origin.BGP) > 0 {
+			add(n.Name, "bgp", n.BGP)
+		}
+	}
+	return a
+}

@@ -1,0 +1,133 @@
+package inspect
+
+import (
+	"net/netip"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/herald-lb/herald/internal/allocator"
+	"github.com/herald-lb/herald/internal/config"
+	"github.com/herald-lb/herald/internal/model"
+	"github.com/herald-lb/herald/internal/placement"
+	"github.com/herald-lb/herald/internal/reachability"
+)
+
+// Condition is one of Herald's two verdicts on a Service.
+type Condition struct {
+	Status  bool   `json:"status"`
+	Reason  string `json:"reason"`
+	Message string `json:"message"`
+}
+
+func newCondition(c model.Condition) Condition {
+	return Condition{c.Status == metav1.ConditionTrue, c.Reason, c.Message}
+}
+
+// reasonNoController is the reason of a Service that the controller has not looked at.
+const reasonNoController = "NoController"
+
+// view is a Snapshot with one configuration and one set of Services.
+type view struct {
+	reachability.Judge
+	snapshot *Snapshot
+	served   []*model.Service
+	at       map[netip.Addr][]*model.Service
+}
+
+func (s *Snapshot) config() *config.Config {
+	return config.Build(s.Objects, s.Memory.WithGrants(allocator.Grants(s.Classes, s.Services...)), nil)
+}
+
+// reservations returns those that the allocator cannot work out from Nodes and LoadBalancer Services.
+func (s *Snapshot) reservations() (all []allocator.Reservation) {
+	for _, r := range s.Reports {
+		for _, i := range r.Status.Interfaces {
+			all = append(all, allocator.InterfaceReservations(r.Node, i)...)
+		}
+	}
+	for key, addrs := range s.ExternalIPs {
+		all = append(all, allocator.ExternalReservations(key, addrs)...)
+	}
+	return all
+}
+
+func (s *Snapshot) view(cfg *config.Config, services []*model.Service) *view {
+	v := &view{snapshot: s, at: map[netip.Addr][]*model.Service{}}
+	for _, service := range services {
+		if s.Classes.Serves(service) {
+			v.served = append(v.served, service)
+			for _, addr := range service.Addresses {
+				v.at[addr] = append(v.at[addr], service)
+			}
+		}
+	}
+	speakers := reachability.NewSpeakers(s.Reports, s.Nodes, s.Pods, s.Time)
+	v.Judge = reachability.Judge{
+		Namespace: s.Namespace, Config: cfg, Placer: placement.New(cfg, s.Nodes, speakers.IgnoresExclusion),
+		Speakers: speakers, Services: v, Misplaced: s.Misplaced,
+	}
+	return v
+}
+
+// settle returns the Services as the controller would leave them under a configuration.
+func (s *Snapshot) settle(cfg *config.Config) []*model.Service {
+	services, _ := allocator.Preview(cfg, allocator.Cluster{
+		Classes: s.Classes, Services: s.Services, Nodes: s.Nodes, Namespaces: s.Namespaces, Reservations: s.reservations(),
+	}, s.Time)
+	return services
+}
+
+// usage counts the addresses that Services have now, not those that they are about to get.
+func (s *Snapshot) usage(cfg *config.Config) []allocator.Usage {
+	a := allocator.New(s.Classes)
+	a.SetConfig(cfg)
+	a.Reserve(nil, s.reservations())
+	for _, n := range s.Nodes {
+		a.SetNode(nil, n)
+	}
+	for _, service := range s.Services {
+		a.SetService(service.Key, service)
+	}
+	return a.Usage()
+}
+
+// At implements verdict.Services.
+func (v *view) At(addr netip.Addr) []*model.Service { return v.at[addr] }
+
+// EndpointsOf implements verdict.Services.
+func (v *view) EndpointsOf(key model.Key) model.Endpoints { return v.snapshot.Endpoints[key] }
+
+func (v *view) assigned(s *model.Service) Condition {
+	if s.Assigned.Status != "" {
+		return newCondition(s.Assigned)
+	}
+	message := "The controller has not looked at this Service; check that its --lb-class includes the Service's class."
+	if v.snapshot.Controller == "" {
+		message = "No controller is running; check its pods in namespace " + v.Namespace + "."
+	}
+	return Condition{len(s.Addresses) > 0, reasonNoController, message}
+}
+
+// announced judges afresh, since the stored condition is stale while no controller runs.
+// But only the running programs know the last good form of a broken advertisement or peer.
+func (v *view) announced(s *model.Service) Condition {
+	fresh := newCondition(v.Service(s).Condition())
+	hidden := func(f config.Fault) bool { return f.Effect == config.SetAside || f.Effect == config.NotDialled }
+	if !fresh.Status && s.Announced.Status == metav1.ConditionTrue && v.snapshot.Controller != "" && slices.ContainsFunc(v.Config.Faults, hidden) {
+		return newCondition(s.Announced)
+	}
+	return fresh
+}
+
+// advertisements names those that cover a range, as "Kind/name".
+func advertisements(o config.Origin) []string {
+	var names []string
+	for _, a := range o.L2 {
+		names = append(names, string(config.KindL2Advertisement)+"/"+a.Name)
+	}
+	for _, a := range o.BGP {
+		names = append(names, string(config.KindBGPAdvertisement)+"/"+a.Name)
+	}
+	return names
+}

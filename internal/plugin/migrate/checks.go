@@ -1,0 +1,136 @@
+package migrate
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/herald-lb/herald/internal/api"
+	heraldv1 "github.com/herald-lb/herald/internal/api/herald/v1"
+	"github.com/herald-lb/herald/internal/kube/client"
+	"github.com/herald-lb/herald/internal/model"
+)
+
+// The checks in this file name what the hand-over is still waiting for.
+
+func isReady(p *corev1.Pod) bool {
+	return p.DeletionTimestamp == nil && slices.ContainsFunc(p.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+	})
+}
+
+// liveNodes leaves out those whose kubelet is away: no pod starts or ends there.
+func (c cluster) liveNodes(ctx context.Context) (map[string]*corev1.Node, error) {
+	all, err := listAs[corev1.Node](ctx, c, nodes, "")
+	live := map[string]*corev1.Node{}
+	for _, n := range all {
+		if !slices.ContainsFunc(n.Status.Conditions, func(c corev1.NodeCondition) bool {
+			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionUnknown
+		}) {
+			live[n.Name] = n
+		}
+	}
+	return live, err
+}
+
+// reports returns those of Herald's speakers that are running, by node.
+func (m *migration) reports(ctx context.Context) (map[string]heraldv1.SpeakerStatus, error) {
+	all, err := listAs[heraldv1.Speaker](ctx, m.cluster, from(client.Speakers), m.Namespace)
+	running := map[string]heraldv1.SpeakerStatus{}
+	for _, s := range all {
+		if s.Status.State == heraldv1.SpeakerRunning {
+			running[s.Name] = s.Status
+		}
+	}
+	return running, err
+}
+
+func (m *migration) heraldUnready(ctx context.Context) (missing []string, err error) {
+	all, err := listAs[corev1.Pod](ctx, m.cluster, pods, m.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	reports, err := m.reports(ctx)
+	if err != nil {
+		return nil, err
+	}
+	live, err := m.cluster.liveNodes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	ready := filter(all, func(p *corev1.Pod) bool { return isHerald(p) && isReady(p) })
+	if !slices.ContainsFunc(ready, func(p *corev1.Pod) bool { return is(p, "controller") }) {
+		missing = append(missing, "no controller of Herald's is ready")
+	}
+	// Once the hand-over has begun, MetalLB's Deployment may be gone, and its class with it.
+	if len(m.controllers) > 0 && slices.ContainsFunc(ready, func(p *corev1.Pod) bool {
+		return slices.ContainsFunc(m.classes(), func(class string) bool { return !serves(p, class) })
+	}) {
+		missing = append(missing, fmt.Sprintf("Herald does not serve MetalLB's class; set its loadBalancerClass to %q", m.classList()))
+	}
+	for _, node := range m.speakerNodes {
+		report := reports[node]
+		switch {
+		case live[node] == nil:
+		case !slices.ContainsFunc(ready, func(p *corev1.Pod) bool { return p.Name == report.Pod }):
+			missing = append(missing, "no speaker of Herald's is ready on "+node)
+		case slices.ContainsFunc(m.speakers, ignoresExclusion) && !report.IgnoresExcludeLabel:
+			missing = append(missing, "the speaker on "+node+" needs speaker.ignoreExcludeLB, as MetalLB's has")
+		case m.has(api.HoldLayer2) && len(m.config.L2) > 0 && slices.ContainsFunc(report.Problems, func(p heraldv1.Problem) bool {
+			return p.Reason == heraldv1.ProblemBeaconKeyMissing
+		}):
+			missing = append(missing, "the speaker on "+node+" has no beacon key yet")
+		}
+	}
+	return missing, nil
+}
+
+func serves(herald *corev1.Pod, class string) bool {
+	classes := model.DefaultClasses()
+	if list := flagValue(&herald.Spec, "lb-class"); list != "" {
+		classes, _ = model.ParseClasses(list) // A pod with a bad list would not be ready.
+	}
+	return slices.Contains(classes, class)
+}
+
+func (m *migration) sessionsDown(ctx context.Context) (down []string, err error) {
+	live, err := m.cluster.liveNodes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	reports, err := m.reports(ctx)
+	for node, report := range reports {
+		if !m.hasHadTurn(node) || live[node] == nil {
+			continue
+		}
+		for _, peer := range m.config.Peers {
+			var session heraldv1.Peer
+			if i := slices.IndexFunc(report.Peers, func(p heraldv1.Peer) bool { return p.Name == peer.Name }); i >= 0 {
+				session = report.Peers[i]
+			}
+			if peer.NodeSelectors.Matches(labels.Set(live[node].Labels)) && session.State != heraldv1.PeerEstablished {
+				down = append(down, fmt.Sprintf("the session of %s with BGPPeer %s is not up (last error: %q)", node, peer.Name, session.LastError))
+			}
+		}
+	}
+	slices.Sort(down)
+	return down, err
+}
+
+// stillRunning names those of the deleted pods that a live node has yet to stop.
+func (m *migration) stillRunning(ctx context.Context, deleted []object) (running []string, err error) {
+	all, err := m.cluster.list(ctx, pods, m.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	live, err := m.cluster.liveNodes(ctx)
+	for _, pod := range all {
+		if live[pod.text("spec", "nodeName")] != nil && slices.ContainsFunc(deleted, func(o object) bool { return o.GetName() == pod.GetName() }) {
+			running = append(running, pod.String()+" is still there")
+		}
+	}
+	return running, err
+}

@@ -1,0 +1,183 @@
+package migrate
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/herald-lb/herald/internal/config"
+	"github.com/herald-lb/herald/internal/plugin/yamltext"
+)
+
+// obstacles are what would cost an address or its traffic. Only Force goes past them.
+func (s *survey) obstacles() []string {
+	var out []string
+	for _, f := range s.config.Faults {
+		if f.Severity == config.Error {
+			out = append(out, f.String())
+		}
+	}
+	var stray []string
+	for _, svc := range s.services {
+		for _, addr := range svc.Addresses {
+			if _, ok := s.config.Locate(addr); !ok {
+				stray = append(stray, fmt.Sprintf("%s (%s)", svc.Key, addr))
+			}
+		}
+	}
+	if len(stray) > 0 {
+		out = append(out, "These addresses are in no usable IPAddressPool and would be replaced; add them to one: "+enumerate(stray))
+	}
+	if strings.TrimSpace(s.data("bgpextras")["extras"]) != "" {
+		out = append(out, "ConfigMap bgpextras holds raw FRR configuration, and Herald runs no FRR; do without it, and delete it")
+	}
+	if len(s.frrUsers) > 0 {
+		out = append(out, "frr-k8s goes with MetalLB, and Herald neither receives routes nor reads raw FRR configuration; "+
+			"do without these, and delete them: "+enumerate(s.frrUsers))
+	}
+	if len(s.oldPools) > 0 {
+		out = append(out, "Herald does not read the kind AddressPool; replace each with an IPAddressPool and an advertisement: "+enumerate(s.oldPools))
+	}
+	byFault := map[string][]announcement{}
+	for _, a := range s.unplaced {
+		if _, inPool := s.config.Locate(a.addr); inPool {
+			byFault[a.fault] = append(byFault[a.fault], a)
+		}
+	}
+	for _, fault := range slices.Sorted(maps.Keys(byFault)) {
+		out = append(out, fmt.Sprintf("MetalLB announces %s, and Herald would not: %s", enumerate(byFault[fault]), fault))
+	}
+	// Once the controller has stayed stopped, asking for Force again would only switch off the hand-over's own checks.
+	if !s.has(preparedKey) || slices.ContainsFunc(s.controllers, func(o object) bool {
+		replicas, set, _ := unstructured.NestedInt64(o.Object, "spec", "replicas")
+		return !set || replicas > 0
+	}) {
+		for _, m := range s.managed {
+			out = append(out, fmt.Sprintf("%s is managed by %s, which would put MetalLB back beside Herald; %s; then use --force", m.object, m.by.name, m.by.advice))
+		}
+	}
+	return out
+}
+
+// notes are what will behave differently in this cluster.
+func (s *survey) notes() []string {
+	out := slices.Clone(s.legacyNotes)
+	for _, f := range s.config.Faults {
+		if f.Severity == config.Warning {
+			out = append(out, f.String())
+		}
+	}
+	if s.peersUnread {
+		out = append(out, "The BGPPeers cannot be read while MetalLB's conversion webhook is down; they are checked once it is out of the way")
+	}
+	if s.needsIgnoreExclusion() && !slices.ContainsFunc(s.speakers, ignoresExclusion) {
+		out = append(out, "This MetalLB announces from nodes labelled "+corev1.LabelNodeExcludeBalancers+"; Herald does so only with speaker.ignoreExcludeLB")
+	}
+	if peers := s.peersLackingDualStack(); len(peers) > 0 {
+		out = append(out, "These need dualStackAddressFamily: true from now on, also in your own files: "+enumerate(peers))
+	}
+	if s.has(preparedKey) {
+		for _, m := range s.managed {
+			out = append(out, fmt.Sprintf("%s must not put MetalLB back; if you have not yet, %s", m.by.name, m.by.advice))
+		}
+	}
+	if s.usesBGP() {
+		out = append(out, "Each node's BGP sessions close and open again, one node at a time; "+
+			"an address that only one node announces is away until the router takes the new session")
+	}
+	if s.usesBGP() && len(s.config.L2) > 0 && !slices.ContainsFunc(s.speakerNodes, s.outlivesSessions) {
+		out = append(out, "While MetalLB's speakers leave in turn, the others pull layer 2 addresses to their nodes; "+
+			"the addresses keep working, but open connections to them may break")
+	}
+	var parents []string
+	for _, r := range s.releases {
+		if !r.whole {
+			parents = append(parents, r.name)
+		}
+	}
+	for _, name := range slices.Compact(parents) {
+		out = append(out, fmt.Sprintf("Helm release %q has MetalLB as a subchart; take it out before that release's next upgrade", name))
+	}
+	if slices.ContainsFunc(s.rest, func(o object) bool { return o.resource.Group == podMonitors.Group }) {
+		out = append(out, "MetalLB's monitors and alert rules go; Herald's chart has its own under the value prometheus")
+	}
+	if len(s.policies) > 0 {
+		out = append(out, "MetalLB's NetworkPolicies go, and Herald brings none: "+enumerate(s.policies))
+	}
+	return out
+}
+
+// differences hold in every cluster.
+var differences = []string{
+	"A Service keeps its address when its pool shrinks or goes, or a new request cannot be met, until its owner asks for another.",
+	"A bad object is set aside and the rest keeps working. No webhook refuses it: see its Events, or run `kubectl herald check`.",
+	"The two families of a Service may come from different pools, and a pin may name only one.",
+	"Equal pools are tried by name, and a new status lists the Service's primary family first.",
+	"A namespace selector that matches nothing opens its pool to no namespace, where MetalLB opened it to all.",
+	"Terminating endpoints count only when no node has a ready one.",
+	"A node's own address is not handed out unless it is pinned.",
+	"A layer 2 address stays on its node when another node returns.",
+	"BGP and BFD run in the speaker: there is no FRR, no raw FRR configuration and no BFD echo.",
+	"Metrics keep their metallb_ names, but frrk8s_ series come as metallb_ too.",
+}
+
+// values returns the values that make Herald's chart run where and as MetalLB does, or "" if the defaults do.
+func (s *survey) values() string {
+	values, speaker := fields{}, fields{}
+	if class := s.classList(); class != "" {
+		values["loadBalancerClass"] = class
+	}
+	if s.needsIgnoreExclusion() {
+		speaker["ignoreExcludeLB"] = true
+	}
+	if pod := s.speaker; pod != nil {
+		if selector := ownSelector(pod); len(selector) > 0 {
+			speaker["nodeSelector"] = selector
+		}
+		others := filter(pod.Tolerations, func(t corev1.Toleration) bool {
+			return t.Key != "node-role.kubernetes.io/master" && t.Key != "node-role.kubernetes.io/control-plane"
+		})
+		if len(others) > 0 {
+			speaker["tolerations"] = others
+		}
+		if len(others) == len(pod.Tolerations) {
+			speaker["tolerateMaster"] = false
+		}
+		if pod.Affinity != nil {
+			speaker["affinity"] = pod.Affinity
+		}
+	} else if len(s.controllers) > 0 && len(s.nodePods) == 0 && len(s.config.L2)+len(s.config.BGP) == 0 {
+		speaker["enabled"] = false
+	}
+	if pod := s.controller; pod != nil {
+		controller := fields{}
+		if selector := ownSelector(pod); len(selector) > 0 {
+			controller["nodeSelector"] = selector
+		}
+		if len(pod.Tolerations) > 0 {
+			controller["tolerations"] = pod.Tolerations
+		}
+		if len(controller) > 0 {
+			values["controller"] = controller
+		}
+	}
+	if len(speaker) > 0 {
+		values["speaker"] = speaker
+	}
+	if len(values) == 0 {
+		return ""
+	}
+	text, _ := yamltext.Marshal(values) // Strings and API types always encode.
+	return string(text)
+}
+
+// ownSelector returns a pod's node selector without what Herald's chart sets anyway.
+func ownSelector(pod *corev1.PodSpec) map[string]string {
+	selector := maps.Clone(pod.NodeSelector)
+	delete(selector, corev1.LabelOSStable)
+	return selector
+}

@@ -1,0 +1,229 @@
+// Package migrate takes a live cluster over from MetalLB.
+//
+// It works in two halves, between which the user installs Herald in whatever way they
+// like. The first half makes room; the second hands the traffic over. MetalLB's speakers
+// keep announcing until Herald's stand ready beside them. Every step may be repeated,
+// and each run works out from the cluster what is left to do.
+package migrate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"k8s.io/client-go/dynamic"
+
+	"github.com/herald-lb/herald/internal/api"
+	"github.com/herald-lb/herald/internal/kube/cache"
+)
+
+// Options say what to migrate and how.
+type Options struct {
+	// Namespace is MetalLB's, and becomes Herald's.
+	Namespace string
+	// Release is the name of the Helm release that will own the CRDs.
+	Release string
+	// SaveTo is a new folder for the saved copy.
+	SaveTo string
+	// Apply carries the plan out. Without it, nothing is written.
+	Apply bool
+	// Force goes past obstacles, and past addresses and sessions that do not come up in time.
+	Force bool
+	// Timeout bounds each wait.
+	Timeout time.Duration
+}
+
+// ErrObstacles means that the printed plan lists what must be dealt with first.
+var ErrObstacles = errors.New("not migrating: deal with what stands in the way, or accept it with --force")
+
+type step struct {
+	what string
+	do   func(context.Context) error
+}
+
+// migration is one run.
+type migration struct {
+	Options
+	*survey
+	cluster cluster
+	out     io.Writer
+
+	expected []announcement  // as last worked out
+	accepted map[string]bool // what Force has gone past
+}
+
+// Run prints the plan and, with Apply, carries out as much of it as can be done now.
+func Run(ctx context.Context, client dynamic.Interface, o Options, out io.Writer) error {
+	m := &migration{Options: o, cluster: cluster{client}, out: out, accepted: map[string]bool{}}
+	var err error
+	if m.survey, err = takeSurvey(ctx, m.cluster, o.Namespace); err != nil {
+		return err
+	}
+	if !m.present() && m.progress == nil {
+		if !m.heraldInstalled {
+			return fmt.Errorf("found no MetalLB in namespace %q; name its namespace with --namespace", o.Namespace)
+		}
+		fmt.Fprintf(out, "Herald runs in %s and nothing is left of MetalLB.\n", o.Namespace)
+		return nil
+	}
+	m.SaveTo = cmp.Or(m.progress[savedKey], m.SaveTo)
+	m.printFindings()
+	if !o.Apply {
+		m.printPlan()
+	}
+	if len(m.obstacles()) > 0 && !o.Force {
+		return ErrObstacles
+	}
+	if !o.Apply {
+		fmt.Fprintln(out, "\nNothing was changed. To go ahead, add --apply.")
+		return nil
+	}
+	if err := m.apply(ctx); err != nil {
+		return fmt.Errorf("%w\nThe migration is not finished. Run the same command again to go on from here", err)
+	}
+	return nil
+}
+
+func (m *migration) apply(ctx context.Context) error {
+	fmt.Fprintln(m.out)
+	if err := m.run(ctx, m.preparation()); err != nil {
+		return err
+	}
+	if !m.heraldInstalled {
+		fmt.Fprintf(m.out, "\nMetalLB's speakers still announce every address, but no new one is assigned. Now:\n%s", m.installAdvice())
+		return nil
+	}
+	if m.peersUnread {
+		return errors.New("the BGPPeers can be read only now, and have yet to be checked")
+	}
+	if err := m.run(ctx, m.handover()); err != nil {
+		return err
+	}
+	fmt.Fprintf(m.out, "\nHerald has taken over. What was removed is saved in %q.\n", m.SaveTo)
+	return nil
+}
+
+func (m *migration) run(ctx context.Context, steps []step) error {
+	for _, s := range steps {
+		fmt.Fprintln(m.out, "*", s.what)
+		if err := s.do(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (m *migration) printFindings() {
+	assigned := 0
+	for _, svc := range m.services {
+		assigned += len(svc.Addresses)
+	}
+	fmt.Fprintf(m.out, "MetalLB in %s. Speakers: %d, pools: %d, BGP peers: %d, Services: %d, addresses: %d.\n",
+		m.Namespace, len(m.speakerNodes), len(m.config.Pools), len(m.config.Peers), len(m.services), assigned)
+	m.printList("In the way", m.obstacles())
+	m.printList("In this cluster", m.notes())
+}
+
+func (m *migration) printList(title string, items []string) {
+	if len(items) > 0 {
+		fmt.Fprintf(m.out, "\n%s:\n  - %s\n", title, strings.Join(items, "\n  - "))
+	}
+}
+
+func (m *migration) printPlan() {
+	m.printList("In every cluster", differences)
+	describe := func(steps []step) (out []string) {
+		for _, s := range steps {
+			out = append(out, s.what)
+		}
+		return out
+	}
+	m.printList("Plan, to make room", describe(m.preparation()))
+	if !m.heraldInstalled {
+		fmt.Fprintf(m.out, "\nThen you:\n%s", m.installAdvice())
+	}
+	m.printList("Plan, to hand over", describe(m.handover()))
+	var doomed []string
+	for _, o := range m.leftovers() {
+		doomed = append(doomed, o.String())
+	}
+	m.printList("Removed at the end", doomed)
+}
+
+func (m *migration) installAdvice() string {
+	helm := fmt.Sprintf("helm install %s manifests/chart --namespace %s --set image.registry=REGISTRY", m.Release, m.Namespace)
+	var b strings.Builder
+	switch values := m.values(); {
+	case values != "":
+		fmt.Fprintf(&b, "  - Install Herald:\n      %s --values %q\n    That file carries over these settings of MetalLB's:\n      %s\n",
+			helm, filepath.Join(m.SaveTo, valuesFile), strings.ReplaceAll(strings.TrimSpace(values), "\n", "\n      "))
+	case m.Namespace == api.DefaultNamespace:
+		fmt.Fprintf(&b, "  - Install Herald with one of:\n      %s\n      kubectl apply -f dist/herald.yaml\n", helm)
+	default:
+		fmt.Fprintf(&b, "  - Install Herald:\n      %s\n", helm)
+	}
+	b.WriteString("  - Run `kubectl herald migrate --apply` again.\n")
+	return b.String()
+}
+
+// pollInterval is short because a node is without BGP sessions from one wait to the next.
+const pollInterval = 250 * time.Millisecond
+
+// errWaited marks a wait that ran out of time, as opposed to an interruption.
+var errWaited = errors.New("gave up waiting")
+
+// await calls missing until it names nothing. An error from it counts as one more thing to
+// wait out, since the API server itself may be behind an address that is being handed over.
+func (m *migration) await(ctx context.Context, missing func(context.Context) ([]string, error)) error {
+	const tellEvery = 15 * time.Second
+	start := time.Now()
+	for told := start; ; {
+		things, err := missing(ctx)
+		if err != nil {
+			things = []string{err.Error()}
+		}
+		switch {
+		case len(things) == 0:
+			return nil
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case time.Since(start) >= m.Timeout:
+			return fmt.Errorf("%w after %v: %s", errWaited, m.Timeout, enumerate(things))
+		case time.Since(told) >= tellEvery:
+			told = time.Now()
+			fmt.Fprintln(m.out, "  waiting:", enumerate(things))
+		}
+		cache.Sleep(ctx, pollInterval)
+	}
+}
+
+// awaitUnlessForced is await for what may never have worked under MetalLB either. Force waits for each thing only once.
+func (m *migration) awaitUnlessForced(ctx context.Context, missing func(context.Context) ([]string, error)) error {
+	var last []string
+	err := m.await(ctx, func(ctx context.Context) ([]string, error) {
+		things, err := missing(ctx)
+		last = m.notAccepted(things)
+		return last, err
+	})
+	switch {
+	case !errors.Is(err, errWaited):
+		return err
+	case m.Force:
+		fmt.Fprintf(m.out, "  %v; going on\n", err)
+		for _, thing := range last {
+			m.accepted[thing] = true
+		}
+		return nil
+	default:
+		return fmt.Errorf("%w\nSee `kubectl herald status`. If this did not work under MetalLB either, go on with --force", err)
+	}
+}
+
+func (m *migration) notAccepted(things []string) []string {
+	return filter(things, func(thing string) bool { return !m.accepted[thing] })
+}

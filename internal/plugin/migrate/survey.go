@@ -1,0 +1,267 @@
+package migrate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/herald-lb/herald/internal/api"
+	"github.com/herald-lb/herald/internal/api/metallb/v1beta1"
+	"github.com/herald-lb/herald/internal/api/metallb/v1beta2"
+	"github.com/herald-lb/herald/internal/config"
+	"github.com/herald-lb/herald/internal/kube/client"
+	"github.com/herald-lb/herald/internal/model"
+	"github.com/herald-lb/herald/internal/plugin/migrate/legacy"
+)
+
+// The keys of api.MigrationConfigMap that only this package reads. All other progress
+// is read off the cluster itself.
+const (
+	savedKey    = "saved-to"         // the folder with the saved copy
+	legacyKey   = "legacy-configmap" // the ConfigMap to convert, if there is one
+	versionKey  = "metallb-version"  // see versionHint
+	preparedKey = "prepared"         // present once the CRDs are Herald's and the ConfigMap is converted
+)
+
+// survey is the cluster as it was when a run began.
+type survey struct {
+	*install
+	namespace string
+	// progress is the data of api.MigrationConfigMap, or nil before the first step.
+	progress   map[string]string
+	configMaps map[string]*corev1.ConfigMap
+
+	configObjects []object
+	// peersUnread is set if a dead conversion webhook stands between us and the BGPPeers.
+	peersUnread bool
+	legacyName  string
+	converted   []object // from that ConfigMap, and not in the cluster yet
+	legacyNotes []string
+	config      *config.Config
+
+	// oldPools are of the kind AddressPool, which MetalLB read until 0.14.
+	oldPools []object
+
+	behaviour behaviour
+	nodes     []*model.Node    // the live ones among knownNodes
+	services  []*model.Service // MetalLB's, with or without an address
+	unplaced  []announcement   // what Herald would not announce
+
+	heraldInstalled bool
+}
+
+func takeSurvey(ctx context.Context, c cluster, namespace string) (*survey, error) {
+	in, err := findInstall(ctx, c, namespace)
+	if err != nil {
+		return nil, err
+	}
+	s := &survey{install: in, namespace: namespace, configMaps: map[string]*corev1.ConfigMap{}}
+	all, err := listAs[corev1.ConfigMap](ctx, c, configMaps, namespace)
+	if err != nil {
+		return nil, err
+	}
+	for _, m := range all {
+		s.configMaps[m.Name] = m
+	}
+	s.progress = s.data(api.MigrationConfigMap)
+
+	workloads, err := c.list(ctx, deployments, namespace)
+	if err != nil {
+		return nil, err
+	}
+	s.heraldInstalled = slices.ContainsFunc(workloads, func(o object) bool { return isHerald(o) })
+
+	for _, read := range []func(context.Context, cluster) error{
+		s.readConfig, s.convertLegacy, s.buildConfig, s.readBehaviour, s.readNodes, s.readServices, s.forecast,
+	} {
+		if err := read(ctx, c); err != nil {
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+func (s *survey) data(configMap string) map[string]string {
+	if m := s.configMaps[configMap]; m != nil {
+		return m.Data
+	}
+	return nil
+}
+
+func (s *survey) has(key string) bool {
+	_, ok := s.progress[key]
+	return ok
+}
+
+// class is the load balancer class that MetalLB serves.
+func (s *survey) class() string {
+	return cmp.Or(flagValue(s.controller, "lb-class"), flagValue(s.speaker, "lb-class"))
+}
+
+// classes are the class, and those of the Services that a MetalLB which knows no classes has served.
+func (s *survey) classes() []string {
+	classes := []string{s.class()}
+	for _, svc := range s.services {
+		classes = append(classes, svc.Class)
+	}
+	return unite(classes)
+}
+
+// classList is what makes Herald serve the classes.
+func (s *survey) classList() string {
+	classes := s.classes()
+	if len(classes) > 1 && classes[0] == "" {
+		classes[0] = "none"
+	}
+	return strings.Join(classes, ",")
+}
+
+func (s *survey) readServices(ctx context.Context, c cluster) error {
+	all, err := listAs[corev1.Service](ctx, c, services, metav1.NamespaceAll)
+	inPool := func(addr netip.Addr) bool { _, ok := s.config.Locate(addr); return ok }
+	s.services = nil
+	for _, svc := range all {
+		cut := model.NewService(svc)
+		if svc.Spec.Type == corev1.ServiceTypeLoadBalancer &&
+			(cut.Class == s.class() || (s.behaviour.everyClass && slices.ContainsFunc(cut.Addresses, inPool))) {
+			s.services = append(s.services, cut)
+		}
+	}
+	return err
+}
+
+// knownNodes are those where MetalLB has a speaker, or had one earlier in the migration.
+func (s *survey) knownNodes() []string {
+	return unite(s.speakerNodes, s.heldNodes(), strings.Fields(s.progress[api.HoldBGPUnlessListed]))
+}
+
+// heldNodes are those whose BGP sessions are still MetalLB's.
+func (s *survey) heldNodes() []string { return strings.Fields(s.progress[api.HoldBGP]) }
+
+// hasHadTurn reports whether a node's BGP sessions have been taken from MetalLB.
+func (s *survey) hasHadTurn(node string) bool {
+	listed, recorded := s.progress[api.HoldBGPUnlessListed] // not by earlier releases of this command
+	return !slices.Contains(s.heldNodes(), node) && (!recorded || slices.Contains(strings.Fields(listed), node))
+}
+
+func (s *survey) readNodes(ctx context.Context, c cluster) error {
+	live, err := c.liveNodes(ctx)
+	s.nodes = nil
+	for _, name := range s.knownNodes() {
+		if n := live[name]; n != nil {
+			s.nodes = append(s.nodes, model.NewNode(n))
+		}
+	}
+	return err
+}
+
+// conversionPatience bounds the wait for a conversion webhook, which the API server keeps retrying.
+const conversionPatience = 15 * time.Second
+
+func (s *survey) readConfig(ctx context.Context, c cluster) error {
+	for _, kind := range slices.Sorted(maps.Keys(configKinds)) {
+		objects, err := s.listConfig(ctx, c, configKinds[kind])
+		if err != nil {
+			return err
+		}
+		s.configObjects = append(s.configObjects, objects...)
+	}
+	// This kind has the same conversion webhook as the peers.
+	if s.hasCRD(addressPools) && !s.peersUnread {
+		var err error
+		s.oldPools, err = c.list(ctx, addressPools, s.namespace)
+		return err
+	}
+	return nil
+}
+
+func (s *survey) listConfig(ctx context.Context, c cluster, r resource) ([]object, error) {
+	if r != from(client.BGPPeers) || !slices.ContainsFunc(s.crds, convertsByWebhook) {
+		return c.list(ctx, r, s.namespace)
+	}
+	limited, cancel := context.WithTimeout(ctx, conversionPatience)
+	defer cancel()
+	peers, err := c.list(limited, r, s.namespace)
+	s.peersUnread = err != nil
+	return peers, ctx.Err()
+}
+
+func convertsByWebhook(crd object) bool {
+	return crd.text("spec", "conversion", "strategy") == "Webhook"
+}
+
+// convertLegacy finds the old ConfigMap. One that lingers beside pools is out of use.
+func (s *survey) convertLegacy(context.Context, cluster) error {
+	name := s.progress[legacyKey]
+	if s.progress == nil && len(s.ofKind("IPAddressPool")) == 0 {
+		name = cmp.Or(flagValue(s.controller, "config"), "config")
+	}
+	text, ok := s.data(name)[legacy.DataKey]
+	if !ok || s.has(preparedKey) {
+		return nil
+	}
+	result, err := legacy.Convert([]byte(text), s.namespace)
+	if err != nil {
+		return fmt.Errorf("converting ConfigMap %s/%s: %w", s.namespace, name, err)
+	}
+	s.legacyName, s.legacyNotes = name, result.Notes
+	for _, typed := range result.List() {
+		content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(typed)
+		if err != nil {
+			return err
+		}
+		o := object{Unstructured: &unstructured.Unstructured{Object: content}}
+		o.resource = configKinds[o.GetKind()]
+		if !slices.ContainsFunc(s.ofKind(o.GetKind()), func(live object) bool { return live.GetName() == o.GetName() }) {
+			s.converted = append(s.converted, o)
+		}
+	}
+	return nil
+}
+
+func (s *survey) ofKind(kind string) []object {
+	return filter(slices.Concat(s.configObjects, s.converted), func(o object) bool { return o.GetKind() == kind })
+}
+
+// buildConfig reads the configuration as Herald will.
+func (s *survey) buildConfig(ctx context.Context, c cluster) error {
+	var o config.Objects
+	var errs [7]error
+	o.Pools, errs[0] = asAll[v1beta1.IPAddressPool](s.ofKind("IPAddressPool"))
+	o.L2Advertisements, errs[1] = asAll[v1beta1.L2Advertisement](s.ofKind("L2Advertisement"))
+	o.BGPAdvertisements, errs[2] = asAll[v1beta1.BGPAdvertisement](s.ofKind("BGPAdvertisement"))
+	o.Peers, errs[3] = asAll[v1beta2.BGPPeer](s.ofKind("BGPPeer"))
+	o.BFDProfiles, errs[4] = asAll[v1beta1.BFDProfile](s.ofKind("BFDProfile"))
+	o.Communities, errs[5] = asAll[v1beta1.Community](s.ofKind("Community"))
+	o.Secrets, errs[6] = listAs[corev1.Secret](ctx, c, secrets, s.namespace)
+	s.config = config.Build(o, config.ParseMemory(s.data(api.PoolMemoryConfigMap)), nil)
+	return errors.Join(errs[:]...)
+}
+
+func (s *survey) usesBGP() bool { return len(s.config.Peers) > 0 || s.peersUnread }
+
+// sessionPods returns the pods that must go for a node's BGP sessions to close. A speaker that
+// leaves them to frr-k8s can stay, unless that frr-k8s is not ours to stop.
+func (s *survey) sessionPods(node string) []object {
+	holders := filter(s.nodePods[node], func(o object) bool { return !s.viaFRRK8s[o.GetName()] })
+	if len(holders) == 0 && (s.progress == nil || !s.hasHadTurn(node)) {
+		return s.nodePods[node]
+	}
+	return holders
+}
+
+// outlivesSessions reports whether a node's speaker can stay while its BGP sessions move.
+func (s *survey) outlivesSessions(node string) bool {
+	return len(s.sessionPods(node)) < len(s.nodePods[node])
+}

@@ -1,0 +1,55 @@
+package reachability
+
+import (
+	"maps"
+	"net/netip"
+
+	"go4.org/netipx"
+
+	"github.com/herald-lb/herald/internal/config"
+	"github.com/herald-lb/herald/internal/placement"
+)
+
+// misrouted finds a node that sends, for the sake of another Service, an aggregate that
+// draws the traffic of a Local Service with no endpoint there. Herald adds no host route
+// unasked: a router that filters them or limits their number would drop it, or the session.
+func (j Judge) misrouted(addr netip.Addr, u placement.User) (Finding, bool) {
+	for _, a := range j.Placer.ForeignAggregates(addr, u) {
+		if s := j.Speakers.On(a.Node); s != nil && s.Present() && s.routed.OverlapsPrefix(a.Prefix) {
+			return findingf(AggregateWithoutEndpoint,
+				"externalTrafficPolicy is Local, but node %s, which has no endpoint, also sends the aggregate %s of BGPAdvertisement %q and drops its share of the traffic; %s",
+				a.Node, a.Prefix, a.Advertisement, config.AggregateAdvice), true
+		}
+	}
+	return Finding{}, false
+}
+
+// ChangedAggregates returns the aggregates that some speaker has begun or ceased to send.
+// Beyond what Changed names, their addresses may have another verdict.
+func ChangedAggregates(cfg *config.Config, before, after *Speakers) *netipx.IPSet {
+	var changed netipx.IPSetBuilder
+	nodes := maps.Clone(before.byNode)
+	maps.Copy(nodes, after.byNode)
+	aggregating := cfg.Aggregating()
+	for node := range nodes {
+		old, now := before.byNode[node], after.byNode[node]
+		if old != nil && now != nil && old.Report == now.Report && old.State == now.State {
+			continue
+		}
+		for _, a := range aggregating {
+			addDifference(&changed, old.aggregates(a), now.aggregates(a))
+		}
+	}
+	return built(&changed)
+}
+
+// aggregates widens the addresses that a speaker routes to an advertisement's lengths.
+func (s *Speaker) aggregates(a *config.BGPAdvertisement) *netipx.IPSet {
+	var b netipx.IPSetBuilder
+	if s != nil && s.Present() {
+		for _, r := range s.routed.Ranges() {
+			b.AddRange(netipx.IPRangeFrom(a.Prefix(r.From()).Addr(), netipx.PrefixLastIP(a.Prefix(r.To()))))
+		}
+	}
+	return built(&b)
+}

@@ -1,0 +1,157 @@
+package reachability
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+
+	heraldv1 "github.com/herald-lb/herald/internal/api/herald/v1"
+	"github.com/herald-lb/herald/internal/config"
+	"github.com/herald-lb/herald/internal/model"
+	"github.com/herald-lb/herald/internal/placement"
+)
+
+// Offer is a node whose speaker offers an address to peers, whether or not its sessions are up.
+type Offer struct {
+	Node  string
+	Peers []string
+}
+
+// offers reports whether the speaker of a node that should route an address offers it.
+func (s *Speakers) offers(node string, addr netip.Addr) bool {
+	speaker := s.byNode[node]
+	return speaker != nil && speaker.Present() && speaker.routed.Contains(addr)
+}
+
+// route fills in who offers and carries an address. The warnings matter only if the
+// address is announced all the same, by some session or by layer 2.
+func (j Judge) route(a *Address, users []placement.User, self placement.User) (best Finding, warnings []Finding) {
+	placed := j.Placer.BGP(a.Addr, users)
+	if placed.Reason != placement.Placed {
+		best = j.unplaced(placed.Reason, config.KindBGPAdvertisement, a.Addr)
+		if placed.Reason >= placement.NodeNotSelected { // an advertisement asks for it in vain
+			warnings = append(warnings, Finding{best.Reason, "it is not routed by BGP: " + best.Text})
+		}
+		return best, warnings
+	}
+	for _, n := range placed.Nodes {
+		if j.Speakers.offers(n.Node, a.Addr) {
+			a.Offers = append(a.Offers, Offer{n.Node, n.Peers})
+		}
+		if a.RoutedBy != "" {
+			continue
+		}
+		if found := j.routing(a.Addr, n.Node, n.Peers); found.Reason == Announced {
+			a.RoutedBy, best = n.Node, found
+		} else {
+			best = nearer(best, found)
+		}
+	}
+	if warnings = j.weakSessions(a); a.RoutedBy == "" {
+		return best, nil
+	}
+	if found, ok := j.misrouted(a.Addr, self); ok {
+		warnings = slices.Insert(warnings, 0, found)
+	}
+	return best, warnings
+}
+
+// weakSessions names the first session that should carry an address and does not, and the
+// first that lacks its BFD. One that a starting speaker has yet to try is not at fault.
+func (j Judge) weakSessions(a *Address) []Finding {
+	var down, unwatched []Finding
+	for _, o := range a.Offers {
+		speaker := j.Speakers.On(o.Node)
+		for _, peer := range o.Peers {
+			session, p := speaker.session(peer), j.Config.Peer(peer)
+			if speaker.State != StateRunning || session == nil || session.State != heraldv1.PeerEstablished && session.LastError == "" {
+				a.provisional = true
+			} else if obstacle, blocked := j.sessionObstacle(speaker, peer, a.Addr); blocked {
+				down = append(down, obstacle)
+			} else if p != nil && p.BFD != nil && session.BFD != "Up" {
+				unwatched = append(unwatched, findingf(BFDDown, "the session from node %s to peer %q %s%s", o.Node, peer, WithoutBFD, notes(session)))
+			}
+		}
+	}
+	return slices.Concat(down[:min(1, len(down))], unwatched[:min(1, len(unwatched))])
+}
+
+// WithoutBFD completes a sentence about a session whose reason is BFDDown.
+const WithoutBFD = "is up but its BFD is not, so a dead node is noticed only after the hold time; enable BFD for this neighbor on the router, and let UDP port 3784 (multihop: 4784) through"
+
+func notes(session *heraldv1.Peer) string {
+	if len(session.Notes) == 0 {
+		return ""
+	}
+	return " (" + plain(strings.Join(session.Notes, "; ")) + ")"
+}
+
+// routing says whether a node's sessions with any of the peers carry an address, or why none does.
+func (j Judge) routing(addr netip.Addr, node string, peers []string) Finding {
+	speaker := j.Speakers.On(node)
+	if absent, ok := j.Speakers.absence(node); ok {
+		graceful := func(name string) bool { p := j.Config.Peer(name); return p != nil && p.GracefulRestart }
+		if j.Speakers.offers(node, addr) && slices.ContainsFunc(peers, graceful) {
+			return findingf(SpeakerRestarting, "the speaker on node %s is restarting, and the routers keep its routes meanwhile", node)
+		}
+		return absent
+	}
+	var nearest Finding
+	for _, peer := range peers {
+		obstacle, blocked := j.sessionObstacle(speaker, peer, addr)
+		if !blocked {
+			// It names no node or peer, or each restart of a speaker would rewrite every Service.
+			return Finding{Announced, "routed by BGP"}
+		}
+		nearest = nearer(nearest, obstacle)
+	}
+	return nearest
+}
+
+func (j Judge) sessionObstacle(speaker *Speaker, peer string, addr netip.Addr) (obstacle Finding, blocked bool) {
+	session := speaker.session(peer)
+	family := model.FamilyOf(addr).String()
+	switch {
+	case session == nil || session.State == heraldv1.PeerEstablished && !speaker.routed.Contains(addr):
+		return findingf(Pending, "the speaker on node %s does not offer it to peer %q yet; if this lasts, read that speaker's log, and check that its --lb-class is the controller's", speaker.Node, peer), true
+	case session.State != heraldv1.PeerEstablished && session.LastError == "":
+		return findingf(PeerDown, "the session from node %s to peer %q (%s) has not come up; check the router and the way to it", speaker.Node, peer, plain(session.Address)), true
+	case session.State != heraldv1.PeerEstablished:
+		return findingf(PeerDown, "the session from node %s to peer %q (%s) is down: %s", speaker.Node, peer, plain(session.Address), plain(session.LastError)), true
+	case !slices.Contains(session.Families, family):
+		return findingf(FamilyNotNegotiated, "the session from node %s to peer %q is up but carries no %s; enable that family for this neighbour on the router, and give the node an address of it%s",
+			speaker.Node, peer, family, notes(session)), true
+	}
+	// A node that has dropped off the router's segment could not say that its session ended.
+	if p := j.Config.Peer(peer); p != nil {
+		for i := range speaker.ports {
+			port := &speaker.ports[i]
+			if slices.Contains(speaker.Lost, port.Name) && (port.covers(p.Address) || port.Name == p.Interface) {
+				return speaker.lost(port), true
+			}
+		}
+	}
+	return Finding{}, false
+}
+
+// sessions is like routing, but speaks of each of the peers.
+func (j Judge) sessions(addr netip.Addr, node string, peers []string) Finding {
+	sum := j.routing(addr, node, peers)
+	speaker := j.Speakers.On(node)
+	if speaker == nil || speaker.State != StateRunning {
+		return sum
+	}
+	var carrying, texts []string
+	for _, peer := range peers {
+		if obstacle, blocked := j.sessionObstacle(speaker, peer, addr); blocked {
+			texts = append(texts, obstacle.Text)
+		} else {
+			carrying = append(carrying, peer)
+		}
+	}
+	if len(carrying) > 0 {
+		texts = slices.Insert(texts, 0, "sends it to "+quoted(carrying))
+	}
+	sum.Text = strings.Join(texts, "; ")
+	return sum
+}

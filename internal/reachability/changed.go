@@ -1,0 +1,150 @@
+package reachability
+
+import (
+	"maps"
+	"net/netip"
+	"reflect"
+	"slices"
+
+	"go4.org/netipx"
+
+	heraldv1 "github.com/herald-lb/herald/internal/api/herald/v1"
+)
+
+// Change says which verdicts may differ between two states of the speakers.
+type Change struct {
+	// Addresses may have another verdict, whatever theirs was.
+	Addresses *netipx.IPSet
+	// Obstacles is set if any verdict that NeedsSpeakers may differ too.
+	Obstacles bool
+}
+
+// Changed compares two states of the speakers. A report that only gained or lost
+// some addresses concerns those addresses alone.
+func Changed(before, after *Speakers) Change {
+	var (
+		addrs     netipx.IPSetBuilder
+		obstacles bool
+	)
+	nodes := maps.Clone(before.byNode)
+	maps.Copy(nodes, after.byNode)
+	// These concern the addresses of every node.
+	remapped := !before.segments.Equal(after.segments) || !maps.EqualFunc(before.asked, after.asked, slices.Equal)
+	contagion := remapped || !maps.Equal(before.contagious, after.contagious)
+	for node := range nodes {
+		old, now := before.byNode[node], after.byNode[node]
+		switch {
+		case old == nil || now == nil || !sameStanding(old, now):
+			obstacles = true
+			for _, s := range []*Speaker{old, now} {
+				if s != nil {
+					addrs.AddSet(s.held())
+					addrs.AddSet(s.routed)
+				}
+			}
+		case old.Report != now.Report:
+			addDifference(&addrs, old.routed, now.routed)
+			for i := range now.ports {
+				addClaimDifference(&addrs, old.ports[i].claims, now.ports[i].claims)
+			}
+			addrs.AddSet(after.contested(now)) // which claim wins depends on when it was written
+		}
+		if contagion && now != nil {
+			addrs.AddSet(now.held())
+		}
+	}
+	for _, strangers := range []map[netip.Addr]witnessed{before.strangers, after.strangers} {
+		for addr := range strangers {
+			if before.strangers[addr] != after.strangers[addr] {
+				addrs.Add(addr)
+			}
+		}
+	}
+	return Change{Addresses: built(&addrs), Obstacles: obstacles || remapped}
+}
+
+// sameStanding compares all that a verdict reads of a speaker, but for its addresses.
+func sameStanding(a, b *Speaker) bool {
+	if a.State != b.State || !slices.Equal(a.Lost, b.Lost) {
+		return false
+	}
+	if a.Report == b.Report {
+		return true
+	}
+	return a.Status.Pod == b.Status.Pod &&
+		slices.Equal(nodeProblems(a.Report), nodeProblems(b.Report)) &&
+		slices.EqualFunc(a.ports, b.ports, func(p, q port) bool {
+			return p.Name == q.Name && p.Carrier == q.Carrier && slices.Equal(p.subnets, q.subnets) &&
+				slices.Equal(p.segment, q.segment) && (p.NeighborSubnets == nil) == (q.NeighborSubnets == nil) &&
+				slices.Equal(p.asked, q.asked) && slices.Equal(p.Gateways, q.Gateways)
+		}) &&
+		slices.EqualFunc(a.Status.Peers, b.Status.Peers, func(p, q heraldv1.Peer) bool {
+			established := p.State == heraldv1.PeerEstablished
+			return p.Name == q.Name && p.Address == q.Address && established == (q.State == heraldv1.PeerEstablished) &&
+				p.LastError == q.LastError && p.BFD == q.BFD && reflect.DeepEqual(p.Families, q.Families) && reflect.DeepEqual(p.Notes, q.Notes)
+		})
+}
+
+func nodeProblems(r *Report) []heraldv1.Problem {
+	return slices.DeleteFunc(slices.Clone(r.Status.Problems), func(p heraldv1.Problem) bool { return p.Reason == heraldv1.ProblemStranger })
+}
+
+func (r *Report) held() *netipx.IPSet {
+	var b netipx.IPSetBuilder
+	r.addHeld(&b)
+	return built(&b)
+}
+
+func (r *Report) addHeld(b *netipx.IPSetBuilder) {
+	for _, p := range r.ports {
+		for _, c := range p.claims {
+			b.AddSet(c.addrs)
+		}
+	}
+}
+
+// contested returns the addresses that a speaker and some other both claim.
+func (s *Speakers) contested(speaker *Speaker) *netipx.IPSet {
+	var b netipx.IPSetBuilder
+	for _, other := range s.all {
+		if other != speaker {
+			other.addHeld(&b)
+		}
+	}
+	b.Intersect(speaker.held())
+	return built(&b)
+}
+
+func addClaimDifference(b *netipx.IPSetBuilder, before, after []claim) {
+	withTerm := func(claims []claim, term int64) *netipx.IPSet {
+		var b netipx.IPSetBuilder
+		for _, c := range claims {
+			if c.term == term {
+				b.AddSet(c.addrs)
+			}
+		}
+		return built(&b)
+	}
+	done := map[int64]bool{}
+	for _, c := range slices.Concat(before, after) {
+		if !done[c.term] {
+			done[c.term] = true
+			addDifference(b, withTerm(before, c.term), withTerm(after, c.term))
+		}
+	}
+}
+
+// addDifference adds the addresses that are in one of the sets but not in both.
+func addDifference(b *netipx.IPSetBuilder, x, y *netipx.IPSet) {
+	for _, pair := range [][2]*netipx.IPSet{{x, y}, {y, x}} {
+		var only netipx.IPSetBuilder
+		only.AddSet(pair[0])
+		only.RemoveSet(pair[1])
+		b.AddSet(built(&only))
+	}
+}
+
+func built(b *netipx.IPSetBuilder) *netipx.IPSet {
+	set, _ := b.IPSet() // it fails only on invalid values, and sets hold none
+	return set
+}

@@ -1,0 +1,270 @@
+package reachability
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/herald-lb/herald/internal/allocator"
+	"github.com/herald-lb/herald/internal/config"
+	"github.com/herald-lb/herald/internal/layer2/election"
+	"github.com/herald-lb/herald/internal/model"
+	"github.com/herald-lb/herald/internal/placement"
+)
+
+// Services is what a Judge must know of the Services that Herald serves.
+type Services interface {
+	// At returns those that list an address in their status, sorted by key.
+	At(netip.Addr) []*model.Service
+	// EndpointsOf returns where one's usable endpoints are.
+	EndpointsOf(model.Key) model.Endpoints
+}
+
+// Judge gives verdicts. Like its Placer, it is for one goroutine at a time.
+type Judge struct {
+	Namespace string // Herald's own
+	Config    *config.Config
+	Placer    *placement.Placer
+	Speakers  *Speakers
+	Services  Services
+	Misplaced []Misplaced // in a stable order
+}
+
+// Verdict is the state of one Service.
+type Verdict struct {
+	// Announced is true if every address is held by a speaker or carried by a session.
+	Announced bool
+	Reason    Reason
+	Message   string // whole sentences
+	Addresses []Address
+}
+
+// Address is the state of one address of a Service.
+type Address struct {
+	Finding
+
+	Addr      netip.Addr
+	Announced bool
+	// Holders answer ARP or NDP for it where its clients can be, the likeliest first.
+	Holders []Holder
+	// Offers are sorted by node.
+	Offers []Offer
+	// RoutedBy is the first node whose session carries it, or empty.
+	RoutedBy string
+
+	// provisional is true while a speaker that routes it restarts, and so says nothing of its sessions.
+	provisional bool
+}
+
+// Condition returns the verdict as the herald.lb/Announced condition.
+func (v Verdict) Condition() model.Condition {
+	c := model.Condition{Status: metav1.ConditionFalse, Reason: string(v.Reason), Message: v.Message}
+	if v.Announced {
+		c.Status = metav1.ConditionTrue
+	}
+	return c
+}
+
+// Confirms reports whether a stored condition may stay. A warning about BGP stays while
+// a speaker restarts, or each restart would rewrite every Service twice.
+func (v Verdict) Confirms(stored model.Condition) bool {
+	stored.Since = time.Time{}
+	provisional := slices.ContainsFunc(v.Addresses, func(a Address) bool { return a.provisional })
+	return stored == v.Condition() || provisional && v.Announced && stored.Status == metav1.ConditionTrue && Reason(stored.Reason).WeakensRoute()
+}
+
+// NeedsSpeakers reports whether some address waits for something that a speaker could change.
+func (v Verdict) NeedsSpeakers() bool {
+	return slices.ContainsFunc(v.Addresses, func(a Address) bool { return a.Reason.needsSpeakers() })
+}
+
+// Service judges a Service.
+func (j Judge) Service(s *model.Service) Verdict {
+	if len(s.Addresses) == 0 {
+		return Verdict{Reason: NotAssigned, Message: j.unassigned().Text + "."}
+	}
+	v := Verdict{Addresses: make([]Address, len(s.Addresses))}
+	for i, addr := range s.Addresses {
+		v.Addresses[i] = j.address(s, addr)
+	}
+	// The worst news goes first, and gives the reason.
+	byUrgency := slices.SortedStableFunc(slices.Values(v.Addresses), func(a, b Address) int { return b.urgency() - a.urgency() })
+	v.Announced, v.Reason, v.Message = byUrgency[0].Announced, byUrgency[0].Reason, sentences(byUrgency)
+	return v
+}
+
+func (a Address) urgency() int {
+	switch {
+	case !a.Announced:
+		return 3
+	case a.Reason == SpeakerRestarting:
+		return 2
+	case a.Reason != Announced:
+		return 1
+	default:
+		return 0
+	}
+}
+
+// sentences says each thing once, about all the addresses that it is true of.
+func sentences(addresses []Address) string {
+	var (
+		distinct []Address
+		subjects = map[string][]string{} // by text
+	)
+	for _, a := range addresses {
+		if subjects[a.Text] == nil {
+			distinct = append(distinct, a)
+		}
+		subjects[a.Text] = append(subjects[a.Text], a.Addr.String())
+	}
+	var out []string
+	for _, a := range distinct[:min(len(distinct), maxListed)] {
+		verb := " is "
+		if len(subjects[a.Text]) > 1 {
+			verb = " are "
+		}
+		if !a.Announced {
+			verb += "not announced: "
+		} else if a.Reason == SpeakerRestarting {
+			verb += "still served: "
+		}
+		out = append(out, list(subjects[a.Text])+verb+a.Text+".")
+	}
+	return strings.Join(out, " ")
+}
+
+// users returns the Services that have a right to an address, and where s is among them or -1.
+func (j Judge) users(s *model.Service, addr netip.Addr) (users []placement.User, self int) {
+	self = -1
+	for i, holder := range allocator.Holders(addr, j.Services.At(addr)) {
+		if holder.Key == s.Key {
+			self = i
+		}
+		users = append(users, placement.User{Service: holder, Endpoints: j.Services.EndpointsOf(holder.Key)})
+	}
+	return users, self
+}
+
+func (j Judge) address(s *model.Service, addr netip.Addr) Address {
+	a := Address{Addr: addr}
+	users, self := j.users(s, addr)
+	if self < 0 {
+		a.Finding = findingf(DuplicateAddress, "another Service has the better right to it, and the controller is about to take it from this one")
+		return a
+	}
+
+	var (
+		layer2      Finding
+		unconfirmed []Finding
+	)
+	if placed := j.placeLayer2(addr, users, users[self]); placed.Reason != placement.Placed {
+		layer2 = j.unplaced(placed.Reason, config.KindL2Advertisement, addr)
+	} else {
+		at := j.clients(addr, placed.First)
+		a.Holders, layer2 = j.Speakers.layer2(at, placed.Candidates)
+		unconfirmed = j.Speakers.unconfirmed(at, placed.Candidates, a.Holders)
+	}
+	bgp, routeWarnings := j.route(&a, users, users[self])
+	if bgp.Reason == Announced || bgp.Reason.needsSpeakers() {
+		unconfirmed = nil // a pool that is meant to be routed belongs in no node's subnet
+	}
+	a.Announced, a.Finding = combine(layer2, bgp, slices.Concat(j.Speakers.warnings(addr, a.Holders), routeWarnings, unconfirmed))
+
+	// A shared address may be announced for the sake of the others, and still lead nowhere.
+	if a.Announced && len(users[self].Endpoints) == 0 {
+		a.Announced, a.Finding = false, j.unplaced(placement.NoEndpoints, "", addr)
+	}
+	return a
+}
+
+// placeLayer2 leaves out the candidates that suit the others on a shared address but
+// would drop this Service's traffic.
+func (j Judge) placeLayer2(addr netip.Addr, users []placement.User, self placement.User) placement.Layer2 {
+	placed := j.Placer.Layer2(addr, users)
+	if len(users) == 1 || !self.Service.Local || placed.Reason != placement.Placed || len(self.Endpoints) == 0 {
+		return placed
+	}
+	placed.Candidates = slices.DeleteFunc(slices.Clone(placed.Candidates), func(c election.Candidate) bool { return self.Endpoints.Usable(c.Node) == 0 })
+	if len(placed.Candidates) == 0 {
+		placed.Reason = placement.NoLocalEndpoint
+	}
+	return placed
+}
+
+// combine sums up the two protocols. One that works is enough.
+func combine(layer2, bgp Finding, warnings []Finding) (announced bool, sum Finding) {
+	var working, failing []Finding
+	for _, f := range []Finding{layer2, bgp} {
+		switch {
+		case f.Reason == SpeakerRestarting:
+			return true, f
+		case f.Reason == Announced:
+			working = append(working, f)
+		case f.Reason.needsSpeakers():
+			failing = append(failing, f)
+		}
+	}
+	if len(working) == 0 {
+		sum = nearer(layer2, bgp)
+		if len(failing) == 2 && layer2.Text != bgp.Text {
+			sum.Text = "by layer 2, " + layer2.Text + ". By BGP, " + bgp.Text
+		}
+		return false, sum
+	}
+
+	sum = working[0]
+	if len(working) == 2 {
+		sum.Text += ", and " + working[1].Text
+	}
+	for _, w := range append(warnings, failing...) {
+		if sum.Reason == Announced {
+			sum.Reason = w.Reason
+		}
+		sum.Text += ". Warning: " + w.Text
+	}
+	return true, sum
+}
+
+// Node is what one node does about one address, by each protocol. The reason is
+// Announced where it announces.
+type Node struct {
+	Name        string
+	Layer2, BGP Finding
+}
+
+// Nodes goes through the nodes for one address of a Service. It returns nil if the
+// Service has no right to the address.
+func (j Judge) Nodes(s *model.Service, addr netip.Addr) []Node {
+	users, self := j.users(s, addr)
+	if self < 0 {
+		return nil
+	}
+	placed, routers := j.placeLayer2(addr, users, users[self]), j.Placer.BGP(addr, users).Nodes
+	at, candidates := j.clients(addr, placed.First), placed.Candidates
+	holders, _ := j.Speakers.layer2(at, candidates)
+	var out []Node
+	for _, v := range j.Placer.Verdicts(addr, users[self]) {
+		n := Node{Name: v.Node, Layer2: nodeObstacle(v.Layer2), BGP: nodeObstacle(v.BGP)}
+		if i := slices.IndexFunc(candidates, func(c election.Candidate) bool { return c.Node == v.Node }); i >= 0 {
+			n.Layer2 = j.Speakers.candidate(at, candidates[i], holders)
+		}
+		for _, r := range routers {
+			if r.Node == v.Node {
+				n.BGP = j.sessions(addr, r.Node, r.Peers)
+			}
+		}
+		out = append(out, n)
+	}
+	return out
+}
+
+func nodeObstacle(reason placement.Reason) Finding {
+	if reason == placement.Placed {
+		return Finding{NoLocalEndpoint, "is ruled out by another Service on this address"}
+	}
+	return nodeObstacles[reason]
+}

@@ -1,0 +1,127 @@
+package reachability
+
+import (
+	"net/netip"
+	"slices"
+	"time"
+
+	"go4.org/netipx"
+	corev1 "k8s.io/api/core/v1"
+
+	heraldv1 "github.com/herald-lb/herald/internal/api/herald/v1"
+	"github.com/herald-lb/herald/internal/model"
+)
+
+// Report is a Speaker report, parsed.
+type Report struct {
+	Node string
+	// Written is when the report was last stored, by the API server's clock, to the second.
+	Written time.Time
+	// Status lacks Routed and the interfaces' Held, which are kept as sets.
+	Status heraldv1.SpeakerStatus
+
+	ports  []port // one for each of Status.Interfaces
+	routed *netipx.IPSet
+}
+
+// port is an interface of a node.
+type port struct {
+	*heraldv1.Interface
+
+	subnets []netip.Prefix // without link-local ones, which every segment has
+	// segment has the subnets that are known to be on its segment: its own and its neighbors'.
+	segment model.Subnets
+	asked   []netip.Addr
+	claims  []claim
+}
+
+type claim struct {
+	term  int64
+	addrs *netipx.IPSet
+}
+
+// NewReport parses a report.
+func NewReport(s *heraldv1.Speaker) *Report {
+	r := &Report{Node: s.Name, Written: s.CreationTimestamp.Time, Status: *s.Status.DeepCopy(), routed: heraldv1.ParseRanges(s.Status.Routed)}
+	r.Status.Routed = nil
+	for _, f := range s.ManagedFields {
+		if f.Time != nil && f.Time.After(r.Written) {
+			r.Written = f.Time.Time
+		}
+	}
+	for i := range r.Status.Interfaces {
+		p := port{Interface: &r.Status.Interfaces[i]}
+		for _, text := range p.Subnets {
+			if subnet, err := netip.ParsePrefix(text); err == nil && !subnet.Addr().IsLinkLocalUnicast() {
+				p.subnets = append(p.subnets, subnet)
+			}
+		}
+		p.segment = model.SubnetsOf(p.subnets, heraldv1.ParseAll(p.NeighborSubnets, netip.ParsePrefix))
+		p.asked = heraldv1.ParseAll(p.Asked, netip.ParseAddr)
+		for _, held := range p.Held {
+			p.claims = append(p.claims, claim{held.Term, heraldv1.ParseRanges(held.Ranges)})
+		}
+		p.Held = nil
+		r.ports = append(r.ports, p)
+	}
+	return r
+}
+
+// problemOn returns a problem of a kind that concerns the interface or the whole node, or nil.
+func (r *Report) problemOn(iface string, reason heraldv1.ProblemReason) *heraldv1.Problem {
+	for i := range r.Status.Problems {
+		if p := &r.Status.Problems[i]; p.Reason == reason && (p.Interface == "" || p.Interface == iface) {
+			return p
+		}
+	}
+	return nil
+}
+
+func (r *Report) session(peer string) *heraldv1.Peer {
+	if i := slices.IndexFunc(r.Status.Peers, func(p heraldv1.Peer) bool { return p.Name == peer }); i >= 0 {
+		return &r.Status.Peers[i]
+	}
+	return nil
+}
+
+// predates reports whether r was last written before the other speaker started, and
+// so knows nothing of what that one does now. A start is timed by the node's clock;
+// comparing the two writes as well keeps a fast clock from voiding newer reports.
+func (r *Report) predates(other *Report) bool {
+	return r.Written.Before(other.Status.StartedAt.Time) && r.Written.Before(other.Written)
+}
+
+func (p *port) term(addr netip.Addr) (term int64, held bool) {
+	for _, c := range p.claims {
+		if c.addrs.Contains(addr) {
+			return c.term, true
+		}
+	}
+	return 0, false
+}
+
+func (p *port) covers(addr netip.Addr) bool {
+	return slices.ContainsFunc(p.subnets, func(s netip.Prefix) bool { return s.Contains(addr) })
+}
+
+// mayShareSegment is false only if both interfaces have subnets, and none in common.
+func (p *port) mayShareSegment(other *port) bool {
+	return p.segment == nil || other.segment == nil || p.segment.Meets(other.segment)
+}
+
+// Pod is a pod in Herald's namespace.
+type Pod struct {
+	Name    string
+	Running bool
+}
+
+// NewPod cuts a pod down. One in a crash loop is not running, whatever its phase.
+func NewPod(p *corev1.Pod) *Pod {
+	out := &Pod{Name: p.Name, Running: p.Status.Phase == corev1.PodRunning}
+	for _, c := range p.Status.ContainerStatuses {
+		if c.Name == "speaker" && c.State.Running == nil {
+			out.Running = false
+		}
+	}
+	return out
+}

@@ -1,0 +1,258 @@
+// Package speaker is the speaker's loop. It follows the cluster, asks placement
+// where each address goes, hands the answers to layer 2 and BGP, and writes this
+// node's Speaker report.
+package speaker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"regexp"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
+
+	heraldv1 "github.com/herald-lb/herald/internal/api/herald/v1"
+	"github.com/herald-lb/herald/internal/bgp"
+	"github.com/herald-lb/herald/internal/config"
+	"github.com/herald-lb/herald/internal/kube/cache"
+	"github.com/herald-lb/herald/internal/kube/client"
+	"github.com/herald-lb/herald/internal/layer2"
+	"github.com/herald-lb/herald/internal/layer2/beacon"
+	"github.com/herald-lb/herald/internal/link"
+	"github.com/herald-lb/herald/internal/model"
+	"github.com/herald-lb/herald/internal/placement"
+)
+
+// Options configure a Loop.
+type Options struct {
+	Node      string
+	Namespace string
+	Pod       string // empty outside a pod
+	Classes   model.Classes
+	// IgnoreExclusion announces from nodes that are labelled to be left out.
+	IgnoreExclusion bool
+
+	// Failover, Refresh and Promiscuous are passed to layer 2.
+	Failover    time.Duration
+	Refresh     time.Duration
+	Promiscuous bool
+	// Exclude adds to the interfaces that layer 2 never uses.
+	Exclude []*regexp.Regexp
+
+	Client     *client.Client
+	Caches     *cache.Factory
+	Log        *zap.Logger
+	Registerer prometheus.Registerer
+}
+
+// Loop is one node's speaker.
+type Loop struct {
+	Options
+	view     *view
+	links    *link.Monitor
+	layer2   *layer2.Engine
+	bgp      *bgp.Speaker
+	table    *table
+	sessions sessions
+	reporter *reporter
+	placed   prometheus.Counter
+
+	pace    *pacer       // woken when some address is marked, or replan is raised
+	replan  cache.Signal // the configuration, a Node or the migration's hold has changed
+	started atomic.Bool  // the first whole view has been handed on
+	atWork  atomic.Bool  // Ready has seen the start-up end
+
+	// Only the goroutine that calls announce uses these.
+	placer *placement.Placer
+	hold   hold
+}
+
+// New returns a Loop that does nothing until Run.
+func New(o Options) *Loop {
+	l := &Loop{Options: o, view: newView(o), links: link.NewMonitor(o.Log), replan: cache.NewSignal()}
+	l.pace = newPacer(cmp.Or(o.Failover, layer2.DefaultFailover))
+	changed := cache.NewSignal()
+	l.layer2 = layer2.New(layer2.Options{
+		Node: o.Node, Failover: o.Failover, Refresh: o.Refresh, Promiscuous: o.Promiscuous, Exclude: l.excluded(nil),
+		Links: l.links, Log: o.Log, Registerer: o.Registerer, OnChange: changed.Raise,
+		SamePool: func(a, b netip.Addr) bool { return l.view.config.Current().SamePool(a, b) },
+	})
+	l.bgp = bgp.New(bgp.Options{Node: o.Node, Links: l.links, IsService: l.isService, Log: o.Log, Registerer: o.Registerer, OnChange: changed.Raise})
+	l.table = newTable(o.Node, l.view.endpoints.Of, l.layer2, newRoutes(l.bgp, changed.Raise), l.pace.changed)
+	l.table.grace.session, l.sessions.expired = l.sessions.of, l.edited
+	l.reporter = newReporter(l, changed)
+	l.placed = prometheus.NewCounter(prometheus.CounterOpts{
+		Name: "herald_speaker_placements_total",
+		Help: "Times that this speaker has worked out where an address goes.",
+	})
+	o.Registerer.MustRegister(l.placed, l.view.config, announced{l.table, l.layer2.Status})
+	l.subscribe()
+	return l
+}
+
+func (l *Loop) subscribe() {
+	v := l.view
+	v.services.Subscribe(func(_ model.Key, before, after *model.Service) {
+		l.table.replaceService(before, after)
+		if before == nil {
+			l.pace.newcomer()
+		} else {
+			l.pace.changed()
+		}
+	})
+	v.endpoints.SubscribeServices(func(key model.Key) {
+		if s := v.services.Get(key); s != nil {
+			l.table.touch(s.Addresses)
+			l.pace.changed()
+		}
+	})
+	v.config.Subscribe(func(*config.Config) { l.edited() })
+	cache.Notify(v.nodes, l.replan, l.pace.wake)
+	cache.Notify(v.migration, l.replan, l.pace.wake)
+	v.reports.Subscribe(func(key model.Key, _, after *heraldv1.Speaker) {
+		switch {
+		case key.Name == l.Node:
+			l.reporter.observe(after)
+		case after == nil:
+			l.layer2.RemovePeer(key.Name)
+		default:
+			l.layer2.SetPeer(key.Name, layer2.Peer{Stopped: after.Status.State == heraldv1.SpeakerStopped, Interfaces: readInterfaces(after.Status.Interfaces)})
+		}
+	})
+	v.keys.Subscribe(func(_ model.Key, _, after *beacon.Keyring) {
+		if after != nil {
+			l.layer2.SetKeys(*after)
+		}
+	})
+	v.exclusions.Subscribe(func(key model.Key, _, after *cache.ConfigMapData) {
+		apply := func() { l.layer2.SetExclude(l.excluded(v.exclusions.Get(key))) }
+		if after == nil {
+			time.AfterFunc(cache.EditGrace, apply) // it may be about to come back
+		} else {
+			apply()
+		}
+	})
+}
+
+// edited has the loop work out the nodes and the peers again.
+func (l *Loop) edited() {
+	l.replan.Raise()
+	l.pace.changed()
+}
+
+// excluded returns the patterns for interfaces that layer 2 never uses. As in
+// MetalLB, the ConfigMap's list stands in place of the usual one.
+func (l *Loop) excluded(data *cache.ConfigMapData) []*regexp.Regexp {
+	if data == nil {
+		return slices.Concat(layer2.DefaultExclude(), l.Exclude)
+	}
+	listed, err := parseExclusions(*data)
+	if err != nil {
+		l.Log.Warn("the list of excluded interfaces has a fault, so the built-in list applies too", zap.Error(err))
+		listed = slices.Concat(listed, layer2.DefaultExclude())
+	}
+	return slices.Concat(listed, l.Exclude)
+}
+
+// Run announces until the context ends. On the way out, layer 2 says goodbye to
+// the other speakers, BGP leaves its routers, and the report says Stopped.
+func (l *Loop) Run(ctx context.Context) error {
+	g, ctx := errgroup.WithContext(ctx)
+	g.Go(func() error { cache.RunAll(ctx, l.view.sources()...); return nil })
+	g.Go(func() error { return l.links.Run(ctx) })
+	g.Go(func() error { return l.layer2.Run(ctx) }) // it listens while the view is still being read
+	g.Go(func() error { return l.bgp.Run(ctx) })
+	g.Go(func() error {
+		if cache.WaitSynced(ctx, l.view.sources()...) == nil {
+			l.start()
+			g.Go(func() error { l.reporter.run(ctx); return nil })
+			for l.pace.wait(ctx) {
+				l.announce()
+			}
+		}
+		return nil
+	})
+	return g.Wait()
+}
+
+// start hands on the first whole view.
+func (l *Loop) start() {
+	own := l.view.reports.Get(l.view.key(l.Node))
+	if own != nil {
+		l.layer2.Recall(readInterfaces(own.Status.Interfaces))
+	}
+	if own != nil && own.Status.BootID != "" && own.Status.BootID == l.reporter.identity.BootID {
+		l.layer2.Restore(readInterfaces(own.Status.Interfaces))
+	}
+	l.replan.Raise()
+	l.announce()
+	l.layer2.Synced()
+	l.bgp.Synced()
+	l.started.Store(true)
+	if err := l.nodeExists(); err != nil {
+		l.Log.Error("this speaker can announce nothing", zap.Error(err))
+	}
+	l.Log.Info("read the cluster's state", zap.String("node", l.Node))
+}
+
+// announce hands on what has changed since it last ran.
+func (l *Loop) announce() {
+	if l.replan.Lower() {
+		placer := placement.New(l.view.config.Current(), l.view.nodes.All(), func(string) bool { return l.IgnoreExclusion })
+		hold := l.view.hold(l.Node)
+		moved := l.sessions.update(placer.Peers(l.Node))
+		if l.placer == nil || moved || hold.layer2 != l.hold.layer2 {
+			l.table.touchAll()
+		} else {
+			l.table.touchSet(placement.Changed(l.placer, placer))
+		}
+		l.placer, l.hold = placer, hold
+		// Peers go last, so that a new session finds its routes before its End-of-RIB.
+		defer l.setPeers()
+	}
+	l.placed.Add(float64(l.table.flush(l.placer, l.hold.layer2)))
+}
+
+func (l *Loop) setPeers() {
+	if l.hold.bgp {
+		l.bgp.SetPeers(nil)
+	} else {
+		l.bgp.SetPeers(l.sessions.running)
+	}
+	l.reporter.changed.Raise() // a peer may have a new name
+}
+
+// Alive says why the speaker should be restarted, or returns nil.
+func (l *Loop) Alive() error { return l.layer2.Alive() }
+
+// Ready says why the speaker is not at work yet, or returns nil. A rolling update
+// waits for it, so it covers taking back what the node announced before a restart.
+// It stays nil while the API server or a router is away.
+func (l *Loop) Ready() error {
+	untried := func(p bgp.PeerStatus) bool { return p.State != bgp.Established && p.LastError == "" }
+	switch {
+	case l.atWork.Load():
+	case !l.started.Load():
+		return errors.New("still reading Services and configuration from the API server")
+	case !l.layer2.Status().Settled:
+		return errors.New("still listening for other speakers")
+	case slices.ContainsFunc(l.bgp.Status(), untried):
+		return errors.New("still opening BGP sessions")
+	}
+	l.atWork.Store(true)
+	return l.nodeExists()
+}
+
+func (l *Loop) nodeExists() error {
+	if !l.view.hasNode(l.Node) {
+		return fmt.Errorf("the cluster has no Node %q: set --node-name to this node's name as kubectl get nodes shows it", l.Node)
+	}
+	return nil
+}
