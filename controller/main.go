@@ -71,7 +71,7 @@ func run(ctx context.Context, d *daemon.Daemon, leaseDuration time.Duration) err
 		Services: services, Nodes: nodes, Config: config, MetalLB: metalLB,
 		Events: events, Yield: assigner.WaitIdle, Log: d.Log, Registerer: d.Registry,
 	})
-	duties := []lease.Duty{
+	tasks := []lease.Task{
 		metalLB.WhileControllerGone(d.Caches.RestartOnRollback(assigner.Run), events),
 		beaconkey.New(leading, d.Caches, d.Namespace, d.Log).Run,
 		explainer.Run,
@@ -82,7 +82,7 @@ func run(ctx context.Context, d *daemon.Daemon, leaseDuration time.Duration) err
 	g.Go(func() error { cache.RunAll(ctx, sources...); return nil })
 	g.Go(func() error {
 		metalLB.AwaitControllerGone(ctx)
-		return elector.Run(ctx, duties...)
+		return elector.Run(ctx, tasks...)
 	})
 	return g.Wait()
 }

@@ -30,7 +30,7 @@ func (l *l2Lab) testNodeKernelAnswers(t *testing.T) {
 	}
 	change("add")
 	for _, addr := range addrs {
-		l.waitProblem(t, holder, heraldv1.ProblemStranger, fmt.Sprintf("Node %s also answers for %s,", other.Name, addr))
+		l.waitProblem(t, holder, heraldv1.ProblemAddressConflict, fmt.Sprintf("Node %s also answers for %s,", other.Name, addr))
 	}
 	change("delete")
 	l.waitCalm(t)

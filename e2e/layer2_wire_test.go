@@ -151,7 +151,7 @@ func (l *l2Lab) testProtocols(t *testing.T) {
 	t.Run("a stranger is reported, and we go on", func(t *testing.T) {
 		tap := l.tap(t, asker.Port)
 		labtest.Must(t, asker.IP(fmt.Sprintf("address add %s/32 dev eth0", v4)), tap.Send(ethernet.Broadcast, ethernet.EtherTypeARP, request(v4)))
-		l.waitProblem(t, n, heraldv1.ProblemStranger, asker.MAC.String())
+		l.waitProblem(t, n, heraldv1.ProblemAddressConflict, asker.MAC.String())
 		labtest.Must(t, asker.IP(fmt.Sprintf("address delete %s/32 dev eth0", v4)))
 		l.waitOn(t, addrs, n)
 	})

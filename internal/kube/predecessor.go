@@ -20,7 +20,7 @@ import (
 // MetalLB follows the pods of MetalLB in Herald's namespace. They are there during a
 // migration, and whatever installed them may bring them back at any time after it.
 type MetalLB struct {
-	*cache.Mirror[metalLBPod]
+	*cache.Cache[metalLBPod]
 
 	ownPod   model.Key
 	log      *zap.Logger
@@ -36,7 +36,7 @@ type metalLBPod struct {
 
 // NewMetalLB returns a MetalLB, which the caller runs.
 func NewMetalLB(c *cache.Factory, ownPod model.Key, log *zap.Logger) *MetalLB {
-	m := &MetalLB{Mirror: cache.NewMirror(c, client.Query{Resource: client.Pods, Namespace: ownPod.Namespace}, newMetalLBPod), ownPod: ownPod, log: log}
+	m := &MetalLB{Cache: cache.New(c, client.Query{Resource: client.Pods, Namespace: ownPod.Namespace}, newMetalLBPod), ownPod: ownPod, log: log}
 	m.Subscribe(func(_ model.Key, before, after *metalLBPod) {
 		m.speakers.Add(after.countAsSpeaker() - before.countAsSpeaker())
 	})
@@ -119,7 +119,7 @@ const rivalAdvice = "Herald assigns no address while MetalLB's controller is run
 // controller knows nothing of our Lease, so the two would hand out the same addresses.
 func (m *MetalLB) AwaitControllerGone(ctx context.Context) {
 	changed := cache.NewSignal()
-	defer cache.Notify(m.Mirror, changed)()
+	defer cache.Notify(m.Cache, changed)()
 	if cache.WaitSynced(ctx, m) != nil {
 		return
 	}
@@ -133,9 +133,9 @@ func (m *MetalLB) AwaitControllerGone(ctx context.Context) {
 	}
 }
 
-// WhileControllerGone returns a Duty that is ended when MetalLB's controller gets a pod,
+// WhileControllerGone returns a Task that is ended when MetalLB's controller gets a pod,
 // and begun afresh when it has none.
-func (m *MetalLB) WhileControllerGone(duty lease.Duty, events *Recorder) lease.Duty {
+func (m *MetalLB) WhileControllerGone(task lease.Task, events *Recorder) lease.Task {
 	return func(ctx context.Context) error {
 		for m.AwaitControllerGone(ctx); ctx.Err() == nil; m.AwaitControllerGone(ctx) {
 			alone, stop := context.WithCancel(ctx)
@@ -145,7 +145,7 @@ func (m *MetalLB) WhileControllerGone(duty lease.Duty, events *Recorder) lease.D
 					events.Warn(rival.ref, "RivalController", rivalAdvice+".")
 				}
 			})
-			err := duty(alone)
+			err := task(alone)
 			unsubscribe()
 			interrupted := alone.Err() != nil
 			stop()

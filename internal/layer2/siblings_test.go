@@ -63,7 +63,7 @@ func TestSiblingThatHasTheAddressIsAConflict(t *testing.T) {
 		n.edit(func() { n.host.links[3].Addrs = append(slices.Clone(before), netip.PrefixFrom(onLAN, 32)) })
 		c.wait(time.Second)
 		c.expect(onLAN, "node1/eth0")
-		c.expectProblem(n, Stranger, `Node node1 also answers for 10.1.128.1, on its interface "mv0"`)
+		c.expectProblem(n, AddressConflict, `Node node1 also answers for 10.1.128.1, on its interface "mv0"`)
 		n.edit(func() { n.host.links[3].Addrs = before })
 		c.wait(time.Second)
 		c.expectProblem(n, "", "")

@@ -88,7 +88,7 @@ func problems(name string, s election.Status) []Problem {
 				"If kube-proxy runs in IPVS mode, set ipvs.strictARP to true.",
 				stranger.Node, stranger.Addr, stranger.Interface, stranger.MAC)
 		}
-		out = append(out, Problem{Reason: Stranger, Interface: name, Address: stranger.Addr, Message: message})
+		out = append(out, Problem{Reason: AddressConflict, Interface: name, Address: stranger.Addr, Message: message})
 	}
 	return out
 }

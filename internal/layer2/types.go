@@ -68,7 +68,7 @@ type Reason string
 
 // The problems that the engine finds.
 const (
-	Stranger         Reason = "AddressConflict"
+	AddressConflict  Reason = "AddressConflict"
 	BeaconsBlocked   Reason = "BeaconsBlocked"
 	BeaconKeyMissing Reason = "BeaconKeyMissing"
 	CutOff           Reason = "CutOff"

@@ -86,7 +86,7 @@ func sameStanding(a, b *Speaker) bool {
 }
 
 func nodeProblems(r *Report) []heraldv1.Problem {
-	return slices.DeleteFunc(slices.Clone(r.Status.Problems), func(p heraldv1.Problem) bool { return p.Reason == heraldv1.ProblemStranger })
+	return slices.DeleteFunc(slices.Clone(r.Status.Problems), func(p heraldv1.Problem) bool { return p.Reason == heraldv1.ProblemAddressConflict })
 }
 
 func (r *Report) held() *netipx.IPSet {

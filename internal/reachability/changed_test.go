@@ -49,7 +49,7 @@ func disturb(t *rapid.T, c *cluster, addrs []string) {
 	case 14:
 		eth0.Asked = some.Draw(t, "asked")
 	case 11:
-		reasons := []heraldv1.ProblemReason{heraldv1.ProblemStranger, heraldv1.ProblemCutOff, heraldv1.ProblemIPVSStrictARP, heraldv1.ProblemReversePathFilter}
+		reasons := []heraldv1.ProblemReason{heraldv1.ProblemAddressConflict, heraldv1.ProblemCutOff, heraldv1.ProblemIPVSStrictARP, heraldv1.ProblemReversePathFilter}
 		c.problem(node, heraldv1.Problem{Reason: rapid.SampledFrom(reasons).Draw(t, "problem"), Address: rapid.SampledFrom(addrs).Draw(t, "address")})
 	}
 }

@@ -133,10 +133,10 @@ var cases = []verdictCase{
 	{"held, sessions down", func(c *cluster) { c.addBGP(); sessionsDown(c, "") }, true, PeerDown, "Warning: the session"},
 
 	{"stranger", func(c *cluster) {
-		c.problem("b", heraldv1.Problem{Reason: heraldv1.ProblemStranger, Address: v6.String(), Message: "02:00:00:00:00:09 answers too"})
+		c.problem("b", heraldv1.Problem{Reason: heraldv1.ProblemAddressConflict, Address: v6.String(), Message: "02:00:00:00:00:09 answers too"})
 	}, true, AddressConflict, "Warning: node b reports: 02:00:00:00:00:09 answers too."},
 	{"stranger on another address", func(c *cluster) {
-		c.problem("a", heraldv1.Problem{Reason: heraldv1.ProblemStranger, Address: "192.0.2.11"})
+		c.problem("a", heraldv1.Problem{Reason: heraldv1.ProblemAddressConflict, Address: "192.0.2.11"})
 	}, true, Announced, "node a"},
 	{"IPVS on any node", func(c *cluster) { c.problem("c", heraldv1.Problem{Reason: heraldv1.ProblemIPVSStrictARP}) }, true, IPVSWithoutStrictARP, "node c"},
 	{"rp_filter on the holder", func(c *cluster) {

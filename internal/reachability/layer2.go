@@ -205,7 +205,7 @@ func (s *Speakers) warnings(addr netip.Addr, holders []Holder) []Finding {
 	if seen, ok := s.strangers[addr]; ok {
 		// IPVS makes the nodes' kernels answer, so it is the cause of a conflict and goes before it.
 		cause := slices.IndexFunc(out, func(f Finding) bool { return f.Reason == IPVSWithoutStrictARP })
-		out = slices.Insert(out, cause+1, seen.finding(heraldv1.ProblemStranger))
+		out = slices.Insert(out, cause+1, seen.finding(heraldv1.ProblemAddressConflict))
 	}
 	return out
 }

@@ -46,7 +46,7 @@ const (
 	Pending             Reason = "Pending"
 
 	// The address is announced, with a warning.
-	AddressConflict                 = Reason(heraldv1.ProblemStranger)
+	AddressConflict                 = Reason(heraldv1.ProblemAddressConflict)
 	IPv4ForwardingOff               = Reason(heraldv1.ProblemIPv4Forwarding)
 	IPv6ForwardingOff               = Reason(heraldv1.ProblemIPv6Forwarding)
 	NoNodeInSubnet           Reason = "NoNodeInSubnet"

@@ -159,7 +159,7 @@ func (s *Speakers) indexProblems(speaker *Speaker) {
 		seen := witnessed{speaker.Node, p.Message}
 		addr, err := netip.ParseAddr(p.Address)
 		switch {
-		case p.Reason == heraldv1.ProblemStranger && err == nil:
+		case p.Reason == heraldv1.ProblemAddressConflict && err == nil:
 			s.strangers[addr] = cmp.Or(s.strangers[addr], seen)
 		case p.Reason == heraldv1.ProblemIPVSStrictARP || p.Reason == heraldv1.ProblemBeaconsBlocked:
 			s.contagious[p.Reason] = cmp.Or(s.contagious[p.Reason], seen)

@@ -28,19 +28,19 @@ const (
 type view struct {
 	namespace string
 
-	services   *cache.Mirror[model.Service]
+	services   *cache.Cache[model.Service]
 	endpoints  *cache.Endpoints
-	nodes      *cache.Mirror[model.Node]
+	nodes      *cache.Cache[model.Node]
 	config     *cache.ConfigSource
-	reports    *cache.Mirror[heraldv1.Speaker]
-	keys       *cache.Mirror[beacon.Keyring]
-	exclusions *cache.Mirror[cache.ConfigMapData]
-	migration  *cache.Mirror[cache.ConfigMapData]
+	reports    *cache.Cache[heraldv1.Speaker]
+	keys       *cache.Cache[beacon.Keyring]
+	exclusions *cache.Cache[cache.ConfigMapData]
+	migration  *cache.Cache[cache.ConfigMapData]
 }
 
 func newView(o Options) *view {
 	c, namespace := o.Caches, o.Namespace
-	services := cache.NewServicesCut(c, func(s *corev1.Service) *model.Service { return announceable(s, o.Classes) })
+	services := cache.NewTransformedServices(c, func(s *corev1.Service) *model.Service { return announceable(s, o.Classes) })
 	config := cache.NewConfigSource(c, namespace, o.Log)
 	config.UseGrants(services, o.Classes)
 	return &view{
@@ -49,13 +49,13 @@ func newView(o Options) *view {
 		endpoints: cache.NewEndpoints(c),
 		nodes:     cache.NewNodes(c),
 		config:    config,
-		reports: cache.NewMirror(c, client.Query{Resource: client.Speakers, Namespace: namespace}, func(s *heraldv1.Speaker) *heraldv1.Speaker {
+		reports: cache.New(c, client.Query{Resource: client.Speakers, Namespace: namespace}, func(s *heraldv1.Speaker) *heraldv1.Speaker {
 			if s.Name == o.Node {
 				return s.DeepCopy() // the reporter checks all of it
 			}
 			return &heraldv1.Speaker{Status: heraldv1.SpeakerStatus{State: s.Status.State, Interfaces: s.Status.Interfaces}}
 		}),
-		keys: cache.NewMirror(c, client.Named(client.Secrets, namespace, api.BeaconKeySecret), func(s *corev1.Secret) *beacon.Keyring {
+		keys: cache.New(c, client.Named(client.Secrets, namespace, api.BeaconKeySecret), func(s *corev1.Secret) *beacon.Keyring {
 			keys, err := beacon.ParseKeyring(s.Data)
 			if err != nil {
 				o.Log.Warn("cannot use the beacon key Secret", zap.String("secret", s.Name), zap.Error(err))

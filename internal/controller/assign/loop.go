@@ -41,12 +41,12 @@ type Options struct {
 	// Client must refuse to write once this replica no longer leads.
 	Client     *client.Client
 	Caches     *cache.Factory
-	Services   *cache.Mirror[model.Service]
-	Nodes      *cache.Mirror[model.Node]
-	Namespaces *cache.Mirror[model.Namespace]
-	Networks   *cache.Mirror[Network]
+	Services   *cache.Cache[model.Service]
+	Nodes      *cache.Cache[model.Node]
+	Namespaces *cache.Cache[model.Namespace]
+	Networks   *cache.Cache[Network]
 	// ExternalIPs are those of Services of other types.
-	ExternalIPs *cache.Mirror[[]netip.Addr]
+	ExternalIPs *cache.Cache[[]netip.Addr]
 	Config      *cache.ConfigSource
 	Events      *kube.Recorder
 	Log         *zap.Logger
@@ -94,7 +94,7 @@ type term struct {
 	tally        map[outcome]int
 }
 
-// Run serves one term as leader, until the context ends. It returns kube.ErrUnsettled
+// Run serves one term as leader, until the context ends. It returns kube.ErrWriteInFlight
 // if one of its writes may still land.
 func (l *Loop) Run(ctx context.Context) error {
 	// A standby's mirror may lag behind the last leader's writes.

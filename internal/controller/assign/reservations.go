@@ -23,8 +23,8 @@ type Network struct {
 }
 
 // NewNetworks mirrors the Speaker reports. A change to anything else in them is no change.
-func NewNetworks(c *cache.Factory, namespace string) *cache.Mirror[Network] {
-	return cache.NewMirror(c, client.Query{Resource: client.Speakers, Namespace: namespace}, newNetwork)
+func NewNetworks(c *cache.Factory, namespace string) *cache.Cache[Network] {
+	return cache.New(c, client.Query{Resource: client.Speakers, Namespace: namespace}, newNetwork)
 }
 
 func newNetwork(s *heraldv1.Speaker) *Network {

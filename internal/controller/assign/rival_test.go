@@ -83,7 +83,7 @@ func TestTwoWritersNameARivalOnce(t *testing.T) {
 	core, logs := observer.New(zap.WarnLevel)
 	log, registry := zap.New(core), prometheus.NewRegistry()
 	term := &term{fights: newFights(), Loop: New(Options{
-		Client: client, Services: &cache.Mirror[model.Service]{}, Events: kube.NewRecorder(client, log, registry), Log: log, Registerer: registry,
+		Client: client, Services: &cache.Cache[model.Service]{}, Events: kube.NewRecorder(client, log, registry), Log: log, Registerer: registry,
 	})}
 	term.work = sync.NewCond(&term.mu)
 

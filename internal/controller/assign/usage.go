@@ -19,7 +19,7 @@ import (
 // reportUsage keeps each pool's status up to date. It also raises mayPrune, since
 // the same changes can leave a remembered range unused.
 func (t *term) reportUsage(ctx context.Context, mayPrune cache.Signal) {
-	shown := cache.NewMirror(t.Caches, client.Query{Resource: client.IPAddressPools, Namespace: t.Namespace},
+	shown := cache.New(t.Caches, client.Query{Resource: client.IPAddressPools, Namespace: t.Namespace},
 		func(p *v1beta1.IPAddressPool) *v1beta1.IPAddressPoolStatus { return new(p.Status) })
 	cache.Notify(shown, t.usageChanged)
 	var wg sync.WaitGroup
@@ -44,7 +44,7 @@ func (t *term) reportUsage(ctx context.Context, mayPrune cache.Signal) {
 	}
 }
 
-func (t *term) writeUsage(ctx context.Context, shown *cache.Mirror[v1beta1.IPAddressPoolStatus]) (lastErr error) {
+func (t *term) writeUsage(ctx context.Context, shown *cache.Cache[v1beta1.IPAddressPoolStatus]) (lastErr error) {
 	want := map[string]v1beta1.IPAddressPoolStatus{}
 	for _, f := range t.Config.Current().Faults {
 		// A pool that is set aside has nothing available. Its last count of assigned addresses stands.

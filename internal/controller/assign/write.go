@@ -50,7 +50,7 @@ func (t *term) write(ctx context.Context) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if time.Since(t.lastDoubt) < doubtTime {
-		return client.ErrUnsettled
+		return client.ErrWriteInFlight
 	}
 	return nil
 }

@@ -44,7 +44,7 @@ func New(c *client.Client, caches *cache.Factory, namespace string, log *zap.Log
 
 // Run keeps the Secret until ctx ends. Only one controller at a time should run it.
 func (k *Keeper) Run(ctx context.Context) error {
-	secrets := cache.NewMirror(k.caches, client.Named(client.Secrets, k.key.Namespace, k.key.Name), (*corev1.Secret).DeepCopy)
+	secrets := cache.New(k.caches, client.Named(client.Secrets, k.key.Namespace, k.key.Name), (*corev1.Secret).DeepCopy)
 	changed := cache.NewSignal()
 	defer cache.Notify(secrets, changed)()
 	done := make(chan struct{})

@@ -69,7 +69,7 @@ func readEntry(meta *metav1.ObjectMeta, node string, items []string) *entry {
 
 // ledger keeps the objects of one status kind as they should be.
 type ledger struct {
-	*cache.Mirror[entry]
+	*cache.Cache[entry]
 
 	client    *client.Client
 	resource  client.Resource
@@ -93,7 +93,7 @@ func newL2Ledger(caches *cache.Factory, c *client.Client, namespace string) *led
 	return &ledger{
 		client: c, resource: client.ServiceL2Statuses, namespace: namespace,
 		byService: map[model.Key][]*entry{},
-		Mirror: cache.NewMirror(caches, managed(client.ServiceL2Statuses, namespace), func(s *v1beta1.ServiceL2Status) *entry {
+		Cache: cache.New(caches, managed(client.ServiceL2Statuses, namespace), func(s *v1beta1.ServiceL2Status) *entry {
 			var names []string
 			for _, i := range s.Status.Interfaces {
 				names = append(names, i.Name)
@@ -114,7 +114,7 @@ func newBGPLedger(caches *cache.Factory, c *client.Client, namespace string) *le
 	return &ledger{
 		client: c, resource: client.ServiceBGPStatuses, namespace: namespace, limit: MaxBGPStatuses,
 		byService: map[model.Key][]*entry{}, omitted: map[model.Key]struct{}{},
-		Mirror: cache.NewMirror(caches, managed(client.ServiceBGPStatuses, namespace), func(s *v1beta1.ServiceBGPStatus) *entry {
+		Cache: cache.New(caches, managed(client.ServiceBGPStatuses, namespace), func(s *v1beta1.ServiceBGPStatus) *entry {
 			return readEntry(&s.ObjectMeta, s.Status.Node, s.Status.Peers)
 		}),
 		object: func(meta metav1.ObjectMeta, e entry) client.Object {

@@ -28,8 +28,8 @@ type Options struct {
 	Classes   model.Classes
 	Client    *client.Client
 	Caches    *cache.Factory
-	Services  *cache.Mirror[model.Service]
-	Nodes     *cache.Mirror[model.Node]
+	Services  *cache.Cache[model.Service]
+	Nodes     *cache.Cache[model.Node]
 	Config    *cache.ConfigSource
 	MetalLB   *kube.MetalLB
 	Events    *kube.Recorder

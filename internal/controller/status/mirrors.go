@@ -24,23 +24,23 @@ const misplacedWait = 2 * time.Second
 // mirrors are those that only a leader needs.
 type mirrors struct {
 	endpoints *cache.Endpoints
-	reports   *cache.Mirror[reachability.Report]
-	pods      *cache.Mirror[reachability.Pod]
-	states    *cache.Mirror[v1beta1.ConfigurationState]
+	reports   *cache.Cache[reachability.Report]
+	pods      *cache.Cache[reachability.Pod]
+	states    *cache.Cache[v1beta1.ConfigurationState]
 	l2, bgp   *ledger
-	misplaced []*cache.Mirror[reachability.Misplaced]
+	misplaced []*cache.Cache[reachability.Misplaced]
 }
 
 func newMirrors(c *cache.Factory, writer *client.Client, namespace string) mirrors {
 	m := mirrors{
 		endpoints: cache.NewEndpoints(c),
-		reports:   cache.NewMirror(c, client.Query{Resource: client.Speakers, Namespace: namespace}, reachability.NewReport),
-		pods:      cache.NewMirror(c, client.Query{Resource: client.Pods, Namespace: namespace}, reachability.NewPod),
-		states:    cache.NewMirror(c, client.Query{Resource: client.ConfigurationStates, Namespace: namespace}, cutState),
+		reports:   cache.New(c, client.Query{Resource: client.Speakers, Namespace: namespace}, reachability.NewReport),
+		pods:      cache.New(c, client.Query{Resource: client.Pods, Namespace: namespace}, reachability.NewPod),
+		states:    cache.New(c, client.Query{Resource: client.ConfigurationStates, Namespace: namespace}, cutState),
 		l2:        newL2Ledger(c, writer, namespace),
 		bgp:       newBGPLedger(c, writer, namespace),
 	}
-	m.misplaced = []*cache.Mirror[reachability.Misplaced]{
+	m.misplaced = []*cache.Cache[reachability.Misplaced]{
 		misplacedMirror[*v1beta1.IPAddressPool](c, namespace, client.IPAddressPools, config.KindPool),
 		misplacedMirror[*v1beta1.L2Advertisement](c, namespace, client.L2Advertisements, config.KindL2Advertisement),
 		misplacedMirror[*v1beta1.BGPAdvertisement](c, namespace, client.BGPAdvertisements, config.KindBGPAdvertisement),
@@ -81,8 +81,8 @@ func (m *mirrors) allMisplaced() []reachability.Misplaced {
 }
 
 // misplacedMirror follows the objects of one kind in all namespaces but Herald's.
-func misplacedMirror[O client.Object](c *cache.Factory, namespace string, r client.Resource, kind config.Kind) *cache.Mirror[reachability.Misplaced] {
-	return cache.NewMirror(c, client.Query{Resource: r, Fields: "metadata.namespace!=" + namespace}, func(obj O) *reachability.Misplaced {
+func misplacedMirror[O client.Object](c *cache.Factory, namespace string, r client.Resource, kind config.Kind) *cache.Cache[reachability.Misplaced] {
+	return cache.New(c, client.Query{Resource: r, Fields: "metadata.namespace!=" + namespace}, func(obj O) *reachability.Misplaced {
 		return &reachability.Misplaced{Kind: kind, Key: client.KeyOf(obj), UID: obj.GetUID()}
 	})
 }

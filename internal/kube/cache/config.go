@@ -35,14 +35,14 @@ type ConfigSource struct {
 	namespace string
 	log       *zap.Logger
 
-	pools       *Mirror[v1beta1.IPAddressPool]
-	l2          *Mirror[v1beta1.L2Advertisement]
-	bgp         *Mirror[v1beta1.BGPAdvertisement]
-	peers       *Mirror[v1beta2.BGPPeer]
-	profiles    *Mirror[v1beta1.BFDProfile]
-	communities *Mirror[v1beta1.Community]
-	secrets     *Mirror[corev1.Secret]
-	memory      *Mirror[ConfigMapData]
+	pools       *Cache[v1beta1.IPAddressPool]
+	l2          *Cache[v1beta1.L2Advertisement]
+	bgp         *Cache[v1beta1.BGPAdvertisement]
+	peers       *Cache[v1beta2.BGPPeer]
+	profiles    *Cache[v1beta1.BFDProfile]
+	communities *Cache[v1beta1.Community]
+	secrets     *Cache[corev1.Secret]
+	memory      *Cache[ConfigMapData]
 	sources     []Source
 	withGrants  func(config.Memory) config.Memory // see UseGrants
 
@@ -59,24 +59,24 @@ func NewConfigSource(f *Factory, namespace string, log *zap.Logger) *ConfigSourc
 	s := &ConfigSource{namespace: namespace, log: log, changed: NewSignal(), synced: make(chan struct{})}
 	s.current.Store(&config.Config{})
 	in := func(r client.Resource) client.Query { return client.Query{Resource: r, Namespace: namespace} }
-	s.pools = input(s, NewMirror(f, in(client.IPAddressPools), func(p *v1beta1.IPAddressPool) *v1beta1.IPAddressPool {
+	s.pools = input(s, New(f, in(client.IPAddressPools), func(p *v1beta1.IPAddressPool) *v1beta1.IPAddressPool {
 		p = withoutBookkeeping(p)
 		p.Status = v1beta1.IPAddressPoolStatus{} // the controller's own writes are no change of configuration
 		return p
 	}))
-	s.l2 = input(s, NewMirror(f, in(client.L2Advertisements), withoutBookkeeping[*v1beta1.L2Advertisement]))
-	s.bgp = input(s, NewMirror(f, in(client.BGPAdvertisements), withoutBookkeeping[*v1beta1.BGPAdvertisement]))
-	s.peers = input(s, NewMirror(f, in(client.BGPPeers), withoutBookkeeping[*v1beta2.BGPPeer]))
-	s.profiles = input(s, NewMirror(f, in(client.BFDProfiles), withoutBookkeeping[*v1beta1.BFDProfile]))
-	s.communities = input(s, NewMirror(f, in(client.Communities), withoutBookkeeping[*v1beta1.Community]))
+	s.l2 = input(s, New(f, in(client.L2Advertisements), withoutBookkeeping[*v1beta1.L2Advertisement]))
+	s.bgp = input(s, New(f, in(client.BGPAdvertisements), withoutBookkeeping[*v1beta1.BGPAdvertisement]))
+	s.peers = input(s, New(f, in(client.BGPPeers), withoutBookkeeping[*v1beta2.BGPPeer]))
+	s.profiles = input(s, New(f, in(client.BFDProfiles), withoutBookkeeping[*v1beta1.BFDProfile]))
+	s.communities = input(s, New(f, in(client.Communities), withoutBookkeeping[*v1beta1.Community]))
 	secrets := in(client.Secrets)
 	secrets.Fields = "type!=helm.sh/release.v1" // these are large, and never a password
-	s.secrets = input(s, NewMirror(f, secrets, passwordOnly))
+	s.secrets = input(s, New(f, secrets, passwordOnly))
 	s.memory = input(s, NewConfigMap(f, namespace, api.PoolMemoryConfigMap))
 	return s
 }
 
-func input[T any](s *ConfigSource, m *Mirror[T]) *Mirror[T] {
+func input[T any](s *ConfigSource, m *Cache[T]) *Cache[T] {
 	Notify(m, s.changed)
 	s.sources = append(s.sources, m)
 	return m

@@ -15,7 +15,7 @@ import (
 	"github.com/herald-lb/herald/internal/kube/client"
 )
 
-// startConfigSource returns a source whose mirrors the test feeds, and the number of faults in each Config that it publishes.
+// startConfigSource returns a source whose caches the test feeds, and the number of faults in each Config that it publishes.
 func startConfigSource(t *testing.T) (*ConfigSource, *[]int) {
 	t.Helper()
 	s := NewConfigSource(nil, "lb", zap.NewNop())

@@ -21,16 +21,16 @@ const checkInterval = 10 * time.Second
 var errRolledBack = errors.New("the API server's state has gone back")
 
 // history notices that the API server's state has gone back, as when etcd is restored
-// from a backup, and has all the mirrors of a program list again.
+// from a backup, and has all the caches of a program list again.
 type history struct {
 	mu       sync.Mutex
 	cursors  map[*cursor]struct{}
 	rollback time.Time // when the last one was noticed
 	sound    time.Time // when the last check began that found none
-	duties   map[*context.CancelCauseFunc]struct{}
+	tasks    map[*context.CancelCauseFunc]struct{}
 }
 
-// cursor is how far one mirror has read.
+// cursor is how far one cache has read.
 type cursor struct {
 	*Factory
 
@@ -56,7 +56,7 @@ type change struct {
 }
 
 func newHistory() *history {
-	return &history{cursors: map[*cursor]struct{}{}, duties: map[*context.CancelCauseFunc]struct{}{}}
+	return &history{cursors: map[*cursor]struct{}{}, tasks: map[*context.CancelCauseFunc]struct{}{}}
 }
 
 func (h *history) locked(f func()) {
@@ -137,7 +137,7 @@ func (h *history) check(ctx context.Context, c *cursor) {
 }
 
 // rolledBack says that a read which began at a time contradicts what the cursor had seen.
-// When it returns, the duties that must start afresh have been told to stop.
+// When it returns, the tasks that must start afresh have been told to stop.
 func (h *history) rolledBack(by *cursor, began time.Time) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -145,7 +145,7 @@ func (h *history) rolledBack(by *cursor, began time.Time) {
 		return // it is known already
 	}
 	h.rollback = time.Now()
-	for cancel := range h.duties {
+	for cancel := range h.tasks {
 		(*cancel)(errRolledBack)
 	}
 	// A restart of the API server breaks every watch. If this one is open, there was none.
@@ -166,7 +166,7 @@ func (h *history) rolledBack(by *cursor, began time.Time) {
 	}
 }
 
-// awaitLists waits until every mirror that had synced has listed since the last rollback, or
+// awaitLists waits until every cache that had synced has listed since the last rollback, or
 // for checkInterval, since one that has lost its permission never will.
 func (h *history) awaitLists(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, checkInterval)
@@ -181,21 +181,21 @@ func (h *history) awaitLists(ctx context.Context) {
 	}
 }
 
-// RestartOnRollback stops a duty before any mirror shows that the API server's state has gone
+// RestartOnRollback stops a task before any cache shows that the API server's state has gone
 // back, and starts it afresh once they have all listed again. It is for one that remembers what it saw.
-func (f *Factory) RestartOnRollback(duty func(context.Context) error) func(context.Context) error {
+func (f *Factory) RestartOnRollback(task func(context.Context) error) func(context.Context) error {
 	h := f.history
 	return func(ctx context.Context) error {
 		for {
 			run, cancel := context.WithCancelCause(ctx)
-			h.locked(func() { h.duties[&cancel] = struct{}{} })
-			err := duty(run)
-			h.locked(func() { delete(h.duties, &cancel) })
+			h.locked(func() { h.tasks[&cancel] = struct{}{} })
+			err := task(run)
+			h.locked(func() { delete(h.tasks, &cancel) })
 			cancel(nil)
 			if !errors.Is(context.Cause(run), errRolledBack) {
 				return err
 			}
-			if errors.Is(err, client.ErrUnsettled) {
+			if errors.Is(err, client.ErrWriteInFlight) {
 				Sleep(ctx, checkInterval/2) // for its last write to land or fail
 			}
 			if h.awaitLists(ctx); ctx.Err() != nil {

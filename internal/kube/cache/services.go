@@ -13,15 +13,15 @@ import (
 	"github.com/herald-lb/herald/internal/model"
 )
 
-// NewServicesCut mirrors what cut keeps of the LoadBalancer Services, and notes in
+// NewTransformedServices caches what transform keeps of the LoadBalancer Services, and notes in
 // which order they come by their addresses. All that one list brings counts as simultaneous.
-func NewServicesCut(f *Factory, cut func(*corev1.Service) *model.Service) *Mirror[model.Service] {
+func NewTransformedServices(f *Factory, transform func(*corev1.Service) *model.Service) *Cache[model.Service] {
 	var (
-		m       *Mirror[model.Service]
+		m       *Cache[model.Service]
 		changes atomic.Uint64
 	)
-	m = NewMirror(f, LoadBalancers, func(whole *corev1.Service) *model.Service {
-		s := cut(whole)
+	m = New(f, LoadBalancers, func(whole *corev1.Service) *model.Service {
+		s := transform(whole)
 		if s != nil {
 			s.Follow(m.Get(s.Key), changes.Load())
 		}
@@ -34,9 +34,9 @@ func NewServicesCut(f *Factory, cut func(*corev1.Service) *model.Service) *Mirro
 // OtherServices selects the Services that LoadBalancers does not.
 var OtherServices = client.Query{Resource: client.Services, Fields: "spec.type!=LoadBalancer"}
 
-// NewExternalIPs mirrors spec.externalIPs of the OtherServices. One that has none takes no memory.
-func NewExternalIPs(f *Factory) *Mirror[[]netip.Addr] {
-	return NewMirror(f, OtherServices, func(s *corev1.Service) *[]netip.Addr {
+// NewExternalIPs caches spec.externalIPs of the OtherServices. One that has none takes no memory.
+func NewExternalIPs(f *Factory) *Cache[[]netip.Addr] {
+	return New(f, OtherServices, func(s *corev1.Service) *[]netip.Addr {
 		if addrs := model.ExternalIPs(s); addrs != nil {
 			return &addrs
 		}
@@ -45,8 +45,8 @@ func NewExternalIPs(f *Factory) *Mirror[[]netip.Addr] {
 }
 
 // UseGrants has each Config find a range for every address that the controller is known to have
-// granted, whatever has become of the ConfigMap herald-pools. Call it before Run, and run the mirror.
-func (s *ConfigSource) UseGrants(services *Mirror[model.Service], classes model.Classes) {
+// granted, whatever has become of the ConfigMap herald-pools. Call it before Run, and run the cache.
+func (s *ConfigSource) UseGrants(services *Cache[model.Service], classes model.Classes) {
 	s.sources = append(s.sources, borrowed{services})
 	s.withGrants = func(m config.Memory) config.Memory { return m.WithGrants(allocator.Grants(classes, services.All()...)) }
 	services.Subscribe(func(_ model.Key, _, after *model.Service) {

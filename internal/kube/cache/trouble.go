@@ -10,8 +10,8 @@ import (
 	"github.com/herald-lb/herald/internal/kube/client"
 )
 
-// troubles logs why a client's mirrors cannot read: once when it starts and once
-// when it ends, however many mirrors retry however often.
+// troubles logs why a client's caches cannot read: once when it starts and once
+// when it ends, however many caches retry however often.
 type troubles struct {
 	mu      sync.Mutex
 	refused map[client.Query]bool // the API server answers, but does not serve these to us
@@ -21,7 +21,7 @@ type troubles struct {
 // note takes the outcome of a list or a watch.
 func (t *troubles) note(ctx context.Context, q client.Query, err error) {
 	if ctx.Err() != nil || apierrors.IsResourceExpired(err) || apierrors.IsGone(err) {
-		return // we are stopping, or the follower lists again
+		return // we are stopping, or the reflector lists again
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()

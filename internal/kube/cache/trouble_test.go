@@ -22,7 +22,7 @@ func TestATroubleIsLoggedAtItsStartAndEnd(t *testing.T) {
 	)
 	for name, c := range map[string]struct {
 		err  error
-		want []string // for two mirrors that retry, and then succeed
+		want []string // for two caches that retry, and then succeed
 	}{
 		"an outage":         {syscall.ECONNREFUSED, []string{away, "the API server answers again"}},
 		"a refusal":         {apierrors.NewForbidden(schema.GroupResource{}, "", nil), []string{refused, refused, "can read again", "can read again"}},

@@ -28,9 +28,9 @@ import (
 // holds no worker for good.
 const requestTimeout = 30 * time.Second
 
-// ErrUnsettled is returned by a Duty if one of its writes may still be on
+// ErrWriteInFlight is returned by a Task if one of its writes may still be on
 // its way. The Lease is then left to expire instead of being handed over.
-var ErrUnsettled = errors.New("a write may still be under way")
+var ErrWriteInFlight = errors.New("a write may still be under way")
 
 // IsStale reports whether a write failed because its object has changed or gone.
 func IsStale(err error) bool { return apierrors.IsConflict(err) || apierrors.IsNotFound(err) }

@@ -127,7 +127,7 @@ type ProblemReason string
 
 // The problems that a speaker reports.
 const (
-	ProblemStranger          ProblemReason = "AddressConflict"
+	ProblemAddressConflict   ProblemReason = "AddressConflict"
 	ProblemBeaconsBlocked    ProblemReason = "BeaconsBlocked"
 	ProblemBeaconKeyMissing  ProblemReason = "BeaconKeyMissing"
 	ProblemCutOff            ProblemReason = "CutOff"

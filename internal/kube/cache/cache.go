@@ -11,11 +11,11 @@ import (
 	"github.com/herald-lb/herald/internal/model"
 )
 
-// Mirror follows a set of objects and keeps a cut-down value of each. It goes on
+// Cache follows a set of objects and keeps a cut-down value of each. It goes on
 // serving what it last saw while the API server is away.
 //
 // Values are shared: nobody may change them.
-type Mirror[T any] struct {
+type Cache[T any] struct {
 	follow func(context.Context)
 	synced chan struct{}
 
@@ -31,28 +31,28 @@ type Mirror[T any] struct {
 }
 
 // Subscriber is told of a change: before is nil for a new object, after for a
-// deleted one. It may read mirrors, but must not block or subscribe.
+// deleted one. It may read caches, but must not block or subscribe.
 type Subscriber[T any] func(key model.Key, before, after *T)
 
-// NewMirror makes a Mirror of what the query selects. cut must copy what it keeps
+// New makes a Cache of what the query selects. transform must copy what it keeps
 // of the object, or the whole page that held it stays in memory. It may return nil
 // to leave an object out. An update that leaves the value the same is no change.
-func NewMirror[O client.Object, T any](f *Factory, q client.Query, cut func(O) *T) *Mirror[T] {
-	m := &Mirror[T]{synced: make(chan struct{}), refresh: make(chan chan struct{}), items: map[model.Key]*T{}}
-	m.follow = (&follower[O, T]{cursor: &cursor{Factory: f, query: q, relist: NewSignal()}, cut: cut, mirror: m}).run
+func New[O client.Object, T any](f *Factory, q client.Query, transform func(O) *T) *Cache[T] {
+	m := &Cache[T]{synced: make(chan struct{}), refresh: make(chan chan struct{}), items: map[model.Key]*T{}}
+	m.follow = (&reflector[O, T]{cursor: &cursor{Factory: f, query: q, relist: NewSignal()}, transform: transform, cache: m}).run
 	return m
 }
 
 // Run follows the API server until the context ends. It outlasts every error, and
 // returns one only to fit an errgroup.
-func (m *Mirror[T]) Run(ctx context.Context) error {
+func (m *Cache[T]) Run(ctx context.Context) error {
 	m.follow(ctx)
 	return nil
 }
 
-// Refresh lists again, and waits until the running mirror holds, and its subscribers
+// Refresh lists again, and waits until the running cache holds, and its subscribers
 // have seen, a state at least as new as the call.
-func (m *Mirror[T]) Refresh(ctx context.Context) error {
+func (m *Cache[T]) Refresh(ctx context.Context) error {
 	done := make(chan struct{})
 	select {
 	case m.refresh <- done:
@@ -66,19 +66,19 @@ func (m *Mirror[T]) Refresh(ctx context.Context) error {
 	}
 }
 
-// Synced is closed once the mirror holds, and its subscribers have seen, a state
+// Synced is closed once the cache holds, and its subscribers have seen, a state
 // at least as new as the call to Run.
-func (m *Mirror[T]) Synced() <-chan struct{} { return m.synced }
+func (m *Cache[T]) Synced() <-chan struct{} { return m.synced }
 
 // Get returns an object's value, or nil if there is no such object.
-func (m *Mirror[T]) Get(key model.Key) *T {
+func (m *Cache[T]) Get(key model.Key) *T {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	return m.items[key]
 }
 
 // All returns every value, in no order.
-func (m *Mirror[T]) All() []*T {
+func (m *Cache[T]) All() []*T {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	return slices.AppendSeq(make([]*T, 0, len(m.items)), maps.Values(m.items))
@@ -86,7 +86,7 @@ func (m *Mirror[T]) All() []*T {
 
 // Subscribe tells s of every present object as if it were new, and then of each
 // change until cancel is called.
-func (m *Mirror[T]) Subscribe(s Subscriber[T]) (cancel func()) {
+func (m *Cache[T]) Subscribe(s Subscriber[T]) (cancel func()) {
 	m.deliver.Lock()
 	defer m.deliver.Unlock()
 	for key, value := range m.items {
@@ -101,7 +101,7 @@ func (m *Mirror[T]) Subscribe(s Subscriber[T]) (cancel func()) {
 }
 
 // set stores a value; nil deletes it.
-func (m *Mirror[T]) set(key model.Key, after *T) {
+func (m *Cache[T]) set(key model.Key, after *T) {
 	m.deliver.Lock()
 	defer m.deliver.Unlock()
 	before := m.items[key]
@@ -120,9 +120,9 @@ func (m *Mirror[T]) set(key model.Key, after *T) {
 	}
 }
 
-// replace brings the mirror to a freshly listed state. Additions and updates go
+// replace brings the cache to a freshly listed state. Additions and updates go
 // first, so that an object that took another's place never leaves a gap.
-func (m *Mirror[T]) replace(listed map[model.Key]*T) {
+func (m *Cache[T]) replace(listed map[model.Key]*T) {
 	for key, value := range listed {
 		m.set(key, value)
 	}
@@ -142,7 +142,7 @@ func (m *Mirror[T]) replace(listed map[model.Key]*T) {
 	}
 }
 
-// Source is a mirror, or something built on mirrors.
+// Source is a cache, or something built on caches.
 type Source interface {
 	Run(context.Context) error
 	Synced() <-chan struct{}

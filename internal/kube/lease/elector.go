@@ -71,19 +71,19 @@ func NewElector(c *client.Client, o ElectorOptions) (*Elector, error) {
 // Client returns a client that sends nothing unless this replica leads at that very moment.
 func (e *Elector) Client() *client.Client { return e.fenced }
 
-// Duty is work that only the leader does. It returns when its context ends.
-type Duty func(context.Context) error
+// Task is work that only the leader does. It returns when its context ends.
+type Task func(context.Context) error
 
-// Run starts the duties for each term in which this replica holds the Lease, and
-// stands by in between. If a duty returns while the term lasts, Run ends with its error.
-func (e *Elector) Run(ctx context.Context, duties ...Duty) error {
+// Run starts the tasks for each term in which this replica holds the Lease, and
+// stands by in between. If a task returns while the term lasts, Run ends with its error.
+func (e *Elector) Run(ctx context.Context, tasks ...Task) error {
 	for {
 		lease := e.standBy(ctx)
 		if lease == nil {
 			return nil
 		}
 		e.Log.Info("leading", zap.String("identity", e.Identity))
-		lost, err := e.serve(ctx, lease, duties)
+		lost, err := e.serve(ctx, lease, tasks)
 		if !lost {
 			return err
 		}
@@ -93,7 +93,7 @@ func (e *Elector) Run(ctx context.Context, duties ...Duty) error {
 // standBy watches the Lease until it has taken it, or returns nil when the context ends.
 func (e *Elector) standBy(ctx context.Context) *coordinationv1.Lease {
 	ctx, cancel := context.WithCancel(ctx)
-	leases := cache.NewMirror(cache.NewFactory(e.client), client.Named(client.Leases, e.Lease.Namespace, e.Lease.Name), (*coordinationv1.Lease).DeepCopy)
+	leases := cache.New(cache.NewFactory(e.client), client.Named(client.Leases, e.Lease.Namespace, e.Lease.Name), (*coordinationv1.Lease).DeepCopy)
 	changed := cache.NewSignal()
 	cache.Notify(leases, changed)
 	stopped := make(chan struct{})
@@ -141,8 +141,8 @@ func (e *Elector) standBy(ctx context.Context) *coordinationv1.Lease {
 	}
 }
 
-// serve runs one term. It goes on renewing while the duties wind down.
-func (e *Elector) serve(ctx context.Context, lease *coordinationv1.Lease, duties []Duty) (lost bool, err error) {
+// serve runs one term. It goes on renewing while the tasks wind down.
+func (e *Elector) serve(ctx context.Context, lease *coordinationv1.Lease, tasks []Task) (lost bool, err error) {
 	term, endTerm := context.WithCancel(ctx)
 	defer endTerm()
 	renewing, stopRenewing := context.WithCancel(context.WithoutCancel(ctx))
@@ -155,10 +155,10 @@ func (e *Elector) serve(ctx context.Context, lease *coordinationv1.Lease, duties
 		renewed <- err
 	}()
 	results := make(chan error)
-	for _, duty := range duties {
-		go func() { results <- duty(term) }()
+	for _, task := range tasks {
+		go func() { results <- task(term) }()
 	}
-	for range duties {
+	for range tasks {
 		if result := <-results; term.Err() == nil || !errors.Is(result, context.Canceled) {
 			err = errors.Join(err, result)
 		}
@@ -169,7 +169,7 @@ func (e *Elector) serve(ctx context.Context, lease *coordinationv1.Lease, duties
 		e.Log.Warn("no longer leading", zap.Error(cause))
 		return ctx.Err() == nil, nil
 	}
-	if errors.Is(err, client.ErrUnsettled) && ctx.Err() != nil {
+	if errors.Is(err, client.ErrWriteInFlight) && ctx.Err() != nil {
 		e.Log.Warn("leaving the Lease to expire", zap.Error(err))
 		return false, nil
 	}

@@ -24,23 +24,23 @@ const (
 	pollInterval = 3 * time.Second
 )
 
-// follower feeds a Mirror by listing and watching.
+// reflector feeds a Cache by listing and watching.
 //
 // client-go's reflector resumes a broken watch at the last resource version. After etcd was
 // restored, that version is in the future or belongs to another history, and the API server
 // accepts it without complaint. So here a list follows every watch that breaks. A restarted
 // API server asks for one anyway, since it has no events from before its start.
-type follower[O client.Object, T any] struct {
+type reflector[O client.Object, T any] struct {
 	*cursor
 
-	cut    func(O) *T
-	mirror *Mirror[T]
+	transform func(O) *T
+	cache     *Cache[T]
 
-	applied    uint64          // the revision up to which the mirror has every change
+	applied    uint64          // the revision up to which the cache has every change
 	refreshing []chan struct{} // closed after the next list
 }
 
-func (f *follower[O, T]) run(ctx context.Context) {
+func (f *reflector[O, T]) run(ctx context.Context) {
 	defer f.history.add(f.cursor)()
 	// While it waits, a speaker acts on an old view.
 	first := wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter: 1, Steps: 5, Cap: 2 * time.Second}
@@ -54,7 +54,7 @@ func (f *follower[O, T]) run(ctx context.Context) {
 		}
 		select {
 		case <-time.After(backoff.Step()):
-		case done := <-f.mirror.refresh:
+		case done := <-f.cache.refresh:
 			f.refreshing = append(f.refreshing, done)
 		case <-f.relist:
 		case <-ctx.Done():
@@ -62,15 +62,15 @@ func (f *follower[O, T]) run(ctx context.Context) {
 	}
 }
 
-// list brings the mirror to the newest state. Each page is cut down as it arrives.
-func (f *follower[O, T]) list(ctx context.Context) (version string, err error) {
+// list brings the cache to the newest state. Each page is cut down as it arrives.
+func (f *reflector[O, T]) list(ctx context.Context) (version string, err error) {
 	f.relist.Lower()
 	listed, rewritten := map[model.Key]*T{}, false
 	began := time.Now()
 	version, err = client.Each(ctx, f.client, f.query, func(obj O) {
 		key, value := client.KeyOf(obj), f.value(obj)
 		listed[key] = value
-		if f.applied > 0 && revision(obj.GetResourceVersion()) <= f.applied && !reflect.DeepEqual(value, f.mirror.Get(key)) {
+		if f.applied > 0 && revision(obj.GetResourceVersion()) <= f.applied && !reflect.DeepEqual(value, f.cache.Get(key)) {
 			rewritten = true // what happened long ago is not what we saw happen
 		}
 	})
@@ -83,7 +83,7 @@ func (f *follower[O, T]) list(ctx context.Context) (version string, err error) {
 	}
 	f.applied = revision(version)
 	f.history.listed(f.cursor, f.applied, began)
-	f.mirror.replace(listed)
+	f.cache.replace(listed)
 	for _, done := range f.refreshing {
 		close(done)
 	}
@@ -91,13 +91,13 @@ func (f *follower[O, T]) list(ctx context.Context) (version string, err error) {
 	return version, nil
 }
 
-func (f *follower[O, T]) value(obj O) *T {
+func (f *reflector[O, T]) value(obj O) *T {
 	obj.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{}) // a list and a watch fill it in differently
-	return f.cut(obj)
+	return f.transform(obj)
 }
 
 // watch applies the changes since a version, until a list is needed.
-func (f *follower[O, T]) watch(ctx context.Context, version string) {
+func (f *reflector[O, T]) watch(ctx context.Context, version string) {
 	f.history.watching(f.cursor, true)
 	defer f.history.watching(f.cursor, false)
 	for {
@@ -118,7 +118,7 @@ func (f *follower[O, T]) watch(ctx context.Context, version string) {
 
 // consume reads one watch, and reports whether the stream ended without an error. A stale
 // watch is kept open, since its end is the sign that the API server has been restarted.
-func (f *follower[O, T]) consume(ctx context.Context, w watch.Interface, version *string) (ended bool) {
+func (f *reflector[O, T]) consume(ctx context.Context, w watch.Interface, version *string) (ended bool) {
 	check := time.NewTicker(checkInterval)
 	defer check.Stop()
 	var poll <-chan time.Time
@@ -141,7 +141,7 @@ func (f *follower[O, T]) consume(ctx context.Context, w watch.Interface, version
 				return false
 			}
 			continue
-		case done := <-f.mirror.refresh:
+		case done := <-f.cache.refresh:
 			f.refreshing = append(f.refreshing, done)
 		case <-f.relist:
 		case <-poll:
@@ -156,7 +156,7 @@ func (f *follower[O, T]) consume(ctx context.Context, w watch.Interface, version
 	}
 }
 
-func (f *follower[O, T]) apply(event watch.Event, version *string) error {
+func (f *reflector[O, T]) apply(event watch.Event, version *string) error {
 	if event.Type == watch.Error {
 		return apierrors.FromObject(event.Object)
 	}
@@ -177,7 +177,7 @@ func (f *follower[O, T]) apply(event watch.Event, version *string) error {
 	if event.Type != watch.Deleted {
 		value = f.value(obj)
 	}
-	f.mirror.set(client.KeyOf(obj), value)
+	f.cache.set(client.KeyOf(obj), value)
 	return nil
 }
 

@@ -16,48 +16,48 @@ import (
 // its type leaves the selection as if it had been deleted.
 var LoadBalancers = client.Query{Resource: client.Services, Fields: "spec.type=LoadBalancer"}
 
-// NewServices mirrors the LoadBalancer Services of every class.
-func NewServices(f *Factory) *Mirror[model.Service] {
-	return NewServicesCut(f, model.NewService)
+// NewServices caches the LoadBalancer Services of every class.
+func NewServices(f *Factory) *Cache[model.Service] {
+	return NewTransformedServices(f, model.NewService)
 }
 
-// NewNodes mirrors the Nodes. Their routine status updates are no change.
-func NewNodes(f *Factory) *Mirror[model.Node] {
-	return NewMirror(f, client.Query{Resource: client.Nodes}, model.NewNode)
+// NewNodes caches the Nodes. Their routine status updates are no change.
+func NewNodes(f *Factory) *Cache[model.Node] {
+	return New(f, client.Query{Resource: client.Nodes}, model.NewNode)
 }
 
-// NewNamespaces mirrors the Namespaces.
-func NewNamespaces(f *Factory) *Mirror[model.Namespace] {
-	return NewMirror(f, client.Query{Resource: client.Namespaces}, model.NewNamespace)
+// NewNamespaces caches the Namespaces.
+func NewNamespaces(f *Factory) *Cache[model.Namespace] {
+	return New(f, client.Query{Resource: client.Namespaces}, model.NewNamespace)
 }
 
 // ConfigMapData is the data of a ConfigMap.
 type ConfigMapData map[string]string
 
-// NewConfigMap mirrors one ConfigMap, which need not exist.
-func NewConfigMap(f *Factory, namespace, name string) *Mirror[ConfigMapData] {
-	return NewMirror(f, client.Named(client.ConfigMaps, namespace, name), func(m *corev1.ConfigMap) *ConfigMapData {
+// NewConfigMap caches one ConfigMap, which need not exist.
+func NewConfigMap(f *Factory, namespace, name string) *Cache[ConfigMapData] {
+	return New(f, client.Named(client.ConfigMaps, namespace, name), func(m *corev1.ConfigMap) *ConfigMapData {
 		return new(ConfigMapData(m.Data))
 	})
 }
 
-// Endpoints mirrors the EndpointSlices and finds them by their Service.
+// Endpoints caches the EndpointSlices and finds them by their Service.
 //
 // A Service that loses its last endpoint keeps an empty slice. One that is left with no slice
 // at all is having them replaced, so the last one counts until another comes, or for EditGrace.
 type Endpoints struct {
-	*Mirror[model.Slice]
+	*Cache[model.Slice]
 
 	mu        sync.RWMutex
 	byService map[model.Key][]*model.Slice
 	deleted   map[model.Key]*model.Slice // by Service: its last slice, while that still counts
 }
 
-// NewEndpoints mirrors the EndpointSlices of all Services that have a cluster IP;
+// NewEndpoints caches the EndpointSlices of all Services that have a cluster IP;
 // the API server cannot select them by the Service's type.
 func NewEndpoints(f *Factory) *Endpoints {
 	q := client.Query{Resource: client.EndpointSlices, Labels: discoveryv1.LabelServiceName + ",!" + corev1.IsHeadlessService}
-	e := &Endpoints{Mirror: NewMirror(f, q, model.NewSlice), byService: map[model.Key][]*model.Slice{}, deleted: map[model.Key]*model.Slice{}}
+	e := &Endpoints{Cache: New(f, q, model.NewSlice), byService: map[model.Key][]*model.Slice{}, deleted: map[model.Key]*model.Slice{}}
 	e.Subscribe(e.index)
 	return e
 }
