@@ -144,8 +144,6 @@ func (w *fakeWire) AnswerFor(addr netip.Addr, mac model.MAC) {
 	w.served[addr] = mac
 }
 
-func (w *fakeWire) AnnounceNew(addr netip.Addr) { w.Announce(addr) }
-
 func (w *fakeWire) Announce(addr netip.Addr) {
 	w.reach(beacon.Group(), func(o *fakeWire) {
 		o.onEvent(neighbor.Event{Kind: neighbor.Announced, Addr: addr, MAC: w.mac, Source: w.mac, Service: true})

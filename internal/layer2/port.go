@@ -214,7 +214,6 @@ func (p *port) Send(m election.Message) {
 func (p *port) Serve(addr netip.Addr, mac model.MAC)     { p.wire.AnswerFor(addr, mac) }
 func (p *port) Forget(addr netip.Addr)                   { p.wire.Forget(addr) }
 func (p *port) Announce(addr netip.Addr)                 { p.wire.Announce(addr) }
-func (p *port) AnnounceNew(addr netip.Addr)              { p.wire.AnnounceNew(addr) }
 func (p *port) Quiet(quiet bool)                         { p.wire.SetQuiet(quiet) }
 func (p *port) ProbeNode(mac model.MAC, addr netip.Addr) { p.wire.ProbeKernel(mac, addr) }
 func (p *port) ProbeHost(mac model.MAC, addr netip.Addr) { p.wire.ProbeHost(mac, addr) }

@@ -103,9 +103,6 @@ func (s *state) apply(now time.Time, in inbox) {
 	}
 	for addr, want := range in.wants {
 		s.place(now, addr, want)
-		if want != nil {
-			want.New = false // on an interface that gets it later, it has moved
-		}
 	}
 	s.placeAll(now)
 	s.changed = s.changed || hadWants != (len(s.wants) > 0)

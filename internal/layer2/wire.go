@@ -34,7 +34,6 @@ type wire interface {
 	AnswerFor(addr netip.Addr, mac model.MAC)
 	Forget(addr netip.Addr)
 	Announce(addr netip.Addr)
-	AnnounceNew(addr netip.Addr)
 	SetQuiet(quiet bool)
 	ProbeKernel(mac model.MAC, addr netip.Addr) bool
 	ProbeHost(mac model.MAC, addr netip.Addr) bool

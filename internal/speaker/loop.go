@@ -4,7 +4,6 @@
 package speaker
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -77,7 +76,7 @@ type Loop struct {
 // New returns a Loop that does nothing until Run.
 func New(o Options) *Loop {
 	l := &Loop{Options: o, view: newView(o), links: link.NewMonitor(o.Log), replan: cache.NewSignal()}
-	l.pace = newPacer(cmp.Or(o.Failover, layer2.DefaultFailover))
+	l.pace = newPacer()
 	changed := cache.NewSignal()
 	l.layer2 = layer2.New(layer2.Options{
 		Node: o.Node, Failover: o.Failover, Refresh: o.Refresh, Promiscuous: o.Promiscuous, Exclude: l.excluded(nil),
@@ -101,11 +100,7 @@ func (l *Loop) subscribe() {
 	v := l.view
 	v.services.Subscribe(func(_ model.Key, before, after *model.Service) {
 		l.table.replaceService(before, after)
-		if before == nil {
-			l.pace.newcomer()
-		} else {
-			l.pace.changed()
-		}
+		l.pace.changed()
 	})
 	v.endpoints.SubscribeServices(func(key model.Key) {
 		if s := v.services.Get(key); s != nil {

@@ -8,25 +8,19 @@ import (
 
 func TestPace(t *testing.T) {
 	const ms = time.Millisecond
-	changed, newcomer := (*pacer).changed, (*pacer).newcomer
+	changed := (*pacer).changed
 	for name, tc := range map[string]struct {
-		failover   time.Duration
 		flood, one func(*pacer)
 		// passes is how many a second the flood causes, and wait the longest that one more change waits in it.
 		passes int
 		wait   time.Duration
 	}{
-		"a change alone":                      {300 * ms, func(*pacer) {}, changed, 0, 0},
-		"a newcomer alone":                    {300 * ms, func(*pacer) {}, newcomer, 0, 0},
-		"a change among changes":              {300 * ms, changed, changed, 20, 50 * ms},
-		"a newcomer among newcomers":          {300 * ms, newcomer, newcomer, 5, 200 * ms},
-		"a change among newcomers":            {300 * ms, newcomer, changed, 5, 0},
-		"newcomers with a short failover":     {150 * ms, newcomer, newcomer, 10, 100 * ms},
-		"newcomers with a very long failover": {time.Minute, newcomer, newcomer, 5, 200 * ms},
+		"a change alone":         {func(*pacer) {}, changed, 0, 0},
+		"a change among changes": {changed, changed, 20, 50 * ms},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				p := newPacer(tc.failover)
+				p := newPacer()
 				passes := make(chan time.Time, 10_000)
 				go func() {
 					for p.wait(t.Context()) {

@@ -38,7 +38,6 @@ type table struct {
 	mu      sync.Mutex // covers the rest; mirrors' subscribers take it
 	listing map[netip.Addr][]*model.Service
 	stale   map[netip.Addr]struct{}
-	fresh   map[netip.Addr]struct{} // those of stale that no Service listed at the last flush
 	// relabelled has the labels at the last flush of each Service whose labels have changed since.
 	relabelled map[model.Key]model.Pairs
 }
@@ -51,7 +50,6 @@ func newTable(node string, endpoints func(model.Key) model.Endpoints, s segments
 		relabelled: map[model.Key]model.Pairs{},
 		listing:    map[netip.Addr][]*model.Service{},
 		stale:      map[netip.Addr]struct{}{},
-		fresh:      map[netip.Addr]struct{}{},
 	}
 	t.arrivals = arrivals{hosts: map[netip.Addr][]host{}, revisit: func(addr netip.Addr) {
 		t.touch([]netip.Addr{addr})
@@ -81,9 +79,6 @@ func (t *table) replaceService(before, after *model.Service) {
 	}
 	if after != nil {
 		for _, addr := range after.Addresses {
-			if _, changed := t.stale[addr]; !changed && t.listing[addr] == nil {
-				t.fresh[addr] = struct{}{}
-			}
 			t.listing[addr] = append(t.listing[addr], after)
 			t.stale[addr] = struct{}{}
 		}
@@ -115,11 +110,10 @@ func (t *table) touchSet(set *netipx.IPSet) {
 	}
 }
 
-// touchAll marks every address in use, as one that hosts may know from before this speaker.
+// touchAll marks every address in use.
 func (t *table) touchAll() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	clear(t.fresh)
 	for addr := range t.listing {
 		t.stale[addr] = struct{}{}
 	}
@@ -128,8 +122,8 @@ func (t *table) touchAll() {
 // flush places the marked addresses, and returns how many there were.
 func (t *table) flush(p *placement.Placer, holdLayer2 bool) int {
 	t.mu.Lock()
-	stale, fresh, relabelled := t.stale, t.fresh, t.relabelled
-	t.stale, t.fresh, t.relabelled = map[netip.Addr]struct{}{}, map[netip.Addr]struct{}{}, map[model.Key]model.Pairs{}
+	stale, relabelled := t.stale, t.relabelled
+	t.stale, t.relabelled = map[netip.Addr]struct{}{}, map[model.Key]model.Pairs{}
 	t.mu.Unlock()
 
 	edited := t.placer != nil && (t.placer != p || len(relabelled) > 0)
@@ -142,13 +136,12 @@ func (t *table) flush(p *placement.Placer, holdLayer2 bool) int {
 		t.arrivals.filter(addr, users)
 		u := use{addr, users, slices.Clone(users)}
 		t.arrivals.overlap(addr, u.bgp, t.grace.node)
-		_, isNew := fresh[addr]
-		if edited && !isNew && t.grace.edited(t.placer, p, relabelled, u) {
+		if edited && t.grace.edited(t.placer, p, relabelled, u) {
 			kept = append(kept, addr)
 		}
 		out := t.grace.outcome(p, u)
 		if l2 := out.layer2; l2.Reason == placement.Placed && !holdLayer2 {
-			t.segments.Set(addr, layer2.Want{First: l2.First, Candidates: l2.Candidates, New: isNew})
+			t.segments.Set(addr, layer2.Want{First: l2.First, Candidates: l2.Candidates})
 		} else {
 			t.segments.Remove(addr)
 		}

@@ -27,13 +27,9 @@ type network struct {
 	wants       map[netip.Addr]layer2.Want
 	routes      map[destination]route.Attributes
 	withdrawals int
-	setAsNew    []netip.Addr
 }
 
 func (n *network) Set(addr netip.Addr, want layer2.Want) {
-	if want.New {
-		n.setAsNew, want.New = append(n.setAsNew, addr), false
-	}
 	n.wants[addr] = want
 }
 
@@ -104,35 +100,6 @@ func TestAggregateLastsWhileAnyAddressIsInIt(t *testing.T) {
 	if len(net.routes)+len(net.wants)+len(table.listing)+len(table.routes.aggregates) > 0 {
 		t.Errorf("left behind: %v, %v, %v, %v", net.routes, net.wants, table.listing, table.routes.aggregates)
 	}
-}
-
-func TestAnAddressIsNewOnlyWhenItIsFirstAssigned(t *testing.T) {
-	table, net := newTestTable()
-	placer := newTestPlacer(t, 1)
-	step := func(what string, hold bool, want ...netip.Addr) {
-		t.Helper()
-		net.setAsNew = nil
-		if table.flush(placer, hold); !slices.Equal(net.setAsNew, want) {
-			t.Errorf("%s: %v are new, want %v", what, net.setAsNew, want)
-		}
-	}
-	table.replaceService(nil, localService("a", "old", 1))
-	table.touchAll()
-	step("at the start", false)
-
-	assigned := localService("a", "assigned", 2)
-	table.replaceService(nil, assigned)
-	step("after an assignment", false, address(2))
-	table.touch(assigned.Addresses)
-	step("after a change of its endpoints", false)
-	table.replaceService(assigned, nil)
-	table.replaceService(nil, localService("b", "heir", 2))
-	step("after it went straight to another Service", false)
-
-	table.replaceService(nil, localService("a", "migrated", 3))
-	step("during a migration", true)
-	table.touchAll()
-	step("after a migration", false)
 }
 
 func TestOnlyTheRightfulHolderOfADuplicateIsAnnounced(t *testing.T) {

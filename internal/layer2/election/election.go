@@ -18,8 +18,6 @@ type Network interface {
 	Forget(addr netip.Addr)
 	// Announce tells all hosts that addr is here.
 	Announce(addr netip.Addr)
-	// AnnounceNew is Announce for an address that has only just come into use.
-	AnnounceNew(addr netip.Addr)
 	// Quiet stops or resumes the repeats of announcements.
 	Quiet(quiet bool)
 	// ProbeNode asks a speaker's node for addr by ARP or NDP, and ProbeHost any other
@@ -107,7 +105,6 @@ func (e *Election) Set(now time.Time, addr netip.Addr, want *Want) {
 	old := x.want
 	x.want = want
 	if old == nil {
-		x.fresh = want.New && e.synced && len(x.rivals) == 0
 		e.net.Serve(addr, model.MAC{})
 	} else if old.Equal(*want) {
 		return

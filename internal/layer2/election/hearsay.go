@@ -54,7 +54,6 @@ func (e *Election) Announced(now time.Time, mac model.MAC, addr netip.Addr) {
 	if x == nil || x.want == nil {
 		return
 	}
-	x.fresh = false
 	c := e.overhear(mac, x)
 	switch p := e.byMAC[mac]; {
 	case p == nil:

@@ -40,8 +40,6 @@ type node struct {
 	newest   []int // the last frame of each node, where frames are not signed
 	causes   map[election.Cause]int
 
-	announcedNew []netip.Addr
-
 	report  []election.Claim
 	stopped bool
 	stale   bool // the report is of an earlier boot
@@ -255,15 +253,8 @@ func (n *node) Quiet(quiet bool) {
 	}
 }
 
-func (n *node) Announce(addr netip.Addr) { n.announce(addr, !n.s.noTail) }
-
-// AnnounceNew never repeats, which is the worst that a responder may do.
-func (n *node) AnnounceNew(addr netip.Addr) {
-	n.announcedNew = append(n.announcedNew, addr)
-	n.announce(addr, false)
-}
-
-func (n *node) announce(addr netip.Addr, repeat bool) {
+func (n *node) Announce(addr netip.Addr) {
+	repeat := !n.s.noTail
 	s := n.s
 	if n.served[addr] != n.MAC {
 		s.fatalf("%v announces %s without answering for it", n, addr)

@@ -77,32 +77,6 @@ func TestFailoverAndReturn(t *testing.T) {
 	}
 }
 
-func TestOnlyItsFirstHolderAnnouncesAnAddressAsNew(t *testing.T) {
-	eachSeed(t, []int{2, 3}, func(t *testing.T, seed uint64, nodes int) {
-		s := settled(t, seed, nodes, 6)
-		fresh, returning := vip(6), vip(0)
-		s.setWant(returning, nil)
-		s.run(second)
-		s.set(returning, candidates(s.nodes...))
-		s.setWant(fresh, &election.Want{First: fresh, Candidates: candidates(s.nodes...), New: true})
-		s.within(second, "both addresses", s.converged)
-		first := s.holder(fresh)
-		first.die()
-		s.within(failover, "failover", s.reachable)
-		first.start()
-		s.run(second)
-		for _, n := range s.nodes {
-			var want []netip.Addr
-			if n == first {
-				want = append(want, fresh)
-			}
-			if !slices.Equal(n.announcedNew, want) {
-				s.fatalf("%v announced %v as new, want %v", n, n.announcedNew, want)
-			}
-		}
-	})
-}
-
 // muteBesideHolder returns the first address's holder, and another node that has been mute for a second.
 func (s *sim) muteBesideHolder() (holder, mute *node) {
 	holder = s.holder(vip(0))

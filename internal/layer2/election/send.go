@@ -121,12 +121,7 @@ func (e *Election) flush() {
 
 	// After the claims, so that the old holder falls silent before hosts hear of the new one.
 	for _, x := range o.announce {
-		switch {
-		case x.mine == nil:
-		case x.fresh:
-			x.fresh = false
-			e.net.AnnounceNew(x.addr)
-		default:
+		if x.mine != nil {
 			e.net.Announce(x.addr)
 		}
 	}

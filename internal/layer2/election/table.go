@@ -74,7 +74,6 @@ type entry struct {
 	reason    Cause     // why this member means to claim it, if it does
 	vacated   Cause     // why its last holder lost it
 	touched   bool
-	fresh     bool // it was Set as new, and no host has announced it or another member claimed it since
 	newer     bool // want has changed since the last new claim was heard
 	removed   bool // its last holder saw it go, and want has not changed since
 	preempted bool // it was taken by preference, and want has not changed since
@@ -195,7 +194,7 @@ func (e *Election) putClaim(p *peer, x *entry, term uint32, offered bool) *claim
 		if p == e.self {
 			x.mine = c
 		} else {
-			x.rivals, x.fresh = append(x.rivals, c), false
+			x.rivals = append(x.rivals, c)
 		}
 	case c.term == term && c.offered == offered:
 		return c

@@ -13,8 +13,6 @@ type Want struct {
 	First netip.Addr
 	// Candidates are sorted by node. The slice is shared and read-only.
 	Candidates []Candidate
-	// New says that the Service has only just been given the address. It is read during Set alone.
-	New bool
 }
 
 // Candidate is a node that may hold an address.

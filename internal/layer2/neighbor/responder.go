@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"go.uber.org/zap"
-	"golang.org/x/time/rate"
 
 	"github.com/herald-lb/herald/internal/link"
 	"github.com/herald-lb/herald/internal/model"
@@ -20,10 +19,7 @@ import (
 
 // So many new addresses in a row have their announcements repeated, and then so many a
 // second. Every host on the segment pays for each frame.
-const (
-	newRepeatsInARow    = 100
-	newRepeatsPerSecond = 5
-)
+const ()
 
 // Options configure a Responder.
 type Options struct {
@@ -42,11 +38,10 @@ type Options struct {
 // Responder answers ARP and NDP on one link. Its methods may be called from any
 // goroutine, also before Run, and none waits for the network.
 type Responder struct {
-	opts       Options
-	kernel     kernel
-	groups     *groups
-	newRepeats *rate.Limiter
-	wake       chan struct{} // tells Run that the schedule, or the need for NDP, changed
+	opts   Options
+	kernel kernel
+	groups *groups
+	wake   chan struct{} // tells Run that the schedule, or the need for NDP, changed
 
 	// mu covers what follows. It is held while a frame is sent, which never blocks, so
 	// no frame speaks for an address once the call that dropped it has returned.
@@ -73,14 +68,13 @@ func New(opts Options) *Responder { return newResponder(opts, hostKernel{index: 
 func newResponder(opts Options, k kernel) *Responder {
 	opts.Log = opts.Log.With(zap.String("interface", opts.Link.Name))
 	return &Responder{
-		opts:       opts,
-		kernel:     k,
-		groups:     newGroups(&opts, k),
-		newRepeats: rate.NewLimiter(newRepeatsPerSecond, newRepeatsInARow),
-		wake:       make(chan struct{}, 1),
-		link:       opts.Link,
-		entries:    map[netip.Addr]*entry{},
-		schedule:   schedule{refresh: opts.Refresh},
+		opts:     opts,
+		kernel:   k,
+		groups:   newGroups(&opts, k),
+		wake:     make(chan struct{}, 1),
+		link:     opts.Link,
+		entries:  map[netip.Addr]*entry{},
+		schedule: schedule{refresh: opts.Refresh},
 	}
 }
 
@@ -122,17 +116,11 @@ func (r *Responder) Forget(addr netip.Addr) {
 
 // Announce tells the segment that addr is here: now, as far as pacing allows, and a
 // few more times over the next seconds. It does nothing unless addr has our own MAC.
-func (r *Responder) Announce(addr netip.Addr) { r.announce(addr, true) }
-
-// AnnounceNew is Announce for an address that has only just come into use, and that hosts
-// are thus unlikely to know at another MAC. In a flood of them, most are not repeated.
-func (r *Responder) AnnounceNew(addr netip.Addr) { r.announce(addr, r.newRepeats.Allow()) }
-
-func (r *Responder) announce(addr netip.Addr, repeat bool) {
+func (r *Responder) Announce(addr netip.Addr) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if e := r.entries[addr]; e != nil && e.mac == r.opts.Link.MAC {
-		r.schedule.announce(e, repeat)
+		r.schedule.announce(e, true)
 		signal(r.wake)
 	}
 }

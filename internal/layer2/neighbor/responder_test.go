@@ -148,36 +148,6 @@ func TestNDPSocketExistsOnlyWhileNeeded(t *testing.T) {
 	})
 }
 
-func TestOnlyNewAddressesInAFloodGoWithoutRepeats(t *testing.T) {
-	const n = 300
-	for name, tc := range map[string]struct {
-		announce func(*wire, netip.Addr)
-		repeated int
-	}{
-		"moved":               {(*wire).Announce, n},
-		"new":                 {(*wire).AnnounceNew, newRepeatsInARow},
-		"new, then contested": {func(w *wire, addr netip.Addr) { w.AnnounceNew(addr); w.Announce(addr) }, n},
-	} {
-		t.Run(name, func(t *testing.T) {
-			onWire(t, func(t *testing.T, w *wire) {
-				for addr, i := service6, 0; i < n; addr, i = addr.Next(), i+1 {
-					w.hold(addr)
-					tc.announce(w, addr)
-				}
-				time.Sleep(time.Second)
-				announced := map[netip.Addr]bool{}
-				for _, m := range w.takeSent() {
-					announced[m.target] = true
-				}
-				time.Sleep(9 * time.Second)
-				if repeats, want := len(w.takeSent()), tc.repeated*(ipv6Rounds-1); len(announced) != n || repeats != want {
-					t.Errorf("announced %d addresses with %d repeats, want %d with %d", len(announced), repeats, n, want)
-				}
-			})
-		})
-	}
-}
-
 func TestMetrics(t *testing.T) {
 	onWire(t, func(t *testing.T, w *wire) {
 		w.hold(service4)
