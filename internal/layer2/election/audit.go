@@ -56,7 +56,7 @@ func (e *Election) auditAddresses() {
 	}
 	e.net.ProbeNode(model.MAC{}, e.self.claims[a.cursor%n].entry.addr)
 	a.cursor++
-	a.at = e.now + max(e.auditGap(), e.timers.grace/time.Duration(n))
+	a.at = e.now + max(e.auditGap(), e.timers.defend/time.Duration(n))
 	e.scanBy(a.at)
 }
 
@@ -107,7 +107,7 @@ func (e *Election) noteStranger(mac model.MAC, x *entry) {
 	}
 	// A speaker whose beacons are blocked announces in return, which is its claim. A kernel does not.
 	if found.Node != "" && i < 0 {
-		e.defend(x, e.timers.grace)
+		e.defend(x, e.timers.defend)
 	} else if found.Node != "" && !a.strangers[i].certain() {
 		e.defend(x, e.timers.beacon)
 	}

@@ -1,6 +1,7 @@
 package election
 
 import (
+	"cmp"
 	"container/heap"
 	"net/netip"
 	"time"
@@ -33,6 +34,9 @@ type Config struct {
 	Self Member
 	// Failover is the time within which a dead node's addresses move.
 	Failover time.Duration
+	// RestartGrace is how long the addresses of a speaker that stopped cleanly are left to
+	// its node. One that vanished gets a third of it. Zero means DefaultRestartGrace.
+	RestartGrace time.Duration
 	// Flaps is how often this member has lately dropped out. See Election.Flaps.
 	Flaps int
 	// Speaker finds the member that has a MAC, by other means than beacons.
@@ -83,7 +87,7 @@ func New(now time.Time, cfg Config, net Network) *Election {
 	e := &Election{
 		net:      net,
 		speaker:  cfg.Speaker,
-		timers:   newTimers(cfg.Failover),
+		timers:   newTimers(cfg.Failover, cmp.Or(cfg.RestartGrace, DefaultRestartGrace(cfg.Failover))),
 		epoch:    now,
 		self:     &peer{Member: cfg.Self, confirmed: true},
 		byMAC:    map[model.MAC]*peer{},

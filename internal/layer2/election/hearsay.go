@@ -57,7 +57,7 @@ func (e *Election) Announced(now time.Time, mac model.MAC, addr netip.Addr) {
 	c := e.overhear(mac, x)
 	switch p := e.byMAC[mac]; {
 	case p == nil:
-		e.defend(x, e.timers.grace) // no more often than RFC 5227 (2.4) allows
+		e.defend(x, e.timers.defend) // no more often than RFC 5227 (2.4) allows
 	case c != nil:
 		// The winner of a conflict announces last.
 		e.dropRivals(x, func(r *claim) bool { return r != c && r.peer.state == muffled })

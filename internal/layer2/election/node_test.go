@@ -71,7 +71,7 @@ func (n *node) start() {
 	s.logf("%v starts", n)
 	n.down, n.quiet, n.wakeAt, n.newest = false, false, 0, make([]int, len(s.nodes))
 	n.served, n.bursts, n.session = map[netip.Addr]model.MAC{}, map[netip.Addr]int{}, beacon.NewSession(n.MAC)
-	e := election.New(s.time(), election.Config{Self: n.Member, Failover: failover, Speaker: func(mac model.MAC) (election.Member, bool) {
+	e := election.New(s.time(), election.Config{Self: n.Member, Failover: failover, RestartGrace: s.restartGrace, Speaker: func(mac model.MAC) (election.Member, bool) {
 		if peer := s.byMAC[mac]; peer != nil && !peer.unreported {
 			return peer.Member, true
 		}

@@ -199,15 +199,28 @@ func TestRestartsMoveNothing(t *testing.T) {
 }
 
 func TestGraceRunsOut(t *testing.T) {
-	for grace, stop := range map[time.Duration]func(*node){10 * second: (*node).kill, 30 * second: (*node).stop} {
-		s := settled(t, 1, 3, 6)
+	for grace, c := range map[time.Duration]struct {
+		configured time.Duration
+		stop       func(*node)
+	}{
+		10 * second: {0, (*node).kill}, 30 * second: {0, (*node).stop},
+		2 * second: {6 * second, (*node).kill}, 90 * second: {90 * second, (*node).stop},
+	} {
+		s := settled(t, 1, 3, 6, func(s *sim) { s.restartGrace = c.configured })
 		n := s.holder(vip(0))
-		stop(n)
-		if took := s.within(grace+failover, "takeover", s.converged); took < grace-failover {
-			t.Errorf("took over after %v, want %v", took, grace)
-		}
+		c.stop(n)
+		s.unchanged("during the grace", func() { s.run(grace - failover) })
+		s.within(2*failover, "takeover", s.converged)
 		if lost := s.except(n)[0].election.Status().Lost; !slices.Equal(lost, []string{n.Node}) {
 			t.Errorf("lost %v, want %v", lost, n)
+		}
+	}
+}
+
+func TestDefaultRestartGrace(t *testing.T) {
+	for failover, want := range map[time.Duration]time.Duration{100 * ms: 30 * second, 300 * ms: 30 * second, second: 100 * second} {
+		if got := election.DefaultRestartGrace(failover); got != want {
+			t.Errorf("got %v for a failover time of %v, want %v", got, failover, want)
 		}
 	}
 }

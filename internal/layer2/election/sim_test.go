@@ -45,6 +45,8 @@ type sim struct {
 	wants map[netip.Addr]*election.Want
 	cache map[netip.Addr]model.MAC // the router's
 
+	restartGrace time.Duration
+
 	hosts      []*host // besides the router
 	routerSide int
 	noGateway  bool // the nodes have no default route here

@@ -154,7 +154,7 @@ func (x *entry) candidate(m *Member) *Candidate {
 func (e *Election) entry(addr netip.Addr) *entry {
 	x := e.entries[addr]
 	if x == nil {
-		x = &entry{addr: addr, due: never, announceAt: never, announced: -e.timers.grace, vacated: CauseNew}
+		x = &entry{addr: addr, due: never, announceAt: never, announced: -e.timers.defend, vacated: CauseNew}
 		e.entries[addr] = x
 	}
 	return x
@@ -243,7 +243,7 @@ func (e *Election) claimChanged(c *claim) {
 func (e *Election) addPeer(m Member, state peerState) *peer {
 	p := &peer{
 		Member: m, state: state, interval: e.census.interval, grace: e.timers.grace,
-		muffled: never, heard: e.now, spoke: e.now, beaconed: e.now - e.timers.goodbye,
+		muffled: never, heard: e.now, spoke: e.now, beaconed: e.now - e.timers.survey,
 	}
 	e.peers = append(e.peers, p)
 	e.byMAC[m.MAC] = p

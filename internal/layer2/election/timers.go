@@ -31,7 +31,7 @@ type instant = time.Duration
 
 const never instant = 1<<63 - 1
 
-// timers all follow from the failover time. The comments give them for 300 ms.
+// timers follow from the failover time and the restart grace. The comments give the defaults.
 type timers struct {
 	failover time.Duration
 	beacon   time.Duration // 100 ms between a holder's beacons
@@ -41,11 +41,17 @@ type timers struct {
 	warmup   time.Duration // 2 s for a better-ranked speaker to start
 	grace    time.Duration // 10 s for a speaker to return to a node that still forwards
 	goodbye  time.Duration // 30 s for one that said it was leaving
+	defend   time.Duration // 10 s between announcements against a foreign host (RFC 5227, 2.4)
 	settle   time.Duration // 10 s of stability before a preferred node takes over
 	survey   time.Duration // 30 s between checks of the witnesses
 }
 
-func newTimers(failover time.Duration) timers {
+// DefaultRestartGrace returns the Config.RestartGrace that goes with a failover time.
+func DefaultRestartGrace(failover time.Duration) time.Duration {
+	return max(30*time.Second, 100*failover)
+}
+
+func newTimers(failover, restartGrace time.Duration) timers {
 	second := failover * 10 / 3
 	return timers{
 		failover: failover,
@@ -54,8 +60,9 @@ func newTimers(failover time.Duration) timers {
 		step:     failover / 6,
 		linger:   second,
 		warmup:   2 * second,
-		grace:    10 * second,
-		goodbye:  30 * second,
+		grace:    restartGrace / 3,
+		goodbye:  restartGrace,
+		defend:   10 * second,
 		settle:   10 * second,
 		survey:   30 * second,
 	}
