@@ -33,7 +33,7 @@ func TestAllocation(t *testing.T) {
 	run("a clashing port", allocationClash)
 	run("a node's address in a pool", allocationNodeAddress)
 	run("classes", allocationClasses)
-	run("failed writes and lost replies", func(l allocationLab) { allocationMishaps(l, proxy) })
+	run("failed writes and lost replies", func(l allocationLab) { allocationFailedWrites(l, proxy) })
 	run("a burst against a slow API server", func(l allocationLab) { allocationBurst(l, proxy) })
 	run("a range that cannot be stored", func(l allocationLab) { allocationUnrecorded(l, proxy) })
 	run("pool edits", allocationPoolEdits)
@@ -197,29 +197,29 @@ func allocationClasses(l allocationLab) {
 	}
 }
 
-func allocationMishaps(l allocationLab, proxy *lab.Proxy) {
-	l.must(l.Apply(allocationPool("mishap", "10.8.4.1-10.8.4.4")))
+func allocationFailedWrites(l allocationLab, proxy *lab.Proxy) {
+	l.must(l.Apply(allocationPool("retried", "10.8.4.1-10.8.4.4")))
 	l.wantRemembered("10.8.4.1", true)
-	mishaps := map[string][]lab.Mishap{
-		"mishap-1": {lab.Fail, lab.Fail, lab.Fail}, "mishap-2": {lab.LoseReply}, "mishap-3": {lab.Stall}, "mishap-4": {lab.Throttle, lab.LoseReply},
+	faults := map[string][]lab.RequestFault{
+		"retried-1": {lab.Fail, lab.Fail, lab.Fail}, "retried-2": {lab.LoseReply}, "retried-3": {lab.Stall}, "retried-4": {lab.Throttle, lab.LoseReply},
 	}
 	defer proxy.Set(nil)
-	proxy.Set(func(r *http.Request) lab.Mishap {
-		for name, left := range mishaps {
+	proxy.Set(func(r *http.Request) lab.RequestFault {
+		for name, left := range faults {
 			if r.Method == http.MethodPatch && strings.HasSuffix(r.URL.Path, "/services/"+name+"/status") && len(left) > 0 {
-				mishaps[name] = left[1:]
+				faults[name] = left[1:]
 				return left[0]
 			}
 		}
 		return lab.Pass
 	})
 	for i := range 5 {
-		l.create(fmt.Sprint("mishap-", i+1), "mishap")
+		l.create(fmt.Sprint("retried-", i+1), "retried")
 	}
 	for i := range 4 {
-		l.want(fmt.Sprint("mishap-", i+1), fmt.Sprint("10.8.4.", i+1), allocator.Assigned)
+		l.want(fmt.Sprint("retried-", i+1), fmt.Sprint("10.8.4.", i+1), allocator.Assigned)
 	}
-	l.want("mishap-5", "", allocator.PoolExhausted)
+	l.want("retried-5", "", allocator.PoolExhausted)
 	if n := labtest.Get(l.Controller().Metrics())(l.t).Sum("metallb_k8s_client_update_errors_total"); n < 3 {
 		l.t.Errorf("%v failed writes were counted, want at least 3", n)
 	}
@@ -232,7 +232,7 @@ func allocationBurst(l allocationLab, proxy *lab.Proxy) {
 	l.wantRemembered("10.8.20.0", true)
 	var arrivals []time.Time
 	defer proxy.Set(nil)
-	proxy.Set(func(r *http.Request) lab.Mishap {
+	proxy.Set(func(r *http.Request) lab.RequestFault {
 		if r.Method != http.MethodPatch || !strings.Contains(r.URL.Path, "/services/burst-") {
 			return lab.Pass
 		}
@@ -260,7 +260,7 @@ func allocationUnrecorded(l allocationLab, proxy *lab.Proxy) {
 	l.must(l.Apply(allocationPool("stored", "10.8.5.1")))
 	l.wantRemembered("10.8.5.1", true)
 	defer proxy.Set(nil)
-	proxy.Set(func(r *http.Request) lab.Mishap {
+	proxy.Set(func(r *http.Request) lab.RequestFault {
 		if r.Method == http.MethodPut && strings.HasSuffix(r.URL.Path, api.PoolMemoryConfigMap) {
 			return lab.Fail
 		}

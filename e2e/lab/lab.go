@@ -89,7 +89,7 @@ type Lab struct {
 	opts    Options
 	ctx     context.Context
 	cancel  context.CancelFunc
-	janitor io.Closer
+	remover io.Closer
 	install sync.Mutex // held while a program is copied into Dir or a controller added
 
 	mu          sync.Mutex // covers what follows
@@ -166,7 +166,7 @@ func (l *Lab) start() error {
 	return l.StartHerald()
 }
 
-// makeDir makes Dir, and a janitor that removes it once our end of a pipe closes: at
+// makeDir makes Dir, and a remover that removes it once our end of a pipe closes: at
 // Close, or when this process dies in any way.
 func (l *Lab) makeDir() (err error) {
 	// $TMPDIR may be closed to the users that the programs run as, or too long for a socket's path.
@@ -182,7 +182,7 @@ func (l *Lab) makeDir() (err error) {
 	if err != nil {
 		return errors.Join(err, os.Remove(l.Dir))
 	}
-	l.janitor = closerFunc(func() error { return errors.Join(pipe.Close(), cmd.Wait()) })
+	l.remover = closerFunc(func() error { return errors.Join(pipe.Close(), cmd.Wait()) })
 	// Herald's programs do not run as root, and must get at their files.
 	return errors.Join(os.Chmod(l.Dir, 0o755), os.Mkdir(l.path("logs"), 0o755))
 }
@@ -198,7 +198,7 @@ func (l *Lab) Close() error {
 	again, processes, closers := l.closed, l.processes, l.closers
 	l.closed = true
 	l.mu.Unlock()
-	if again || l.janitor == nil {
+	if again || l.remover == nil {
 		return nil
 	}
 	for _, p := range slices.Backward(processes) {
@@ -211,7 +211,7 @@ func (l *Lab) Close() error {
 	if keep := os.Getenv("HERALD_LAB_LOGS"); keep != "" {
 		err = os.CopyFS(filepath.Join(keep, filepath.Base(l.Dir)), os.DirFS(l.path("logs")))
 	}
-	return errors.Join(err, l.janitor.Close())
+	return errors.Join(err, l.remover.Close())
 }
 
 // own closes c with the lab.

@@ -17,13 +17,13 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-// Mishap is what a Proxy does to a request.
-type Mishap int
+// RequestFault is what a Proxy does to a request.
+type RequestFault int
 
-// The mishaps.
+// The faults.
 const (
 	// Pass forwards the request and its reply.
-	Pass Mishap = iota
+	Pass RequestFault = iota
 	// Fail answers 500, and Throttle 429, without asking the API server.
 	Fail
 	Throttle
@@ -45,7 +45,7 @@ type Proxy struct {
 	server  *http.Server
 
 	mu     sync.Mutex // covers what follows
-	choose func(*http.Request) Mishap
+	choose func(*http.Request) RequestFault
 	open   context.Context // ends the requests that began before the next Sever
 	sever  context.CancelFunc
 }
@@ -87,7 +87,7 @@ func (p *Proxy) Start() error {
 }
 
 // Set makes choose decide about each request from now on, one call at a time. Nil passes all.
-func (p *Proxy) Set(choose func(*http.Request) Mishap) {
+func (p *Proxy) Set(choose func(*http.Request) RequestFault) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.choose = choose
@@ -103,10 +103,10 @@ func (p *Proxy) Sever() {
 
 // ServeHTTP serves one request.
 func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	mishap := Pass
+	fault := Pass
 	p.mu.Lock()
 	if p.choose != nil {
-		mishap = p.choose(r)
+		fault = p.choose(r)
 	}
 	open := p.open
 	p.mu.Unlock()
@@ -115,7 +115,7 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer context.AfterFunc(open, cancel)()
 	r = r.WithContext(ctx)
 
-	switch mishap {
+	switch fault {
 	case Fail:
 		http.Error(w, "the lab's proxy failed this request", http.StatusInternalServerError)
 	case Throttle:

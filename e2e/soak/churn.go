@@ -15,56 +15,56 @@ import (
 	"github.com/herald-lb/herald/e2e/lab"
 )
 
-// slots is the most Services that the churn has at a time. A block of a pool holds 64
+// maxServices is the most Services that the churn has at a time. A block of a pool holds 64
 // addresses of each family, so none need wait, and addresses are soon used again.
-const slots = 40
+const maxServices = 40
 
-// wish is what a Service was asked to be.
-type wish struct {
+// serviceSpec is what a Service was asked to be.
+type serviceSpec struct {
 	families []corev1.IPFamily
 	routed   bool // by BGP; else by layer 2
 	local    bool
 	ready    []*lab.Node
 }
 
-func (w wish) String() string {
-	return fmt.Sprintf("%v, routed: %t, local: %t, ready on %v", w.families, w.routed, w.local, w.ready)
+func (spec serviceSpec) String() string {
+	return fmt.Sprintf("%v, routed: %t, local: %t, ready on %v", spec.families, spec.routed, spec.local, spec.ready)
 }
 
 // announcers are the nodes that may draw the Service's traffic.
-func (w wish) announcers(all []*lab.Node) []*lab.Node {
-	if w.local || len(w.ready) == 0 {
-		return w.ready
+func (spec serviceSpec) announcers(all []*lab.Node) []*lab.Node {
+	if spec.local || len(spec.ready) == 0 {
+		return spec.ready
 	}
 	return all
 }
 
-func (w wish) pool() string {
-	if w.routed {
+func (spec serviceSpec) pool() string {
+	if spec.routed {
 		return "routed"
 	}
 	return "layer2"
 }
 
 // churn changes Services, endpoints and pools. It repeats a change until the API server has
-// taken it, so that between runs wishes is the truth.
+// taken it, so that between runs specs is the truth.
 type churn struct {
 	lab *lab.Lab
 
 	mu      sync.Mutex // held during each change of a run
-	wishes  map[string]wish
+	specs   map[string]serviceSpec
 	changes int
 }
 
-func newChurn(l *lab.Lab) *churn { return &churn{lab: l, wishes: map[string]wish{}} }
+func newChurn(l *lab.Lab) *churn { return &churn{lab: l, specs: map[string]serviceSpec{}} }
 
-func slotName(i int) string { return fmt.Sprintf("churn-%d", i) }
+func serviceName(i int) string { return fmt.Sprintf("churn-%d", i) }
 
 // fill sets the pools and creates half of the Services.
 func (c *churn) fill(rng *rand.Rand) error {
 	err := errors.Join(c.setPool(rng, false), c.setPool(rng, true))
-	for i := 0; i < slots/2 && err == nil; i++ {
-		err = c.create(slotName(i), c.randomWish(rng))
+	for i := 0; i < maxServices/2 && err == nil; i++ {
+		err = c.create(serviceName(i), c.randomSpec(rng))
 	}
 	return err
 }
@@ -82,30 +82,30 @@ func (c *churn) run(ctx context.Context, rng *rand.Rand) error {
 func (c *churn) step(rng *rand.Rand) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	name := slotName(rng.IntN(slots))
-	w, exists := c.wishes[name]
+	name := serviceName(rng.IntN(maxServices))
+	spec, exists := c.specs[name]
 	switch roll := rng.IntN(100); {
 	case roll < 8:
 		return c.setPool(rng, rng.IntN(2) == 0)
 	case !exists:
-		return c.create(name, c.randomWish(rng))
+		return c.create(name, c.randomSpec(rng))
 	case roll < 35:
 		return c.remove(name)
 	case roll < 45:
-		return errors.Join(c.remove(name), c.create(name, c.randomWish(rng)))
+		return errors.Join(c.remove(name), c.create(name, c.randomSpec(rng)))
 	case roll < 55:
-		w.local = !w.local
-		c.wishes[name] = w
-		policy := map[bool]string{true: "Local", false: "Cluster"}[w.local]
+		spec.local = !spec.local
+		c.specs[name] = spec
+		policy := map[bool]string{true: "Local", false: "Cluster"}[spec.local]
 		return c.lab.Eventually(func() error { return c.lab.PatchService(name, `{"spec":{"externalTrafficPolicy":"`+policy+`"}}`) })
 	default:
-		w.ready = c.randomNodes(rng)
-		return c.setEndpoints(name, w)
+		spec.ready = c.randomNodes(rng)
+		return c.setEndpoints(name, spec)
 	}
 }
 
-func (c *churn) randomWish(rng *rand.Rand) wish {
-	return wish{
+func (c *churn) randomSpec(rng *rand.Rand) serviceSpec {
+	return serviceSpec{
 		families: [][]corev1.IPFamily{lab.IPv4, lab.IPv6, lab.DualStack}[rng.IntN(3)],
 		routed:   rng.IntN(3) == 0, local: rng.IntN(2) == 0, ready: c.randomNodes(rng),
 	}
@@ -120,32 +120,32 @@ func (c *churn) randomNodes(rng *rand.Rand) (nodes []*lab.Node) {
 	return nodes
 }
 
-func (c *churn) create(name string, w wish) error {
+func (c *churn) create(name string, spec serviceSpec) error {
 	err := c.lab.Eventually(func() error {
 		err := c.lab.CreateService(lab.Service{
-			Name: name, Families: w.families, Local: w.local, Endpoints: lab.On(),
-			Annotations: map[string]string{"metallb.io/address-pool": w.pool()},
+			Name: name, Families: spec.families, Local: spec.local, Endpoints: lab.On(),
+			Annotations: map[string]string{"metallb.io/address-pool": spec.pool()},
 		})
 		if apierrors.IsAlreadyExists(err) {
 			return nil
 		}
 		return err
 	})
-	return errors.Join(err, c.setEndpoints(name, w))
+	return errors.Join(err, c.setEndpoints(name, spec))
 }
 
 // setEndpoints gives the other nodes an endpoint that is not ready.
-func (c *churn) setEndpoints(name string, w wish) error {
-	c.wishes[name] = w
-	endpoints := lab.On(w.ready...)
-	for _, n := range c.lab.Except(w.ready...) {
+func (c *churn) setEndpoints(name string, spec serviceSpec) error {
+	c.specs[name] = spec
+	endpoints := lab.On(spec.ready...)
+	for _, n := range c.lab.Except(spec.ready...) {
 		endpoints = append(endpoints, lab.Endpoint{Node: n, NotReady: true})
 	}
 	return c.lab.Eventually(func() error { return c.lab.SetEndpoints(name, endpoints...) })
 }
 
 func (c *churn) remove(name string) error {
-	delete(c.wishes, name)
+	delete(c.specs, name)
 	return c.lab.Eventually(func() error {
 		if err := c.lab.DeleteService(name); !apierrors.IsNotFound(err) {
 			return err
@@ -168,7 +168,7 @@ func (c *churn) setPool(rng *rand.Rand, routed bool) error {
 		}
 	}
 	pool := fmt.Sprintf("apiVersion: metallb.io/v1beta1\nkind: IPAddressPool\nmetadata: {name: %s}\nspec: {addresses: [\"%s\"]}",
-		wish{routed: routed}.pool(), strings.Join(ranges, `","`))
+		serviceSpec{routed: routed}.pool(), strings.Join(ranges, `","`))
 	if rng.IntN(4) == 0 {
 		if err := c.lab.Eventually(func() error { return c.lab.Delete(pool) }); err != nil {
 			return err

@@ -32,7 +32,7 @@ func (s *soak) converge() error {
 		}
 	}
 	return s.Eventually(func() error {
-		ever, err := s.ledger.audit()
+		ever, err := s.history.check()
 		if err != nil {
 			return lab.Permanent(err)
 		}
@@ -69,13 +69,13 @@ func (s *soak) compare(ever []netip.Addr) error {
 	}
 
 	var errs []error
-	absent := maps.Clone(s.churn.wishes)
+	absent := maps.Clone(s.churn.specs)
 	for i := range services.Items {
 		service := &services.Items[i]
 		delete(absent, service.Name)
-		if w, ours := s.churn.wishes[service.Name]; ours {
-			if err := s.compareService(service, w, v); err != nil {
-				errs = append(errs, fmt.Errorf("%s %v (%v): %w", service.Name, lab.Ingress(service), w, err))
+		if spec, ours := s.churn.specs[service.Name]; ours {
+			if err := s.compareService(service, spec, v); err != nil {
+				errs = append(errs, fmt.Errorf("%s %v (%v): %w", service.Name, lab.Ingress(service), spec, err))
 			}
 		}
 	}
@@ -89,13 +89,13 @@ func (s *soak) compare(ever []netip.Addr) error {
 	return errors.Join(errs...)
 }
 
-func (s *soak) compareService(service *corev1.Service, w wish, v view) error {
+func (s *soak) compareService(service *corev1.Service, spec serviceSpec, v view) error {
 	addrs, conditions := lab.Ingress(service), service.Status.Conditions
-	if len(addrs) != len(w.families) || !meta.IsStatusConditionTrue(conditions, api.ConditionAssigned) {
+	if len(addrs) != len(spec.families) || !meta.IsStatusConditionTrue(conditions, api.ConditionAssigned) {
 		return fmt.Errorf("it is not assigned: %v", conditions)
 	}
 	var allowed []string
-	for _, n := range w.announcers(s.Nodes) {
+	for _, n := range spec.announcers(s.Nodes) {
 		allowed = append(allowed, n.Name)
 	}
 	owners := map[string]bool{}
@@ -104,7 +104,7 @@ func (s *soak) compareService(service *corev1.Service, w wish, v view) error {
 		delete(v.answers, addr)
 		delete(v.routes, netip.PrefixFrom(addr, addr.BitLen()))
 		switch {
-		case w.routed || len(allowed) == 0:
+		case spec.routed || len(allowed) == 0:
 			if len(answers) > 0 || !slices.Equal(via, allowed) {
 				return fmt.Errorf("%s is answered by %v and routed to %v, want none and %v", addr, answers, via, allowed)
 			}

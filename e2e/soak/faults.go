@@ -14,7 +14,7 @@ import (
 	"github.com/herald-lb/herald/e2e/lab"
 )
 
-// part is what a fault strikes.
+// part is what a fault affects.
 type part int
 
 const (
@@ -30,7 +30,7 @@ type fault struct {
 	part part
 	// ends is true if it ends a process on the node.
 	ends bool
-	// bridged is true if it strikes the node whose uplink is a bridge, and no other.
+	// bridged is true if it affects the node whose uplink is a bridge, and no other.
 	bridged bool
 	atLeast time.Duration
 	start   func(*soak, target) (mend func() error, err error)
@@ -43,17 +43,17 @@ type target struct {
 	rng  *rand.Rand
 }
 
-// blow is a fault with its target.
-type blow struct {
+// injection is a fault with its target.
+type injection struct {
 	fault
 	target
 }
 
-func (b blow) String() string {
-	if b.node == nil {
-		return b.name
+func (in injection) String() string {
+	if in.node == nil {
+		return in.name
 	}
-	return b.name + "@" + b.node.Name
+	return in.name + "@" + in.node.Name
 }
 
 var faults = []fault{
@@ -83,7 +83,7 @@ var faults = []fault{
 	{name: "api-history-compacted", part: apiServer, start: func(s *soak, _ target) (func() error, error) {
 		// While every watch is refused, the history that it would resume from goes, in etcd
 		// and in the API server's own cache.
-		s.proxy.Set(func(*http.Request) lab.Mishap { return lab.Fail })
+		s.proxy.Set(func(*http.Request) lab.RequestFault { return lab.Fail })
 		s.proxy.Sever()
 		return func() error {
 			defer s.proxy.Set(nil)
@@ -92,10 +92,10 @@ var faults = []fault{
 		}, nil
 	}},
 	{name: "etcd-restored", part: apiServer, start: restoreEtcd},
-	{name: "api-errors", part: apiServer, start: mishaps(lab.Fail)},
-	{name: "api-throttles", part: apiServer, start: mishaps(lab.Throttle)},
-	{name: "api-stalls", part: apiServer, start: mishaps(lab.Stall)},
-	{name: "api-loses-replies", part: apiServer, start: mishaps(lab.LoseReply)},
+	{name: "api-errors", part: apiServer, start: requestFaults(lab.Fail)},
+	{name: "api-throttles", part: apiServer, start: requestFaults(lab.Throttle)},
+	{name: "api-stalls", part: apiServer, start: requestFaults(lab.Stall)},
+	{name: "api-loses-replies", part: apiServer, start: requestFaults(lab.LoseReply)},
 }
 
 // unplugBridge leaves the node with a carrier, and with a neighbour that answers: its guest.
@@ -112,11 +112,11 @@ func unplugBridge(s *soak, t target) (func() error, error) {
 }
 
 // restoreEtcd takes a backup, and its mend restores it, which undoes the churn in between.
-// Both fall between two changes, so the wishes of that moment are what the backup holds.
+// Both fall between two changes, so the specs of that moment are what the backup holds.
 func restoreEtcd(s *soak, _ target) (func() error, error) {
 	s.churn.mu.Lock()
 	defer s.churn.mu.Unlock()
-	wishes := maps.Clone(s.churn.wishes)
+	specs := maps.Clone(s.churn.specs)
 	// Herald may assign more before the backup, but none of these may be lost.
 	services, err := s.Core.Services(metav1.NamespaceDefault).List(s.Context(), metav1.ListOptions{})
 	if err != nil {
@@ -126,10 +126,10 @@ func restoreEtcd(s *soak, _ target) (func() error, error) {
 	restore := func() error {
 		s.churn.mu.Lock()
 		defer s.churn.mu.Unlock()
-		s.churn.wishes = wishes
-		s.ledger.stop()
-		s.ledger.rewind(services.Items)
-		defer s.ledger.start()
+		s.churn.specs = specs
+		s.history.stop()
+		s.history.rewind(services.Items)
+		defer s.history.start()
 		// Refused connections make Herald resume its watches, where the proxy's errors would make it list.
 		return errors.Join(s.proxy.Stop(), s.API.Restore(backup), s.proxy.Start())
 	}
@@ -161,11 +161,11 @@ func onLeader(do func(*lab.Program) (func() error, error)) func(*soak, target) (
 	}
 }
 
-// mishaps befall two requests in five, and in half of the rounds the watches break too.
-func mishaps(m lab.Mishap) func(*soak, target) (func() error, error) {
+// requestFaults affects two requests in five, and in half of the rounds the watches break too.
+func requestFaults(m lab.RequestFault) func(*soak, target) (func() error, error) {
 	return func(s *soak, t target) (func() error, error) {
 		sever := t.rng.IntN(2) == 0
-		s.proxy.Set(func(*http.Request) lab.Mishap {
+		s.proxy.Set(func(*http.Request) lab.RequestFault {
 			if t.rng.IntN(5) < 2 {
 				return m
 			}
@@ -178,36 +178,36 @@ func mishaps(m lab.Mishap) func(*soak, target) (func() error, error) {
 	}
 }
 
-// draw deals one or two faults from a shuffled deck, so that a short run meets many kinds.
-func (s *soak) draw(rng *rand.Rand) []blow {
-	if len(s.deck) == 0 {
-		s.deck = slices.Clone(s.faults)
-		rng.Shuffle(len(s.deck), func(i, j int) { s.deck[i], s.deck[j] = s.deck[j], s.deck[i] })
+// nextFaults takes one or two faults from a shuffled list, so that a short run meets many kinds.
+func (s *soak) nextFaults(rng *rand.Rand) []injection {
+	if len(s.pending) == 0 {
+		s.pending = slices.Clone(s.faults)
+		rng.Shuffle(len(s.pending), func(i, j int) { s.pending[i], s.pending[j] = s.pending[j], s.pending[i] })
 	}
 	n := 1
-	if len(s.deck) > 1 && rng.IntN(3) > 0 && (s.deck[0].part != s.deck[1].part || s.deck[0].part <= nodeSpeaker) {
+	if len(s.pending) > 1 && rng.IntN(3) > 0 && (s.pending[0].part != s.pending[1].part || s.pending[0].part <= nodeSpeaker) {
 		n = 2
 	}
-	var blows []blow
+	var injections []injection
 	free := slices.Clone(s.Nodes)
-	if slices.ContainsFunc(s.deck[:n], func(f fault) bool { return f.bridged }) {
+	if slices.ContainsFunc(s.pending[:n], func(f fault) bool { return f.bridged }) {
 		free = s.Except(s.bridged)
 	}
-	for _, f := range s.deck[:n] {
-		b := blow{f, target{rng: rand.New(rand.NewPCG(rng.Uint64(), 0))}}
+	for _, f := range s.pending[:n] {
+		in := injection{f, target{rng: rand.New(rand.NewPCG(rng.Uint64(), 0))}}
 		if f.bridged {
-			b.node = s.bridged
+			in.node = s.bridged
 		} else if f.part <= nodeSpeaker {
 			// The last node's speaker lives through the whole run, so that a leak can show.
-			for b.node == nil || (f.ends && b.node == s.Nodes[len(s.Nodes)-1]) {
-				b.node = free[rng.IntN(len(free))]
+			for in.node == nil || (f.ends && in.node == s.Nodes[len(s.Nodes)-1]) {
+				in.node = free[rng.IntN(len(free))]
 			}
-			free = s.Except(b.node)
+			free = s.Except(in.node)
 		}
-		blows = append(blows, b)
+		injections = append(injections, in)
 	}
-	s.deck = s.deck[n:]
-	// Finding the leader needs the API server, so that is struck last.
-	slices.SortStableFunc(blows, func(a, b blow) int { return int(a.part - b.part) })
-	return blows
+	s.pending = s.pending[n:]
+	// Finding the leader needs the API server, so its fault comes last.
+	slices.SortStableFunc(injections, func(a, b injection) int { return int(a.part - b.part) })
+	return injections
 }

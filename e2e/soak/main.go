@@ -33,10 +33,10 @@ type soak struct {
 	bridged *lab.Node // the one whose uplink is a bridge
 	guest   *lab.Host // on that bridge
 	churn   *churn
-	ledger  *ledger
-	anchors []*anchor
-	gauges  gauges
-	deck    []fault // those not yet drawn in this pass
+	history *addressHistory
+	stable  []*stableAddress
+	usage   usageSamples
+	pending []fault // those not yet used in this pass
 	started time.Time
 }
 
@@ -65,12 +65,12 @@ func run(ctx context.Context, period time.Duration, seed uint64, only string, sp
 	if err != nil {
 		return fmt.Errorf("-faults: %w", err)
 	}
-	s := &soak{seed: seed, started: time.Now(), gauges: gauges{}}
+	s := &soak{seed: seed, started: time.Now(), usage: usageSamples{}}
 	s.faults = slices.DeleteFunc(slices.Clone(faults), func(f fault) bool { return !pick.MatchString(f.name) })
 	if len(s.faults) == 0 || flag.NArg() > 0 {
 		return fmt.Errorf("want no arguments but flags, and -faults to match one of: %v", faults)
 	}
-	if s.Lab, err = lab.Start(ctx, lab.Options{Nodes: 4, Manual: true, SpeakerFlags: speakerFlags, Logf: s.say}); err != nil {
+	if s.Lab, err = lab.Start(ctx, lab.Options{Nodes: 4, Manual: true, SpeakerFlags: speakerFlags, Logf: s.logf}); err != nil {
 		return err
 	}
 	defer func() {
@@ -89,14 +89,14 @@ func run(ctx context.Context, period time.Duration, seed uint64, only string, sp
 			return fmt.Errorf("round %d: %w", rounds, err)
 		}
 	}
-	if err := s.gauges.flat(s.say); err != nil {
+	if err := s.usage.checkFlat(s.logf); err != nil {
 		return err
 	}
-	s.say("passed: %d rounds, %d changes, %d addresses assigned", rounds, s.churn.changes, s.ledger.assignments())
+	s.logf("passed: %d rounds, %d changes, %d addresses assigned", rounds, s.churn.changes, s.history.assignments())
 	return nil
 }
 
-func (s *soak) say(format string, args ...any) {
+func (s *soak) logf(format string, args ...any) {
 	fmt.Printf("%s %6s  %s\n", time.Now().Format(time.TimeOnly), time.Since(s.started).Round(time.Second), fmt.Sprintf(format, args...))
 }
 
@@ -121,8 +121,8 @@ func (s *soak) setUp() (err error) {
 	if s.guest, err = s.bridged.BridgeUplink(200); err != nil {
 		return err
 	}
-	s.churn, s.ledger = newChurn(s.Lab), newLedger(s.Lab)
-	s.ledger.start()
+	s.churn, s.history = newChurn(s.Lab), newAddressHistory(s.Lab)
+	s.history.start()
 	if err := errors.Join(
 		s.Apply(lab.Layer2Config), s.Apply(lab.BGPConfig), s.Apply(bfdConfig),
 		s.Patch(lab.BGPPeer, "router", `{"spec":{"bfdProfile":"default"}}`),
@@ -130,7 +130,7 @@ func (s *soak) setUp() (err error) {
 	); err != nil {
 		return err
 	}
-	if err := s.startAnchors(); err != nil {
+	if err := s.startStableTraffic(); err != nil {
 		return err
 	}
 	return s.converge()
@@ -138,16 +138,16 @@ func (s *soak) setUp() (err error) {
 
 func (s *soak) round(n int) error {
 	rng := rand.New(rand.NewPCG(s.seed, uint64(n)))
-	blows := s.draw(rng)
+	injections := s.nextFaults(rng)
 	hold := longestHold - time.Duration(rng.IntN(3500))*time.Millisecond
-	s.say("round %d: %v", n, blows)
+	s.logf("round %d: %v", n, injections)
 
 	churning, stopChurn := context.WithCancel(s.Context())
 	defer stopChurn()
 	var g errgroup.Group
 	churnRNG := rand.New(rand.NewPCG(rng.Uint64(), 0))
 	g.Go(func() error { return s.churn.run(churning, churnRNG) })
-	err := s.strike(blows, hold)
+	err := s.inject(injections, hold)
 	stopChurn()
 	if err != nil {
 		return err // The churn may be waiting for an API server that is still down.
@@ -161,35 +161,35 @@ func (s *soak) round(n int) error {
 		return err
 	}
 	settled := time.Since(mended)
-	outages, err := s.checkAnchors(blows)
+	outages, err := s.checkStableTraffic(injections)
 	if err != nil {
 		return err
 	}
-	s.say("  right after %v; longest silence: %s", settled.Round(100*time.Millisecond), outages)
-	return errors.Join(s.Panics(), s.gauges.sample(s.Lab))
+	s.logf("  right after %v; longest silence: %s", settled.Round(100*time.Millisecond), outages)
+	return errors.Join(s.Panics(), s.usage.sample(s.Lab))
 }
 
-// strike starts the faults, keeps them for a while, and mends them in the opposite order.
-func (s *soak) strike(blows []blow, hold time.Duration) error {
+// inject starts the faults, keeps them for a while, and mends them in the opposite order.
+func (s *soak) inject(injections []injection, hold time.Duration) error {
 	var mends []func() error
-	for _, b := range blows {
+	for _, in := range injections {
 		// The pause lets the fault fall in the midst of the churn.
 		if err := lab.Sleep(s.Context(), 300*time.Millisecond); err != nil {
 			return err
 		}
-		mend, err := b.start(s, b.target)
+		mend, err := in.start(s, in.target)
 		if err != nil {
-			return fmt.Errorf("%v: %w", b, err)
+			return fmt.Errorf("%v: %w", in, err)
 		}
-		mends, hold = append(mends, mend), max(hold, b.atLeast)
+		mends, hold = append(mends, mend), max(hold, in.atLeast)
 	}
-	if err := errors.Join(lab.Sleep(s.Context(), hold), s.anchorsFlow()); err != nil {
+	if err := errors.Join(lab.Sleep(s.Context(), hold), s.stableTrafficFlows()); err != nil {
 		return err
 	}
 	s.noteHolders(hold)
 	for i, mend := range slices.Backward(mends) {
 		if err := mend(); err != nil {
-			return fmt.Errorf("mending %v: %w", blows[i], err)
+			return fmt.Errorf("mending %v: %w", injections[i], err)
 		}
 	}
 	return lab.Sleep(s.Context(), 300*time.Millisecond)

@@ -11,8 +11,8 @@ import (
 	"github.com/herald-lb/herald/e2e/lab"
 )
 
-// anchor is an address of a Service that the churn leaves alone, with traffic flowing to it.
-type anchor struct {
+// stableAddress is an address of a Service that the churn leaves alone, with traffic flowing to it.
+type stableAddress struct {
 	addr   netip.Addr
 	routed bool
 	meter  *lab.Meter
@@ -28,11 +28,11 @@ const (
 	restartGrace = 10 * time.Second
 )
 
-func (s *soak) startAnchors() error {
+func (s *soak) startStableTraffic() error {
 	// Addresses of separate Services spread over more nodes than those of one.
 	for i, families := range [][]corev1.IPFamily{lab.DualStack, lab.DualStack, lab.IPv4, lab.IPv6, lab.IPv4, lab.IPv6, lab.IPv4, lab.IPv6} {
-		name, w := fmt.Sprintf("anchor-%d", i), wish{families: families, routed: i == 0, ready: s.Nodes}
-		if err := s.churn.create(name, w); err != nil {
+		name, spec := fmt.Sprintf("stable-%d", i), serviceSpec{families: families, routed: i == 0, ready: s.Nodes}
+		if err := s.churn.create(name, spec); err != nil {
 			return err
 		}
 		addrs, err := s.WaitAddresses(name)
@@ -40,11 +40,11 @@ func (s *soak) startAnchors() error {
 			return err
 		}
 		for _, addr := range addrs {
-			s.anchors = append(s.anchors, &anchor{addr: addr, routed: w.routed})
+			s.stable = append(s.stable, &stableAddress{addr: addr, routed: spec.routed})
 		}
 	}
 	err := s.converge()
-	for _, a := range s.anchors {
+	for _, a := range s.stable {
 		switch {
 		case err != nil:
 		case a.routed:
@@ -58,10 +58,10 @@ func (s *soak) startAnchors() error {
 	return err
 }
 
-// anchorsFlow checks, while the faults last, that layer 2 traffic has found its way around them.
-func (s *soak) anchorsFlow() error {
+// stableTrafficFlows checks, while the faults last, that layer 2 traffic has found its way around them.
+func (s *soak) stableTrafficFlows() error {
 	return lab.Within(s.Context(), 3*time.Second, func() error {
-		for _, a := range s.anchors {
+		for _, a := range s.stable {
 			if silence := a.meter.Silence(); !a.routed && silence > 100*time.Millisecond {
 				return fmt.Errorf("%s, on %s before the faults, has not answered for %v", a.addr, a.conn.Node, silence)
 			}
@@ -73,7 +73,7 @@ func (s *soak) anchorsFlow() error {
 // noteHolders records where long faults have left the addresses, which mending them must not change.
 // After short ones, a move may still be under way.
 func (s *soak) noteHolders(hold time.Duration) {
-	for _, a := range s.anchors {
+	for _, a := range s.stable {
 		if a.before = nil; hold > longestHold {
 			a.before = a.meter.Read().Nodes
 		}
@@ -82,27 +82,27 @@ func (s *soak) noteHolders(hold time.Duration) {
 
 // mayMove is true if the round stopped the node's forwarding, or kept its speaker away for
 // longer than its peers wait for it.
-func mayMove(node string, blows []blow) bool {
-	prolonged := slices.ContainsFunc(blows, func(b blow) bool { return b.part == apiServer || b.atLeast >= restartGrace })
-	return slices.ContainsFunc(blows, func(b blow) bool {
-		return b.node != nil && b.node.Name == node && (b.part == nodeData || (prolonged && b.name != "management-cut"))
+func mayMove(node string, injections []injection) bool {
+	prolonged := slices.ContainsFunc(injections, func(in injection) bool { return in.part == apiServer || in.atLeast >= restartGrace })
+	return slices.ContainsFunc(injections, func(in injection) bool {
+		return in.node != nil && in.node.Name == node && (in.part == nodeData || (prolonged && in.name != "management-cut"))
 	})
 }
 
-// checkAnchors checks that traffic flows, and that no address moved or connection broke
+// checkStableTraffic checks that traffic flows, and that no address moved or connection broke
 // without need. It returns the longest outages, and starts the meters anew.
-func (s *soak) checkAnchors(blows []blow) (string, error) {
+func (s *soak) checkStableTraffic(injections []injection) (string, error) {
 	longest := map[bool]time.Duration{}
-	for _, a := range s.anchors {
+	for _, a := range s.stable {
 		err := a.meter.WaitAnswer()
 		reading := a.meter.Read()
 		a.meter.Reset()
 		longest[a.routed] = max(longest[a.routed], reading.Outage)
 		switch {
 		case err != nil || a.routed:
-		case len(a.before) > 0 && len(reading.Nodes) > len(a.before) && !mayMove(a.before[len(a.before)-1], blows):
+		case len(a.before) > 0 && len(reading.Nodes) > len(a.before) && !mayMove(a.before[len(a.before)-1], injections):
 			err = fmt.Errorf("%s moved from a healthy node when the faults were mended: %v, then %v", a.addr, a.before, reading.Nodes[len(a.before):])
-		case mayMove(a.conn.Node, blows):
+		case mayMove(a.conn.Node, injections):
 			_ = a.conn.Close() // It may be broken.
 			a.conn, err = s.Client.Connect(a.addr)
 		case !slices.Equal(reading.Nodes, []string{a.conn.Node}):

@@ -11,7 +11,7 @@ import (
 	"github.com/herald-lb/herald/e2e/lab"
 )
 
-// minSamples is how many rounds a process must have lived through for its trend to be judged.
+// minSamples is how many rounds a process must have lived through for its trend to be checked.
 const minSamples = 6
 
 // watched are the series that must stay flat, and how far each may rise. The collector
@@ -26,10 +26,10 @@ var watched = []struct {
 	{"process_resident_memory_bytes", 16 << 20},
 }
 
-// gauges holds a sample of each watched series after each round, for each process in each role.
-type gauges map[string][][]float64
+// usageSamples holds a sample of each watched series after each round, for each process in each role.
+type usageSamples map[string][][]float64
 
-func (g gauges) sample(l *lab.Lab) error {
+func (g usageSamples) sample(l *lab.Lab) error {
 	leader, err := l.Leader()
 	if err != nil {
 		return err
@@ -55,8 +55,8 @@ func (g gauges) sample(l *lab.Lab) error {
 	return nil
 }
 
-// flat compares the lowest value in the first third of each life with that in the last third.
-func (g gauges) flat(say func(string, ...any)) error {
+// checkFlat compares the lowest value in the first third of each life with that in the last third.
+func (g usageSamples) checkFlat(logf func(string, ...any)) error {
 	var errs []error
 	for _, name := range slices.Sorted(maps.Keys(g)) {
 		samples := g[name]
@@ -75,7 +75,7 @@ func (g gauges) flat(say func(string, ...any)) error {
 				errs = append(errs, fmt.Errorf("%s: %s rose from %.0f to %.0f", name, w.series, first, last))
 			}
 		}
-		say("%s", strings.TrimSuffix(line, ";"))
+		logf("%s", strings.TrimSuffix(line, ";"))
 	}
 	return errors.Join(errs...)
 }

@@ -18,7 +18,7 @@ func service(uid types.UID, addrs ...string) corev1.Service {
 	return s
 }
 
-func TestLedger(t *testing.T) {
+func TestAddressHistory(t *testing.T) {
 	for _, tt := range []struct {
 		name   string
 		then   []corev1.Service
@@ -32,17 +32,17 @@ func TestLedger(t *testing.T) {
 		{"duplicated", []corev1.Service{service("b", "192.0.2.1"), service("a", "192.0.2.1")}, true},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
-			d := newLedger(nil)
-			d.replace([]corev1.Service{service("a", "192.0.2.1")})
-			d.replace(tt.then)
-			if _, err := d.audit(); (err != nil) != tt.broken {
-				t.Errorf("the audit says %v, want broken: %t", err, tt.broken)
+			h := newAddressHistory(nil)
+			h.replace([]corev1.Service{service("a", "192.0.2.1")})
+			h.replace(tt.then)
+			if _, err := h.check(); (err != nil) != tt.broken {
+				t.Errorf("the check says %v, want broken: %t", err, tt.broken)
 			}
 		})
 	}
 }
 
-func TestLedgerAcrossARestore(t *testing.T) {
+func TestAddressHistoryAcrossARestore(t *testing.T) {
 	backup := []corev1.Service{service("old", "192.0.2.1"), service("waiting")}
 	for _, tt := range []struct {
 		name   string
@@ -55,14 +55,14 @@ func TestLedgerAcrossARestore(t *testing.T) {
 		{"an address of the backup given out again", []corev1.Service{backup[0], service("new", "192.0.2.1")}, true},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
-			d := newLedger(nil)
-			d.replace(backup)
-			d.replace([]corev1.Service{service("waiting", "192.0.2.2"), service("ghost", "192.0.2.1")})
-			d.rewind(backup)
-			d.replace(tt.then)
-			ever, err := d.audit()
+			h := newAddressHistory(nil)
+			h.replace(backup)
+			h.replace([]corev1.Service{service("waiting", "192.0.2.2"), service("ghost", "192.0.2.1")})
+			h.rewind(backup)
+			h.replace(tt.then)
+			ever, err := h.check()
 			if (err != nil) != tt.broken {
-				t.Errorf("the audit says %v, want broken: %t", err, tt.broken)
+				t.Errorf("the check says %v, want broken: %t", err, tt.broken)
 			}
 			if !slices.Contains(ever, netip.MustParseAddr("192.0.2.2")) {
 				t.Errorf("%v lacks the address that the restore freed", ever)
