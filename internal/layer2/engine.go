@@ -31,6 +31,9 @@ type Options struct {
 	Node string
 	// Failover is the time within which a dead node's addresses move. Zero means DefaultFailover.
 	Failover time.Duration
+	// RestartGrace is how long the other speakers leave this node's addresses with it while
+	// its speaker restarts. Zero means the election's default.
+	RestartGrace time.Duration
 	// Refresh is how often a held address is announced again. Zero means never.
 	Refresh time.Duration
 	// Promiscuous is for adapters that withhold requests for addresses that they do not have.

@@ -55,7 +55,9 @@ func openPort(ctx context.Context, now time.Time, s *state, n *nic) (*port, erro
 		return nil, err
 	}
 	p.self = p.describe()
-	p.election = election.New(now, election.Config{Self: p.self, Failover: s.opts.Failover, Flaps: n.flaps, Speaker: p.speaker}, p)
+	p.election = election.New(now, election.Config{
+		Self: p.self, Failover: s.opts.Failover, RestartGrace: s.opts.RestartGrace, Flaps: n.flaps, Speaker: p.speaker,
+	}, p)
 	p.followNeighborhood(now)
 	p.joinsSiblings = slices.ContainsFunc(p.siblings, func(o *nic) bool { return o.port != nil && o.port.started })
 	return p, nil
