@@ -17,10 +17,6 @@ import (
 	"github.com/herald-lb/herald/internal/model"
 )
 
-// So many new addresses in a row have their announcements repeated, and then so many a
-// second. Every host on the segment pays for each frame.
-const ()
-
 // Options configure a Responder.
 type Options struct {
 	// Link is the interface. A new index or MAC needs a new Responder.
@@ -120,7 +116,7 @@ func (r *Responder) Announce(addr netip.Addr) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if e := r.entries[addr]; e != nil && e.mac == r.opts.Link.MAC {
-		r.schedule.announce(e, true)
+		r.schedule.announce(e)
 		signal(r.wake)
 	}
 }

@@ -41,7 +41,6 @@ type slot struct {
 	index   int    // in held
 	burst   uint32 // raised to void the entry's turns
 	waiting bool   // its first round is still to come
-	repeat  bool   // the other rounds follow the first
 }
 
 type turn struct {
@@ -75,13 +74,12 @@ func (s *slot) cancel() {
 }
 
 // announce starts the rounds of e afresh, unless they are yet to start.
-func (s *schedule) announce(e *entry, repeat bool) {
+func (s *schedule) announce(e *entry) {
 	if e.waiting {
-		e.repeat = e.repeat || repeat
 		return
 	}
 	e.cancel()
-	e.waiting, e.repeat = true, repeat
+	e.waiting = true
 	s.rounds[0] = append(s.rounds[0], turn{entry: e, burst: e.burst})
 }
 
@@ -121,7 +119,7 @@ func (s *schedule) takeRound(now time.Time) *entry {
 		}
 		s.rounds[round] = s.rounds[round][1:]
 		t.entry.waiting = false
-		if next := round + 1; t.entry.repeat && !s.quiet && next < len(s.rounds) && (t.entry.addr.Is4() || next < ipv6Rounds) {
+		if next := round + 1; !s.quiet && next < len(s.rounds) && (t.entry.addr.Is4() || next < ipv6Rounds) {
 			t.due = now.Add(roundGaps[next])
 			s.rounds[next] = append(s.rounds[next], t)
 		}

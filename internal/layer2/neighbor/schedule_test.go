@@ -54,8 +54,8 @@ func TestRounds(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := &schedule{quiet: tc.quiet}
 			e := hold(s, tc.addr, 1)[0]
-			s.announce(e, true)
-			s.announce(e, true)
+			s.announce(e)
+			s.announce(e)
 			if sent, _ := play(s, 0, time.Hour); !slices.Equal(sent[e], tc.want) {
 				t.Errorf("announced at %v, want %v", sent[e], tc.want)
 			}
@@ -67,7 +67,7 @@ func TestBurstIsPacedAndGoesBeforeRepeats(t *testing.T) {
 	s := &schedule{}
 	entries := hold(s, service4, 10_000)
 	for _, e := range entries {
-		s.announce(e, true)
+		s.announce(e)
 	}
 	sent, _ := play(s, 0, time.Minute)
 	for i, e := range entries {
@@ -116,7 +116,7 @@ func TestScheduleSpeaksOnlyForHeldAddresses(t *testing.T) {
 			},
 			"announce": func(t *rapid.T) {
 				if e := pick.Draw(t, "entry"); !dropped[e] {
-					s.announce(e, true)
+					s.announce(e)
 					owed[e] = true
 				}
 			},
