@@ -11,8 +11,8 @@ import (
 	"strings"
 )
 
-// ipvsDevice is where kube-proxy in IPVS mode puts every Service address.
-const ipvsDevice = "kube-ipvs0"
+// IPVSDevice is where kube-proxy in IPVS mode puts every Service address.
+const IPVSDevice = "kube-ipvs0"
 
 // CheckStrictARP returns an error, fit to show to an operator, if kube-proxy's IPVS
 // mode makes the kernel answer ARP for Service addresses on the announcing link.
@@ -47,7 +47,7 @@ func (s settings) effective(l Link, name string) int {
 }
 
 func (s settings) checkStrictARP(links []Link, l Link) error {
-	if !slices.ContainsFunc(links, func(l Link) bool { return l.Name == ipvsDevice }) {
+	if !slices.ContainsFunc(links, func(l Link) bool { return l.Name == IPVSDevice }) {
 		return nil
 	}
 	// At these levels of arp_ignore the kernel is silent for another interface's addresses.
