@@ -1,8 +1,6 @@
 // Package link follows the node's network interfaces: their carrier, hardware
 // address, IP addresses and default gateways. It also checks the kernel settings
 // that stop an announced address from working.
-//
-// Its types compile everywhere. What asks the kernel works on Linux only.
 package link
 
 import (
