@@ -61,13 +61,13 @@ type Engine struct {
 	links linkSource
 	wake  chan struct{}
 
-	mu    sync.Mutex // covers inbox
-	inbox inbox
+	mu      sync.Mutex // covers updates
+	updates updates
 
 	stateMu sync.Mutex // covers state; Run holds it except while it waits
 	state   *state
 
-	stepBegan atomic.Pointer[time.Time] // nil while Run waits
+	stepStarted atomic.Pointer[time.Time] // nil while Run waits
 }
 
 // linkSource is what the engine needs of a link.Monitor.
@@ -77,8 +77,8 @@ type linkSource interface {
 	Subscribe(interested func(link.Link) bool) (changed <-chan struct{}, cancel func())
 }
 
-// inbox is what callers have asked for since the loop last looked.
-type inbox struct {
+// updates is what callers have asked for since the loop last looked.
+type updates struct {
 	wants    map[netip.Addr]*Want // nil removes
 	peers    map[string]*Peer     // nil removes
 	keys     *beacon.Keyring
@@ -103,51 +103,51 @@ func New(opts Options) *Engine {
 // Set says who may hold addr. It is called for every layer 2 address in the cluster,
 // since a node also stands in for peers that are restarting.
 func (e *Engine) Set(addr netip.Addr, want Want) {
-	e.post(func(in *inbox) { put(&in.wants, addr, &want) })
+	e.post(func(in *updates) { put(&in.wants, addr, &want) })
 }
 
 // Remove says that nobody should answer for addr.
-func (e *Engine) Remove(addr netip.Addr) { e.post(func(in *inbox) { put(&in.wants, addr, nil) }) }
+func (e *Engine) Remove(addr netip.Addr) { e.post(func(in *updates) { put(&in.wants, addr, nil) }) }
 
 // SetPeer passes on another speaker's report.
 func (e *Engine) SetPeer(node string, peer Peer) {
-	e.post(func(in *inbox) { put(&in.peers, node, &peer) })
+	e.post(func(in *updates) { put(&in.peers, node, &peer) })
 }
 
 // RemovePeer says that a speaker's report is gone.
-func (e *Engine) RemovePeer(node string) { e.post(func(in *inbox) { put(&in.peers, node, nil) }) }
+func (e *Engine) RemovePeer(node string) { e.post(func(in *updates) { put(&in.peers, node, nil) }) }
 
 // SetKeys replaces the keys. A keyring without keys is ignored, so that deleting the
 // Secret does not part running speakers.
 func (e *Engine) SetKeys(keys beacon.Keyring) {
 	if !keys.IsZero() {
-		e.post(func(in *inbox) { in.keys = &keys })
+		e.post(func(in *updates) { in.keys = &keys })
 	}
 }
 
 // SetExclude replaces Options.Exclude.
 func (e *Engine) SetExclude(exclude []*regexp.Regexp) {
-	e.post(func(in *inbox) { in.exclude = &exclude })
+	e.post(func(in *updates) { in.exclude = &exclude })
 }
 
 // Restore passes on this node's own report from before the speaker started. Call it
 // before Synced, and only if the node has not rebooted since.
 func (e *Engine) Restore(interfaces []Interface) {
-	e.post(func(in *inbox) { in.restored = interfaces })
+	e.post(func(in *updates) { in.restored = interfaces })
 }
 
 // Recall passes on the same report for what it says of the segments, which a reboot
 // does not void. Call it before Synced.
 func (e *Engine) Recall(interfaces []Interface) {
-	e.post(func(in *inbox) { in.recalled = interfaces })
+	e.post(func(in *updates) { in.recalled = interfaces })
 }
 
 // Synced says that every address and every report has been passed on once. Nothing is claimed before.
-func (e *Engine) Synced() { e.post(func(in *inbox) { in.synced = true }) }
+func (e *Engine) Synced() { e.post(func(in *updates) { in.synced = true }) }
 
-func (e *Engine) post(edit func(*inbox)) {
+func (e *Engine) post(edit func(*updates)) {
 	e.mu.Lock()
-	edit(&e.inbox)
+	edit(&e.updates)
 	e.mu.Unlock()
 	select {
 	case e.wake <- struct{}{}:
@@ -173,7 +173,7 @@ func (e *Engine) Status() Status {
 // addresses that its peers take over.
 func (e *Engine) Alive() error {
 	const longestStep = 30 * time.Second
-	if began := e.stepBegan.Load(); began != nil && time.Since(*began) > longestStep {
+	if began := e.stepStarted.Load(); began != nil && time.Since(*began) > longestStep {
 		return fmt.Errorf("layer 2 has not come to rest for %s", time.Since(*began).Round(time.Second))
 	}
 	return nil
@@ -183,7 +183,7 @@ func (e *Engine) Alive() error {
 // An interface that fails is reported in Status and tried again, so there is no error to return.
 func (e *Engine) Run(ctx context.Context) error {
 	s := e.state
-	linksChanged, unsubscribe := e.links.Subscribe(s.followed)
+	linksChanged, unsubscribe := e.links.Subscribe(s.watched)
 	defer unsubscribe()
 	select {
 	case <-e.links.Synced():
@@ -195,15 +195,15 @@ func (e *Engine) Run(ctx context.Context) error {
 	defer timer.Stop()
 
 	var first event
-	for relink := true; ; {
-		if due, ok := e.step(ctx, first, relink); ok {
+	for linksStale := true; ; {
+		if due, ok := e.step(ctx, first, linksStale); ok {
 			timer.Reset(time.Until(due))
 		}
-		first, relink = event{}, false
+		first, linksStale = event{}, false
 		select {
 		case first = <-s.events:
 		case <-linksChanged:
-			relink = true
+			linksStale = true
 		case <-e.wake:
 		case <-timer.C:
 		case <-ctx.Done():
@@ -216,12 +216,12 @@ func (e *Engine) Run(ctx context.Context) error {
 }
 
 // step does all that has come up. Frames go first, so that no decision rests on less than has arrived.
-func (e *Engine) step(ctx context.Context, first event, relink bool) (due time.Time, ok bool) {
-	e.stepBegan.Store(new(time.Now()))
-	defer e.stepBegan.Store(nil)
+func (e *Engine) step(ctx context.Context, first event, linksStale bool) (due time.Time, ok bool) {
+	e.stepStarted.Store(new(time.Now()))
+	defer e.stepStarted.Store(nil)
 	e.mu.Lock()
-	in := e.inbox
-	e.inbox = inbox{}
+	in := e.updates
+	e.updates = updates{}
 	e.mu.Unlock()
 
 	e.stateMu.Lock()
@@ -233,11 +233,11 @@ func (e *Engine) step(ctx context.Context, first event, relink bool) (due time.T
 	if in.exclude != nil {
 		s.exclude.Store(in.exclude)
 	}
-	if relink || in.exclude != nil {
+	if linksStale || in.exclude != nil {
 		s.setLinks(now, e.links.Links())
 	}
 	s.apply(now, in)
-	s.openPorts(ctx, now)
+	s.openInstances(ctx, now)
 	if in.synced {
 		s.sync(now)
 	}

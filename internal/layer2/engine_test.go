@@ -131,7 +131,7 @@ func (c *cluster) expect(addr netip.Addr, want ...string) {
 			}
 		}
 		c.mu.Lock()
-		for _, w := range c.wires {
+		for _, w := range c.open {
 			if w.host == n.host && w.served[addr] == w.mac {
 				answering = append(answering, n.name+"/"+w.name)
 			}
@@ -282,7 +282,7 @@ func TestFailedInterfaceIsReportedAndTriedAgain(t *testing.T) {
 		c.expect(elsewhere, "node1/eth0")
 		c.expectProblem(c.nodes[0], InterfaceFailed, "NET_RAW")
 		c.hosts[0].edit(func() { clear(c.hosts[0].broken) })
-		c.wait(retryGap + time.Second)
+		c.wait(retryInterval + time.Second)
 		c.expect(elsewhere, "node1/eth0", "node1/mgmt0")
 		c.expectProblem(c.nodes[0], "", "")
 	})

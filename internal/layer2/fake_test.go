@@ -17,7 +17,7 @@ import (
 type network struct {
 	mu    sync.Mutex
 	hosts []*host
-	wires []*fakeWire
+	open  []*fakeSockets
 }
 
 // host is a node's kernel. It is its engine's linkSource.
@@ -67,21 +67,21 @@ func (h *host) link(mac model.MAC) (link.Link, bool) {
 	return link.Link{}, false
 }
 
-func (h *host) dial(opts neighbor.Options) (wire, error) {
+func (h *host) dial(opts neighbor.Options) (sockets, error) {
 	h.net.mu.Lock()
 	defer h.net.mu.Unlock()
 	if err := h.broken[opts.Link.Name]; err != nil {
 		return nil, err
 	}
-	w := &fakeWire{
+	w := &fakeSockets{
 		host: h, mac: opts.Link.MAC, name: opts.Link.Name, onEvent: opts.OnEvent,
 		frames: make(chan []byte, 100), closed: make(chan struct{}), served: map[netip.Addr]model.MAC{},
 	}
-	h.net.wires = append(h.net.wires, w)
+	h.net.open = append(h.net.open, w)
 	return w, nil
 }
 
-type fakeWire struct {
+type fakeSockets struct {
 	host    *host
 	mac     model.MAC
 	name    string
@@ -91,12 +91,12 @@ type fakeWire struct {
 	served  map[netip.Addr]model.MAC
 }
 
-// reach calls f, with the network's lock held, for each other wire that a frame to mac gets to.
-func (w *fakeWire) reach(to model.MAC, f func(*fakeWire)) {
+// reach calls f, with the network's lock held, for the sockets of each other interface that a frame to mac gets to.
+func (w *fakeSockets) reach(to model.MAC, f func(*fakeSockets)) {
 	w.host.net.mu.Lock()
 	defer w.host.net.mu.Unlock()
 	_, up := w.host.link(w.mac)
-	for _, o := range w.host.net.wires {
+	for _, o := range w.host.net.open {
 		if _, ok := o.host.link(o.mac); ok && up && o != w && o.mac[1] == w.mac[1] && !w.sharesDevice(o) && (to == o.mac || to == beacon.Group()) {
 			f(o)
 		}
@@ -104,13 +104,13 @@ func (w *fakeWire) reach(to model.MAC, f func(*fakeWire)) {
 }
 
 // sharesDevice is true for a macvlan and the other interfaces of its node, which never hear each other.
-func (w *fakeWire) sharesDevice(o *fakeWire) bool {
+func (w *fakeSockets) sharesDevice(o *fakeSockets) bool {
 	a, _ := w.host.link(w.mac)
 	b, _ := o.host.link(o.mac)
 	return w.host == o.host && (a.Kind == "macvlan" || b.Kind == "macvlan")
 }
 
-func (w *fakeWire) Read(b []byte) (int, error) {
+func (w *fakeSockets) Read(b []byte) (int, error) {
 	select {
 	case frame := <-w.frames:
 		return copy(b, frame), nil
@@ -119,8 +119,8 @@ func (w *fakeWire) Read(b []byte) (int, error) {
 	}
 }
 
-func (w *fakeWire) Send(to model.MAC, frame []byte) error {
-	w.reach(to, func(o *fakeWire) {
+func (w *fakeSockets) Send(to model.MAC, frame []byte) error {
+	w.reach(to, func(o *fakeSockets) {
 		select {
 		case o.frames <- frame:
 		default:
@@ -129,32 +129,32 @@ func (w *fakeWire) Send(to model.MAC, frame []byte) error {
 	return nil
 }
 
-func (w *fakeWire) Close() error {
+func (w *fakeSockets) Close() error {
 	n := w.host.net
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.wires = slices.DeleteFunc(n.wires, func(o *fakeWire) bool { return o == w })
+	n.open = slices.DeleteFunc(n.open, func(o *fakeSockets) bool { return o == w })
 	close(w.closed)
 	return nil
 }
 
-func (w *fakeWire) AnswerFor(addr netip.Addr, mac model.MAC) {
+func (w *fakeSockets) AnswerFor(addr netip.Addr, mac model.MAC) {
 	w.host.net.mu.Lock()
 	defer w.host.net.mu.Unlock()
 	w.served[addr] = mac
 }
 
-func (w *fakeWire) Announce(addr netip.Addr) {
-	w.reach(beacon.Group(), func(o *fakeWire) {
+func (w *fakeSockets) Announce(addr netip.Addr) {
+	w.reach(beacon.Group(), func(o *fakeSockets) {
 		o.onEvent(neighbor.Event{Kind: neighbor.Announced, Addr: addr, MAC: w.mac, Source: w.mac, Service: true})
 	})
 }
 
-func (w *fakeWire) ProbeKernel(to model.MAC, addr netip.Addr) bool {
+func (w *fakeSockets) ProbeKernel(to model.MAC, addr netip.Addr) bool {
 	if to.IsZero() {
 		to = beacon.Group()
 	}
-	w.reach(to, func(o *fakeWire) {
+	w.reach(to, func(o *fakeSockets) {
 		if mac := o.served[addr]; !mac.IsZero() {
 			w.onEvent(neighbor.Event{Kind: neighbor.Replied, Addr: addr, MAC: mac, Source: o.mac})
 		}
@@ -170,9 +170,9 @@ func (w *fakeWire) ProbeKernel(to model.MAC, addr netip.Addr) bool {
 	return true
 }
 
-func (w *fakeWire) ProbeHost(to model.MAC, addr netip.Addr) bool { return w.ProbeKernel(to, addr) }
-func (w *fakeWire) Forget(addr netip.Addr)                       { w.AnswerFor(addr, model.MAC{}) }
-func (w *fakeWire) Run(ctx context.Context) error                { <-ctx.Done(); return nil }
-func (w *fakeWire) SetLink(link.Link)                            {}
-func (w *fakeWire) SetQuiet(bool)                                {}
-func (w *fakeWire) Neighbors() ([]link.Neighbor, error)          { return nil, nil }
+func (w *fakeSockets) ProbeHost(to model.MAC, addr netip.Addr) bool { return w.ProbeKernel(to, addr) }
+func (w *fakeSockets) Forget(addr netip.Addr)                       { w.AnswerFor(addr, model.MAC{}) }
+func (w *fakeSockets) Run(ctx context.Context) error                { <-ctx.Done(); return nil }
+func (w *fakeSockets) SetLink(link.Link)                            {}
+func (w *fakeSockets) SetQuiet(bool)                                {}
+func (w *fakeSockets) Neighbors() ([]link.Neighbor, error)          { return nil, nil }

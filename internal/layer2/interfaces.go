@@ -15,11 +15,11 @@ import (
 	"github.com/herald-lb/herald/internal/model"
 )
 
-// retryGap is the wait before an interface that failed is tried again.
-const retryGap = 2 * time.Second
+// retryInterval is the wait before an interface that failed is tried again.
+const retryInterval = 2 * time.Second
 
-// nic is an interface that could carry announcements, with or without carrier.
-type nic struct {
+// iface is an interface that could carry announcements, with or without carrier.
+type iface struct {
 	link link.Link
 	// uplink is false for a link that seems to lead to pods, and is used only because an
 	// advertisement names it or its subnet holds a Service's address.
@@ -33,9 +33,9 @@ type nic struct {
 	asked      []netip.Addr
 	unreported []model.MAC // speakers that were heard here before their reports came
 
-	wanted bool // some address has been placed here
-	port   *port
-	flaps  int
+	wanted   bool // some address has been placed here
+	instance *instance
+	flaps    int
 
 	failure error
 	retryAt time.Time
@@ -43,8 +43,8 @@ type nic struct {
 
 func (s *state) usable(l link.Link) bool { return l.CanAnnounce() && !s.excluded(l) }
 
-// followed includes a bridge's ports, whose carrier the bridge's own does not show.
-func (s *state) followed(l link.Link) bool {
+// watched includes a bridge's ports, whose carrier the bridge's own does not show.
+func (s *state) watched(l link.Link) bool {
 	return s.usable(l) || (l.MasterKind == "bridge" && (l.Kind != "veth" || !s.excluded(l)))
 }
 
@@ -52,14 +52,14 @@ func (s *state) excluded(l link.Link) bool {
 	return slices.ContainsFunc(*s.exclude.Load(), func(r *regexp.Regexp) bool { return r.MatchString(l.Name) })
 }
 
-// needsPort is true for an interface with an address of its own even before it has a
+// needsInstance is true for an interface with an address of its own even before it has a
 // Service address, so that the first one waits for no listening.
-func (n *nic) needsPort() bool {
+func (n *iface) needsInstance() bool {
 	return n.link.Carrier && (n.wanted || slices.ContainsFunc(n.link.Addrs, func(p netip.Prefix) bool { return p.Addr().IsGlobalUnicast() }))
 }
 
-// sought reports whether an advertisement has named the link, or its subnet holds one of the addresses.
-func (s *state) sought(l link.Link, wants map[netip.Addr]*Want) bool {
+// requested reports whether an advertisement has named the link, or its subnet holds one of the addresses.
+func (s *state) requested(l link.Link, wants map[netip.Addr]*Want) bool {
 	if s.named[l.Name] {
 		return true
 	}
@@ -75,11 +75,11 @@ func (s *state) sought(l link.Link, wants map[netip.Addr]*Want) bool {
 
 // setLinks follows the kernel's interfaces.
 func (s *state) setLinks(now time.Time, links []link.Link) {
-	old := make(map[int]*nic, len(s.nics))
-	for _, n := range s.nics {
+	old := make(map[int]*iface, len(s.ifaces))
+	for _, n := range s.ifaces {
 		old[n.link.Index] = n
 	}
-	var nics []*nic
+	var ifaces []*iface
 	s.links, s.uplinks, s.podLinks = links, link.Uplinks(links, s.uplinks), nil
 	for _, l := range links {
 		if !s.usable(l) {
@@ -88,55 +88,55 @@ func (s *state) setLinks(now time.Time, links []link.Link) {
 		n := old[l.Index]
 		delete(old, l.Index)
 		if n == nil {
-			if !s.uplinks[l.Index] && !s.sought(l, s.wants) {
+			if !s.uplinks[l.Index] && !s.requested(l, s.wants) {
 				s.podLinks = append(s.podLinks, l)
 				continue
 			}
-			n = &nic{}
+			n = &iface{}
 		}
-		nics = append(nics, n)
+		ifaces = append(ifaces, n)
 		if n.uplink != s.uplinks[l.Index] {
-			n.uplink, s.moved = true, true
+			n.uplink, s.needsPlacing = true, true
 		}
 		if !n.link.Equal(l) {
 			s.setLink(now, n, l)
 		}
 	}
 	for _, n := range old {
-		s.closePort(now, n)
-		s.moved, s.changed = true, true
+		s.closeInstance(now, n)
+		s.needsPlacing, s.changed = true, true
 	}
-	slices.SortFunc(nics, func(a, b *nic) int { return strings.Compare(a.link.Name, b.link.Name) })
-	s.nics = nics
-	for p := range s.ports {
+	slices.SortFunc(ifaces, func(a, b *iface) int { return strings.Compare(a.link.Name, b.link.Name) })
+	s.ifaces = ifaces
+	for p := range s.instances {
 		p.follow(now)
 	}
 }
 
 // placeAll places every address again if they may belong elsewhere now.
 func (s *state) placeAll(now time.Time) {
-	if !s.moved {
+	if !s.needsPlacing {
 		return
 	}
-	s.moved = false
+	s.needsPlacing = false
 	for addr, want := range s.wants {
 		s.place(now, addr, want)
 	}
 }
 
-func (s *state) setLink(now time.Time, n *nic, l link.Link) {
+func (s *state) setLink(now time.Time, n *iface, l link.Link) {
 	if !l.Carrier || l.MAC != n.link.MAC {
-		s.closePort(now, n)
+		s.closeInstance(now, n)
 		n.failure = nil
 	}
 	if l.Carrier || len(l.Addrs) >= len(n.addrs) {
 		n.addrs = l.Addrs
 	}
 	subnets := model.SubnetsOf(n.addrs)
-	s.moved = s.moved || l.Name != n.link.Name || !slices.Equal(subnets, n.subnets)
+	s.needsPlacing = s.needsPlacing || l.Name != n.link.Name || !slices.Equal(subnets, n.subnets)
 	// An interface that is plugged in again, or gives up a subnet, may be on another segment now.
 	if l.Carrier && !n.link.Carrier || slices.ContainsFunc(n.subnets, func(p netip.Prefix) bool { return !slices.Contains(subnets, p) }) {
-		s.moved = s.moved || n.neighbors != nil
+		s.needsPlacing = s.needsPlacing || n.neighbors != nil
 		n.neighbors = nil
 	}
 	n.neighbors = slices.DeleteFunc(slices.Clone(n.neighbors), func(p netip.Prefix) bool { return slices.Contains(subnets, p) })
@@ -146,30 +146,30 @@ func (s *state) setLink(now time.Time, n *nic, l link.Link) {
 // place tells each election about an address, or that it is not its concern.
 func (s *state) place(now time.Time, addr netip.Addr, want *Want) {
 	where := s.placement(addr, want)
-	for _, n := range s.nics {
+	for _, n := range s.ifaces {
 		included := where.includes(n)
 		n.wanted = n.wanted || included
 		switch {
-		case n.port == nil:
-		case included, want != nil && !where.me.Allows(n.link.Name) && n.port.election.Holds(addr): // to hand it over
-			n.port.set(now, addr, want)
+		case n.instance == nil:
+		case included, want != nil && !where.me.Allows(n.link.Name) && n.instance.election.Holds(addr): // to hand it over
+			n.instance.set(now, addr, want)
 		default:
-			n.port.election.Remove(now, addr)
+			n.instance.election.Remove(now, addr)
 		}
 	}
 }
 
-func (s *state) openPorts(ctx context.Context, now time.Time) {
-	for _, n := range s.nics {
-		if n.port != nil || !n.needsPort() || (n.failure != nil && now.Before(n.retryAt)) {
+func (s *state) openInstances(ctx context.Context, now time.Time) {
+	for _, n := range s.ifaces {
+		if n.instance != nil || !n.needsInstance() || (n.failure != nil && now.Before(n.retryAt)) {
 			continue
 		}
-		p, err := openPort(ctx, now, s, n)
+		p, err := newInstance(ctx, now, s, n)
 		if err != nil {
 			s.fail(now, n, err)
 			continue
 		}
-		n.port, s.changed = p, true
+		n.instance, s.changed = p, true
 		for addr, want := range s.wants {
 			if s.placement(addr, want).includes(n) {
 				p.set(now, addr, want)
@@ -181,9 +181,9 @@ func (s *state) openPorts(ctx context.Context, now time.Time) {
 	}
 }
 
-// closePort gives up the interface's addresses, and tells the peers if it still can.
-func (s *state) closePort(now time.Time, n *nic) {
-	p := n.port
+// closeInstance gives up the interface's addresses, and tells the peers if it still can.
+func (s *state) closeInstance(now time.Time, n *iface) {
+	p := n.instance
 	if p == nil {
 		return
 	}
@@ -191,21 +191,21 @@ func (s *state) closePort(now time.Time, n *nic) {
 	p.election.Resign(now)
 	p.stop()
 	s.metrics.held.DeleteLabelValues(p.self.Interface)
-	n.port, n.flaps, s.changed = nil, p.election.Flaps(), true
+	n.instance, n.flaps, s.changed = nil, p.election.Flaps(), true
 }
 
-func (s *state) fail(now time.Time, n *nic, err error) {
+func (s *state) fail(now time.Time, n *iface, err error) {
 	if n.failure == nil || n.failure.Error() != err.Error() {
 		s.opts.Log.Warn("cannot use interface", zap.String("interface", n.link.Name), zap.Error(err))
 		s.changed = true
 	}
-	n.failure, n.retryAt = err, now.Add(retryGap)
+	n.failure, n.retryAt = err, now.Add(retryInterval)
 }
 
 // interfaces describes this node as its report does, without claims.
 func (s *state) interfaces() []Interface {
-	out := make([]Interface, len(s.nics))
-	for i, n := range s.nics {
+	out := make([]Interface, len(s.ifaces))
+	for i, n := range s.ifaces {
 		out[i] = Interface{
 			Name: n.link.Name, MAC: n.link.MAC, Carrier: n.link.Carrier, Addrs: n.addrs, Gateways: n.link.Gateways,
 			NeighborSubnets: n.neighbors, Asked: n.asked,

@@ -17,7 +17,7 @@ type placement struct {
 	want *Want
 	me   *Candidate
 	// suits is nil if no node has the subnet of the address, or of the Service's first.
-	suits func(*nic) bool
+	suits func(*iface) bool
 }
 
 func (s *state) placement(addr netip.Addr, want *Want) placement {
@@ -33,24 +33,24 @@ func (s *state) placement(addr netip.Addr, want *Want) placement {
 
 // suitable returns the strictest test for being on addr's segment that some interface
 // passes, with or without carrier. It returns nil if no node has addr's subnet.
-func (s *state) suitable(addr netip.Addr) func(*nic) bool {
-	if covers := func(n *nic) bool { return n.subnets.Contains(addr) }; slices.ContainsFunc(s.nics, covers) {
+func (s *state) suitable(addr netip.Addr) func(*iface) bool {
+	if covers := func(n *iface) bool { return n.subnets.Contains(addr) }; slices.ContainsFunc(s.ifaces, covers) {
 		return covers
 	}
 	there := s.segments.Of(addr)
 	if there == nil {
 		return nil
 	}
-	if meets := func(n *nic) bool { return n.subnets.Meets(there) || n.neighbors.Meets(there) }; slices.ContainsFunc(s.nics, meets) {
+	if meets := func(n *iface) bool { return n.subnets.Meets(there) || n.neighbors.Meets(there) }; slices.ContainsFunc(s.ifaces, meets) {
 		return meets
 	}
 	// An interface without an address may be there although it has heard nobody.
-	return func(n *nic) bool { return n.uplink && n.subnets.MayMeet(there) && n.neighbors.MayMeet(there) }
+	return func(n *iface) bool { return n.uplink && n.subnets.MayMeet(there) && n.neighbors.MayMeet(there) }
 }
 
 // includes is also true where this node is no candidate but may meet those that are:
 // there it hands the address over, and stands in for a holder that restarts.
-func (p placement) includes(n *nic) bool {
+func (p placement) includes(n *iface) bool {
 	switch {
 	case p.want == nil:
 		return false
@@ -62,8 +62,8 @@ func (p placement) includes(n *nic) bool {
 	return p.me == nil && slices.ContainsFunc(p.want.Candidates, func(c Candidate) bool { return slices.Contains(c.Interfaces, n.link.Name) })
 }
 
-// mapSegments follows the subnets in the other speakers' reports.
-func (s *state) mapSegments() {
+// updateSegments follows the subnets in the other speakers' reports.
+func (s *state) updateSegments() {
 	next := model.Map{}
 	for _, peer := range s.peers {
 		for _, i := range peer.Interfaces {
@@ -73,10 +73,10 @@ func (s *state) mapSegments() {
 	if next.Equal(s.segments) {
 		return
 	}
-	for _, n := range s.nics {
+	for _, n := range s.ifaces {
 		n.neighbors = slices.DeleteFunc(slices.Clone(n.neighbors), func(p netip.Prefix) bool { return s.segments[p] != nil && next[p] == nil })
 	}
-	s.segments, s.moved, s.changed = next, true, true
+	s.segments, s.needsPlacing, s.changed = next, true, true
 }
 
 func (p *Peer) subnets() []model.Subnets {
@@ -91,36 +91,36 @@ func (p *Peer) subnets() []model.Subnets {
 }
 
 // learn records that other hosts on the interface's segment have these addresses.
-func (s *state) learn(n *nic, addrs []netip.Prefix) {
+func (s *state) learn(n *iface, addrs []netip.Prefix) {
 	for _, p := range addrs {
 		if p = p.Masked(); slices.Contains(n.subnets, p) || slices.Contains(n.neighbors, p) || len(n.neighbors) >= maxNeighborSubnets {
 			continue
 		}
 		if subnet := model.SubnetsOf([]netip.Prefix{p}); subnet != nil {
-			n.neighbors, s.moved, s.changed = model.SubnetsOf(n.neighbors, subnet), true, true
+			n.neighbors, s.needsPlacing, s.changed = model.SubnetsOf(n.neighbors, subnet), true, true
 		}
 	}
 }
 
-// hearSpeaker notes the sender of a beacon.
-func (s *state) hearSpeaker(n *nic, from election.Member) {
+// learnFromBeacon notes the sender of a beacon.
+func (s *state) learnFromBeacon(n *iface, from election.Member) {
 	s.learn(n, from.Addrs)
 	if s.speakers[from.MAC] == "" && !slices.Contains(n.unreported, from.MAC) {
 		n.unreported = append(n.unreported, from.MAC)
 	}
 }
 
-// hearRequest notes that a host has asked for a Service's address, which shows where
+// learnFromRequest notes that a host has asked for a Service's address, which shows where
 // its clients are. What speakers and their nodes ask shows nothing.
-func (s *state) hearRequest(n *nic, ev neighbor.Event) {
+func (s *state) learnFromRequest(n *iface, ev neighbor.Event) {
 	addr := ev.Target
 	if s.wants[addr] == nil || n.subnets.Contains(addr) || ev.Addr.IsUnspecified() ||
 		s.speakers[ev.Source] != "" || slices.Contains(n.unreported, ev.Source) ||
-		slices.ContainsFunc(s.nics, func(own *nic) bool { return own.link.MAC == ev.Source }) {
+		slices.ContainsFunc(s.ifaces, func(own *iface) bool { return own.link.MAC == ev.Source }) {
 		return
 	}
 	known := s.segments.Of(addr)
-	for _, own := range s.nics {
+	for _, own := range s.ifaces {
 		known = slices.Concat(known, own.subnets)
 	}
 	if known.Contains(addr) {
@@ -135,7 +135,7 @@ func (s *state) hearRequest(n *nic, ev neighbor.Event) {
 // recall takes from this node's last report what its interfaces had found out about their segments.
 func (s *state) recall(interfaces []Interface) {
 	for _, i := range interfaces {
-		for _, n := range s.nics {
+		for _, n := range s.ifaces {
 			if n.link.Name != i.Name || n.link.MAC != i.MAC {
 				continue
 			}
@@ -145,7 +145,7 @@ func (s *state) recall(interfaces []Interface) {
 			if s.restored != nil { // a node that has rebooted may have been plugged in elsewhere
 				s.learn(n, i.NeighborSubnets)
 			}
-			n.asked, s.moved = i.Asked, true
+			n.asked, s.needsPlacing = i.Asked, true
 		}
 	}
 }

@@ -29,7 +29,7 @@ func (c *cluster) report() map[string]Status {
 // ask makes a node's eth0 hear a request.
 func (c *cluster) ask(n *testNode, source model.MAC, asker string, target netip.Addr) {
 	c.mu.Lock()
-	w := c.wires[slices.IndexFunc(c.wires, func(w *fakeWire) bool { return w.host == n.host && w.name == "eth0" })]
+	w := c.open[slices.IndexFunc(c.open, func(w *fakeSockets) bool { return w.host == n.host && w.name == "eth0" })]
 	c.mu.Unlock()
 	w.onEvent(neighbor.Event{Kind: neighbor.Asked, Addr: netip.MustParseAddr(asker), MAC: source, Source: source, Target: target})
 	c.wait(time.Microsecond)
@@ -128,7 +128,7 @@ func TestRequestsShowWhereClientsAre(t *testing.T) {
 	})
 }
 
-func TestPodLinksCostNothingUnlessSought(t *testing.T) {
+func TestPodLinksCostNothingUnlessRequested(t *testing.T) {
 	withCluster(t, 1, nil, func(c *cluster) {
 		n := c.nodes[0]
 		c.set(elsewhere, elsewhere, one)
@@ -145,8 +145,8 @@ func TestPodLinksCostNothingUnlessSought(t *testing.T) {
 			n.host.links = append(n.host.links, bridge)
 		})
 		c.wait(time.Second)
-		if after := n.Status(); !reflect.DeepEqual(before, after) || len(c.wires) != 2 {
-			t.Errorf("%d interfaces have sockets, and the status went from %+v to %+v", len(c.wires), before, after)
+		if after := n.Status(); !reflect.DeepEqual(before, after) || len(c.open) != 2 {
+			t.Errorf("%d interfaces have sockets, and the status went from %+v to %+v", len(c.open), before, after)
 		}
 
 		onBridge := netip.MustParseAddr("10.244.1.200")

@@ -16,12 +16,12 @@ import (
 //
 //	Of the siblings that work, only the one that the kernel routes by is a candidate.
 
-// routeGap is the time between two looks at the routes, on a node that has siblings.
-const routeGap = 2 * time.Second
+// routeCheckInterval is the time between two looks at the routes, on a node that has siblings.
+const routeCheckInterval = 2 * time.Second
 
 // siblings is what the choices among them rest on.
 type siblings struct {
-	working []*port
+	working []*instance
 	routes  map[netip.Prefix]route // by subnet; the zero-length one for addresses in none
 	checkAt time.Time
 }
@@ -33,19 +33,19 @@ type route struct {
 }
 
 // findSiblings is called when the links have changed.
-func (p *port) findSiblings() {
+func (p *instance) findSiblings() {
 	old := p.siblings
-	p.siblings = slices.DeleteFunc(slices.Clone(p.state.nics), func(n *nic) bool { return n == p.nic || !n.link.SharesSegment(p.nic.link) })
-	p.state.moved = p.state.moved || !slices.Equal(old, p.siblings)
+	p.siblings = slices.DeleteFunc(slices.Clone(p.state.ifaces), func(n *iface) bool { return n == p.iface || !n.link.SharesSegment(p.iface.link) })
+	p.state.needsPlacing = p.state.needsPlacing || !slices.Equal(old, p.siblings)
 	p.state.siblings.checkAt = time.Time{}
 }
 
-// works is false for a port that is cut off, or that has yet to join siblings that are at work.
-func (p *port) works() bool { return !p.election.CutOff() && (p.started || !p.joinsSiblings) }
+// works is false for an instance that is cut off, or that has yet to join siblings that are at work.
+func (p *instance) works() bool { return !p.election.CutOff() && (p.started || !p.joinsSiblings) }
 
 // set passes an address on to the election, with the choice among siblings made.
-func (p *port) set(now time.Time, addr netip.Addr, want *Want) {
-	if me := want.Candidate(p.state.opts.Node); len(p.siblings) > 0 && me.Allows(p.nic.link.Name) {
+func (p *instance) set(now time.Time, addr netip.Addr, want *Want) {
+	if me := want.Candidate(p.state.opts.Node); len(p.siblings) > 0 && me.Allows(p.iface.link.Name) {
 		narrowed := *want
 		narrowed.Candidates = slices.Clone(want.Candidates)
 		narrowed.Candidate(me.Node).Interfaces = []string{p.choose(addr, want).link.Name}
@@ -55,25 +55,25 @@ func (p *port) set(now time.Time, addr netip.Addr, want *Want) {
 }
 
 // choose returns which of this interface and its siblings may hold addr.
-func (p *port) choose(addr netip.Addr, want *Want) *nic {
+func (p *instance) choose(addr netip.Addr, want *Want) *iface {
 	s := p.state
 	where := s.placement(addr, want)
-	able := slices.DeleteFunc(append([]*nic{p.nic}, p.siblings...), func(n *nic) bool {
-		return n.port == nil || !n.port.works() || !where.includes(n)
+	able := slices.DeleteFunc(append([]*iface{p.iface}, p.siblings...), func(n *iface) bool {
+		return n.instance == nil || !n.instance.works() || !where.includes(n)
 	})
 	if len(able) == 0 {
-		return p.nic
+		return p.iface
 	}
-	slices.SortFunc(able, func(a, b *nic) int { return cmp.Compare(a.link.Index, b.link.Index) })
+	slices.SortFunc(able, func(a, b *iface) int { return cmp.Compare(a.link.Index, b.link.Index) })
 	index := s.routeFor(addr, able)
-	return able[max(0, slices.IndexFunc(able, func(n *nic) bool { return n.link.Index == index }))]
+	return able[max(0, slices.IndexFunc(able, func(n *iface) bool { return n.link.Index == index }))]
 }
 
 // routeFor returns the interface by which replies to addr's clients leave: the route of its
 // subnet, or else the default route.
-func (s *state) routeFor(addr netip.Addr, nics []*nic) int {
+func (s *state) routeFor(addr netip.Addr, ifaces []*iface) int {
 	subnet := netip.PrefixFrom(addr, 0).Masked()
-	for _, n := range nics {
+	for _, n := range ifaces {
 		for _, own := range n.link.Addrs {
 			if own.Contains(addr) && !own.IsSingleIP() && own.Bits() > subnet.Bits() {
 				subnet = own.Masked()
@@ -97,29 +97,29 @@ func (s *state) routeFor(addr netip.Addr, nics []*nic) int {
 // followSiblings chooses again if a route has changed, or which siblings work. It reports whether any do.
 func (s *state) followSiblings(now time.Time) bool {
 	sib := &s.siblings
-	var working []*port
-	for p := range s.ports {
+	var working []*instance
+	for p := range s.instances {
 		if len(p.siblings) > 0 && p.works() {
 			working = append(working, p)
 		}
 	}
 	stale := !slices.Equal(working, sib.working)
 	if sib.working = working; !now.Before(sib.checkAt) {
-		sib.checkAt = now.Add(routeGap)
+		sib.checkAt = now.Add(routeCheckInterval)
 		for _, r := range sib.routes {
 			index, _ := s.routeTo(r.to)
 			stale = stale || index != r.index
 		}
 	}
 	if stale {
-		sib.routes, s.moved = nil, true
+		sib.routes, s.needsPlacing = nil, true
 	}
 	s.placeAll(now)
 	return len(working) > 0
 }
 
-// withSiblings adds the siblings that have an address which this port holds. Its probes do not reach a macvlan.
-func (p *port) withSiblings(strangers []election.Stranger) []election.Stranger {
+// withSiblings adds the siblings that have an address which this instance holds. Its probes do not reach a macvlan.
+func (p *instance) withSiblings(strangers []election.Stranger) []election.Stranger {
 	for _, n := range p.siblings {
 		for _, own := range n.link.Addrs {
 			s := election.Stranger{Addr: own.Addr(), MAC: n.link.MAC, Node: p.self.Node, Interface: n.link.Name}

@@ -37,7 +37,7 @@ func TestOnlyTheSiblingThatIsRoutedByAnswers(t *testing.T) {
 					{func() { h.route = 1 }, "node1/eth0"},
 				} {
 					h.edit(step.change)
-					c.wait(2 * routeGap)
+					c.wait(2 * routeCheckInterval)
 					c.expect(onLAN, step.want)
 				}
 			})

@@ -32,14 +32,14 @@ type state struct {
 	routeTo func(netip.Addr) (int, error)
 	workers sync.WaitGroup
 
-	links    []link.Link
-	uplinks  map[int]bool    // by index
-	podLinks []link.Link     // the usable links that have no nic
-	named    map[string]bool // the interfaces that some advertisement has named
-	segments model.Map       // from peers
-	moved    bool            // addresses may belong elsewhere than when they were placed
+	links        []link.Link
+	uplinks      map[int]bool    // by index
+	podLinks     []link.Link     // the usable links that have no iface
+	named        map[string]bool // the interfaces that some advertisement has named
+	segments     model.Map       // from peers
+	needsPlacing bool            // addresses may belong elsewhere than when they were placed
 
-	nics     []*nic // by name
+	ifaces   []*iface // by name
 	siblings siblings
 	wants    map[netip.Addr]*Want
 	peers    map[string]*Peer
@@ -72,7 +72,7 @@ func newState(opts Options) *state {
 	return s
 }
 
-func (s *state) apply(now time.Time, in inbox) {
+func (s *state) apply(now time.Time, in updates) {
 	if in.keys != nil {
 		s.setKeys(now, *in.keys)
 	}
@@ -85,19 +85,19 @@ func (s *state) apply(now time.Time, in inbox) {
 		s.setPeer(now, node, peer)
 	}
 	if remap {
-		s.mapSegments()
+		s.updateSegments()
 	}
 	hadWants := len(s.wants) > 0
 	for addr, want := range in.wants {
 		s.setWant(addr, want)
 	}
-	if len(in.wants) > 0 && slices.ContainsFunc(s.podLinks, func(l link.Link) bool { return s.sought(l, in.wants) }) {
+	if len(in.wants) > 0 && slices.ContainsFunc(s.podLinks, func(l link.Link) bool { return s.requested(l, in.wants) }) {
 		s.setLinks(now, s.links)
 	}
 	if in.recalled != nil {
 		s.recalled = in.recalled
 	}
-	if in.synced { // by now each link that is sought has its nic
+	if in.synced { // by now each link that is requested has its iface
 		s.recall(s.recalled)
 		s.recalled = nil
 	}
@@ -130,7 +130,7 @@ func (s *state) setKeys(now time.Time, keys beacon.Keyring) {
 		return
 	}
 	if s.keys.IsZero() {
-		for p := range s.ports {
+		for p := range s.instances {
 			p.election.Listen(now)
 		}
 		s.changed = true
@@ -157,7 +157,7 @@ func (s *state) setPeer(now time.Time, node string, peer *Peer) {
 				delete(s.speakers, i.MAC)
 			}
 			if peer.hasDropped(i.MAC) {
-				for p := range s.ports {
+				for p := range s.instances {
 					p.election.Dismiss(now, i.MAC)
 				}
 			}
@@ -165,7 +165,7 @@ func (s *state) setPeer(now time.Time, node string, peer *Peer) {
 	}
 	if peer == nil {
 		delete(s.peers, node)
-		for p := range s.ports {
+		for p := range s.instances {
 			p.election.ForgetLost(node)
 		}
 		return
@@ -182,7 +182,7 @@ func (s *state) sync(now time.Time) {
 		return
 	}
 	s.synced, s.changed = true, true
-	for p := range s.ports {
+	for p := range s.instances {
 		p.start(now)
 	}
 	s.restored = nil
@@ -199,11 +199,11 @@ func (s *state) tick(now time.Time) (due time.Time, ok bool) {
 		by(s.siblings.checkAt)
 	}
 	settled := s.synced
-	for _, n := range s.nics {
-		if p := n.port; p != nil {
+	for _, n := range s.ifaces {
+		if p := n.instance; p != nil {
 			by(p.tick(now))
 			settled = settled && !p.election.Starting()
-		} else if n.failure != nil && n.needsPort() {
+		} else if n.failure != nil && n.needsInstance() {
 			by(n.retryAt)
 		}
 	}
@@ -214,35 +214,35 @@ func (s *state) tick(now time.Time) (due time.Time, ok bool) {
 }
 
 func (s *state) handle(now time.Time, ev event) {
-	p := ev.port
+	p := ev.instance
 	switch {
-	case p == nil || p.nic.port != p: // it has been closed since
+	case p == nil || p.iface.instance != p: // it has been closed since
 	case ev.err != nil:
-		s.closePort(now, p.nic)
-		s.fail(now, p.nic, ev.err)
+		s.closeInstance(now, p.iface)
+		s.fail(now, p.iface, ev.err)
 	case ev.frame != nil:
 		p.receive(now, ev.frame)
 	case ev.hosts != nil:
-		p.introduce(ev.hosts)
+		p.addProbeTargets(ev.hosts)
 	default:
-		s.hearRequest(p.nic, ev.neighbor)
-		p.overhear(now, ev.neighbor)
+		s.learnFromRequest(p.iface, ev.neighbor)
+		p.snoop(now, ev.neighbor)
 	}
 }
 
 // leave keeps the elections, so that the last report still lists what this node holds.
 func (s *state) leave(now time.Time) {
-	for p := range s.ports {
+	for p := range s.instances {
 		p.election.Leave(now)
 		p.stop()
 		p.log.Debug("said goodbye", zap.Int("addresses", p.election.Holding()))
 	}
 }
 
-// ports yields the interfaces that are in use.
-func (s *state) ports(yield func(*port) bool) {
-	for _, n := range s.nics {
-		if n.port != nil && !yield(n.port) {
+// instances yields the interfaces that are in use.
+func (s *state) instances(yield func(*instance) bool) {
+	for _, n := range s.ifaces {
+		if n.instance != nil && !yield(n.instance) {
 			return
 		}
 	}

@@ -22,16 +22,16 @@ func (s *state) status() Status {
 			"Secret %q is missing or invalid, so speakers know of each other only by ARP and NDP and a new address may briefly be answered twice. "+
 				"Check that the controller runs: it creates the Secret.", api.BeaconKeySecret)})
 	}
-	for i, n := range s.nics {
+	for i, n := range s.ifaces {
 		if n.failure != nil {
 			status.Problems = append(status.Problems, failed(n))
 		}
-		if n.port == nil {
+		if n.instance == nil {
 			continue
 		}
-		es := n.port.election.Status()
+		es := n.instance.election.Status()
 		status.Interfaces[i].Held, status.Interfaces[i].Lost = byTerm(es.Held), es.Lost
-		es.Strangers = n.port.withSiblings(es.Strangers)
+		es.Strangers = n.instance.withSiblings(es.Strangers)
 		if keyMissing {
 			es.Muffled = nil
 		}
@@ -52,7 +52,7 @@ func byTerm(claims []election.Claim) []Claims {
 	return out
 }
 
-func failed(n *nic) Problem {
+func failed(n *iface) Problem {
 	fix := "If it is not meant for Services, leave it out with --exclude-interfaces."
 	if errors.Is(n.failure, os.ErrPermission) {
 		fix = "Give the speaker the NET_RAW capability."

@@ -17,21 +17,21 @@ import (
 	"github.com/herald-lb/herald/internal/model"
 )
 
-// port is an interface in use: an election, and the sockets that it speaks through.
+// instance is the election on one interface, with its sockets, as VRRP has an instance on each.
 // It lasts until the link loses carrier or changes its MAC.
-type port struct {
-	state    *state
-	nic      *nic
-	log      *zap.Logger
-	self     election.Member
-	election *election.Election
-	session  *beacon.Session
-	wire     wire
-	stop     func()
-	meet     func() // looks for witnesses among the hosts that the kernel knows
+type instance struct {
+	state         *state
+	iface         *iface
+	log           *zap.Logger
+	self          election.Member
+	election      *election.Election
+	session       *beacon.Session
+	sockets       sockets
+	stop          func()
+	readNeighbors func() // looks for probe targets among the hosts that the kernel knows
 
-	siblings      []*nic
-	joinsSiblings bool // one of them was at work when this port was opened
+	siblings      []*iface
+	joinsSiblings bool // one of them was at work when this instance was opened
 
 	started  bool
 	revision uint64
@@ -43,10 +43,10 @@ type moves struct {
 	first netip.Addr
 }
 
-func openPort(ctx context.Context, now time.Time, s *state, n *nic) (*port, error) {
-	p := &port{
+func newInstance(ctx context.Context, now time.Time, s *state, n *iface) (*instance, error) {
+	p := &instance{
 		state:   s,
-		nic:     n,
+		iface:   n,
 		log:     s.opts.Log.With(zap.String("interface", n.link.Name)),
 		session: beacon.NewSession(n.link.MAC),
 		moves:   map[election.Cause]moves{},
@@ -58,20 +58,20 @@ func openPort(ctx context.Context, now time.Time, s *state, n *nic) (*port, erro
 	p.election = election.New(now, election.Config{
 		Self: p.self, Failover: s.opts.Failover, RestartGrace: s.opts.RestartGrace, Flaps: n.flaps, Speaker: p.speaker,
 	}, p)
-	p.followNeighborhood(now)
-	p.joinsSiblings = slices.ContainsFunc(p.siblings, func(o *nic) bool { return o.port != nil && o.port.started })
+	p.followOtherLinks(now)
+	p.joinsSiblings = slices.ContainsFunc(p.siblings, func(o *iface) bool { return o.instance != nil && o.instance.started })
 	return p, nil
 }
 
-func (p *port) describe() election.Member {
-	l := p.nic.link
+func (p *instance) describe() election.Member {
+	l := p.iface.link
 	return member(p.state.opts.Node, Interface{Name: l.Name, MAC: l.MAC, Addrs: l.Addrs}, p.state.interfaces())
 }
 
-// follow passes on changes of the link that leave the port open.
-func (p *port) follow(now time.Time) {
-	p.wire.SetLink(p.nic.link)
-	p.followNeighborhood(now)
+// follow passes on changes of the link that leave the instance open.
+func (p *instance) follow(now time.Time) {
+	p.sockets.SetLink(p.iface.link)
+	p.followOtherLinks(now)
 	if self := p.describe(); self.Interface != p.self.Interface || !slices.Equal(self.Addrs, p.self.Addrs) {
 		p.state.metrics.held.DeleteLabelValues(p.self.Interface)
 		p.self, p.revision = self, 0
@@ -79,16 +79,16 @@ func (p *port) follow(now time.Time) {
 	}
 }
 
-// followNeighborhood passes on what the node's other links and its routes say about this one.
-func (p *port) followNeighborhood(now time.Time) {
-	l := p.nic.link
+// followOtherLinks passes on what the node's other links and its routes say about this one.
+func (p *instance) followOtherLinks(now time.Time) {
+	l := p.iface.link
 	p.election.SetGateways(now, l.Gateways)
 	p.election.SetUplink(now, !l.UplinkDown(p.state.links, p.state.uplinks))
 	p.findSiblings()
 }
 
 // start gives the election what the reports say, and lets it claim.
-func (p *port) start(now time.Time) {
+func (p *instance) start(now time.Time) {
 	s := p.state
 	for _, i := range s.restored {
 		if i.Name == p.self.Interface && i.MAC == p.self.MAC {
@@ -104,11 +104,11 @@ func (p *port) start(now time.Time) {
 }
 
 // claims returns those of a report's claims that concern this segment.
-func (p *port) claims(i Interface) []election.Claim {
+func (p *instance) claims(i Interface) []election.Claim {
 	var out []election.Claim
 	for _, held := range i.Held {
 		for _, addr := range held.Addrs {
-			if p.state.placement(addr, p.state.wants[addr]).includes(p.nic) {
+			if p.state.placement(addr, p.state.wants[addr]).includes(p.iface) {
 				out = append(out, election.Claim{Addr: addr, Term: held.Term})
 			}
 		}
@@ -117,13 +117,13 @@ func (p *port) claims(i Interface) []election.Claim {
 }
 
 // speaker finds a MAC in the reports, or among this node's other interfaces.
-func (p *port) speaker(mac model.MAC) (election.Member, bool) {
+func (p *instance) speaker(mac model.MAC) (election.Member, bool) {
 	s := p.state
 	var all []Interface
 	node, ok := s.speakers[mac]
 	if ok {
 		all = s.peers[node].Interfaces
-	} else if slices.ContainsFunc(s.nics, func(n *nic) bool { return n.link.MAC == mac }) {
+	} else if slices.ContainsFunc(s.ifaces, func(n *iface) bool { return n.link.MAC == mac }) {
 		node, all = s.opts.Node, s.interfaces()
 	}
 	// VLANs share their parent's MAC. The one that is on this segment most likely has this name.
@@ -137,7 +137,7 @@ func (p *port) speaker(mac model.MAC) (election.Member, bool) {
 	return member(node, all[i], all), true
 }
 
-func (p *port) receive(now time.Time, frame []byte) {
+func (p *instance) receive(now time.Time, frame []byte) {
 	s := p.state
 	m, greeting, err := p.session.Open(now, s.acceptedKeys(now), frame)
 	if greeting != nil {
@@ -148,12 +148,12 @@ func (p *port) receive(now time.Time, frame []byte) {
 		return
 	}
 	s.metrics.received.Inc()
-	s.hearSpeaker(p.nic, m.From)
+	s.learnFromBeacon(p.iface, m.From)
 	s.placeAll(now)
 	p.election.Receive(now, m)
 }
 
-func (p *port) overhear(now time.Time, ev neighbor.Event) {
+func (p *instance) snoop(now time.Time, ev neighbor.Event) {
 	if ev.MAC != ev.Source {
 		if _, standIn := p.speaker(ev.Source); standIn || ev.MAC == p.self.MAC {
 			p.election.Heard(now, ev.Source, netip.Addr{})
@@ -170,14 +170,14 @@ func (p *port) overhear(now time.Time, ev neighbor.Event) {
 	}
 }
 
-func (p *port) introduce(hosts []link.Neighbor) {
+func (p *instance) addProbeTargets(hosts []link.Neighbor) {
 	hosts = slices.DeleteFunc(hosts, func(h link.Neighbor) bool { return p.state.speakers[h.MAC] != "" })
-	for _, h := range hosts[:min(len(hosts), maxIntroductions)] {
+	for _, h := range hosts[:min(len(hosts), maxNeighborTargets)] {
 		p.election.Meet(h.MAC, h.Addr)
 	}
 }
 
-func (p *port) tick(now time.Time) (due time.Time) {
+func (p *instance) tick(now time.Time) (due time.Time) {
 	if !p.election.Deadline().After(now) {
 		p.election.Tick(now)
 	}
@@ -186,9 +186,9 @@ func (p *port) tick(now time.Time) (due time.Time) {
 		p.state.metrics.held.WithLabelValues(p.self.Interface).Set(float64(p.election.Holding()))
 	}
 	if !p.started && !p.election.Starting() {
-		p.started, p.nic.failure = true, nil
+		p.started, p.iface.failure = true, nil
 		p.log.Info("using interface", zap.Stringer("mac", p.self.MAC), zap.Int("addresses", p.election.Holding()))
-		p.meet()
+		p.readNeighbors()
 	}
 	for cause, m := range p.moves {
 		p.log.Info("took over addresses", zap.Stringer("cause", cause), zap.Int("addresses", m.count), zap.Stringer("first", m.first))
@@ -197,30 +197,30 @@ func (p *port) tick(now time.Time) (due time.Time) {
 	return p.election.Deadline()
 }
 
-func (p *port) send(to model.MAC, frame []byte) {
-	if err := p.wire.Send(to, frame); err != nil {
+func (p *instance) send(to model.MAC, frame []byte) {
+	if err := p.sockets.Send(to, frame); err != nil {
 		p.state.metrics.sendErrors.Inc()
 	} else {
 		p.state.metrics.sent.Inc()
 	}
 }
 
-// The methods below make a port an election.Network.
+// The methods below make an instance an election.Network.
 
-func (p *port) Send(m election.Message) {
+func (p *instance) Send(m election.Message) {
 	if keys := p.state.keys; !keys.IsZero() {
 		p.send(beacon.Group(), p.session.Seal(keys, m))
 	}
 }
 
-func (p *port) Serve(addr netip.Addr, mac model.MAC)     { p.wire.AnswerFor(addr, mac) }
-func (p *port) Forget(addr netip.Addr)                   { p.wire.Forget(addr) }
-func (p *port) Announce(addr netip.Addr)                 { p.wire.Announce(addr) }
-func (p *port) Quiet(quiet bool)                         { p.wire.SetQuiet(quiet) }
-func (p *port) ProbeNode(mac model.MAC, addr netip.Addr) { p.wire.ProbeKernel(mac, addr) }
-func (p *port) ProbeHost(mac model.MAC, addr netip.Addr) { p.wire.ProbeHost(mac, addr) }
+func (p *instance) Serve(addr netip.Addr, mac model.MAC)     { p.sockets.AnswerFor(addr, mac) }
+func (p *instance) Forget(addr netip.Addr)                   { p.sockets.Forget(addr) }
+func (p *instance) Announce(addr netip.Addr)                 { p.sockets.Announce(addr) }
+func (p *instance) Quiet(quiet bool)                         { p.sockets.SetQuiet(quiet) }
+func (p *instance) ProbeNode(mac model.MAC, addr netip.Addr) { p.sockets.ProbeKernel(mac, addr) }
+func (p *instance) ProbeHost(mac model.MAC, addr netip.Addr) { p.sockets.ProbeHost(mac, addr) }
 
-func (p *port) Record(ev election.Event) {
+func (p *instance) Record(ev election.Event) {
 	switch ev.Kind {
 	case election.Claimed:
 		p.log.Debug("claimed address", zap.Stringer("address", ev.Addr), zap.Stringer("cause", ev.Cause))

@@ -17,14 +17,14 @@ import (
 )
 
 const (
-	// askGap thins out requests, which show no more than that a host is there.
-	askGap = 10 * time.Millisecond
-	// maxIntroductions bounds how many of the kernel's neighbors are tried as witnesses.
-	maxIntroductions = 8
+	// requestSampleInterval thins out requests, which show no more than that a host is there.
+	requestSampleInterval = 10 * time.Millisecond
+	// maxNeighborTargets bounds how many of the kernel's neighbors are tried as probe targets.
+	maxNeighborTargets = 8
 )
 
-// wire is the network as seen from one link: a beaconSocket and a neighbor.Responder.
-type wire interface {
+// sockets are the network as seen from one link: a beaconSocket and a neighbor.Responder.
+type sockets interface {
 	Read(frame []byte) (int, error)
 	Send(to model.MAC, frame []byte) error
 	Close() error
@@ -41,38 +41,38 @@ type wire interface {
 	Neighbors() ([]link.Neighbor, error)
 }
 
-type dialer func(neighbor.Options) (wire, error)
+type dialer func(neighbor.Options) (sockets, error)
 
-type kernelWire struct {
+type kernelSockets struct {
 	*beaconSocket
 	*neighbor.Responder
 	index int
 }
 
-func dialKernel(opts neighbor.Options) (wire, error) {
+func dialKernel(opts neighbor.Options) (sockets, error) {
 	socket, err := listenForBeacons(opts.Link.Index)
 	if err != nil {
 		return nil, fmt.Errorf("listen for beacons: %w", err)
 	}
-	return kernelWire{socket, neighbor.New(opts), opts.Link.Index}, nil
+	return kernelSockets{socket, neighbor.New(opts), opts.Link.Index}, nil
 }
 
-func (w kernelWire) Neighbors() ([]link.Neighbor, error) { return link.Neighbors(w.index) }
+func (w kernelSockets) Neighbors() ([]link.Neighbor, error) { return link.Neighbors(w.index) }
 
-// event is what a port's goroutines pass to the loop. One of its other fields is set.
+// event is what an instance's goroutines pass to the loop. One of its other fields is set.
 type event struct {
-	port     *port
+	instance *instance
 	frame    []byte
 	neighbor neighbor.Event
 	hosts    []link.Neighbor
 	err      error
 }
 
-// connect opens the port's sockets and starts the goroutines that serve them, until p.stop.
-func (p *port) connect(ctx context.Context) error {
+// connect opens the instance's sockets and starts the goroutines that serve them, until p.stop.
+func (p *instance) connect(ctx context.Context) error {
 	s := p.state
 	w, err := s.dial(neighbor.Options{
-		Link:        p.nic.link,
+		Link:        p.iface.link,
 		Refresh:     s.opts.Refresh,
 		Promiscuous: s.opts.Promiscuous,
 		Metrics:     s.metrics.neighbor,
@@ -84,9 +84,9 @@ func (p *port) connect(ctx context.Context) error {
 	}
 	// The sockets outlast the engine's context, for the goodbye.
 	ctx, p.stop = context.WithCancel(context.WithoutCancel(ctx))
-	p.wire = w
+	p.sockets = w
 	post := func(ev event) {
-		ev.port = p
+		ev.instance = p
 		select {
 		case s.events <- ev:
 		case <-ctx.Done():
@@ -114,7 +114,7 @@ func (p *port) connect(ctx context.Context) error {
 			post(event{frame: slices.Clone(buffer[:n])})
 		}
 	})
-	p.meet = func() {
+	p.readNeighbors = func() {
 		s.workers.Go(func() {
 			if hosts, err := w.Neighbors(); err != nil {
 				p.log.Debug("cannot read the kernel's neighbors", zap.Error(err))
@@ -128,22 +128,22 @@ func (p *port) connect(ctx context.Context) error {
 
 // forwardEvents returns the responder's callback, which must not delay its answers. It
 // leaves half of the queue to beacons, so that a storm of ARP cannot keep them out.
-func (p *port) forwardEvents() func(neighbor.Event) {
+func (p *instance) forwardEvents() func(neighbor.Event) {
 	s, start := p.state, time.Now()
-	var nextAsk atomic.Int64
+	var nextSample atomic.Int64
 	return func(ev neighbor.Event) {
 		switch {
 		case ev.Target.IsValid() && len(s.events) < cap(s.events)/4: // the first for a pool is news
 		case ev.Kind == neighbor.Asked || (ev.Kind == neighbor.Announced && !ev.Service):
 			now := time.Since(start)
-			if now < time.Duration(nextAsk.Load()) {
+			if now < time.Duration(nextSample.Load()) {
 				return
 			}
-			nextAsk.Store(int64(now + askGap))
+			nextSample.Store(int64(now + requestSampleInterval))
 		}
 		if len(s.events) < cap(s.events)/2 {
 			select {
-			case s.events <- event{port: p, neighbor: ev}:
+			case s.events <- event{instance: p, neighbor: ev}:
 			default:
 			}
 		}
