@@ -11,7 +11,6 @@ import (
 	"github.com/herald-lb/herald/internal/model"
 	"github.com/herald-lb/herald/internal/plugin/inspect"
 	"github.com/herald-lb/herald/internal/plugin/yamlfile"
-	"github.com/herald-lb/herald/internal/plugin/yamltext"
 )
 
 // format is the value of --output.
@@ -67,9 +66,9 @@ func finish[T any](r *reporter, result T, draw func(screen, T), ok bool) error {
 	var err error
 	switch r.format {
 	case "json":
-		data, err = yamltext.MarshalJSON(result)
+		data, err = yamlfile.MarshalJSON(result)
 	case "yaml":
-		data, err = yamltext.Marshal(result)
+		data, err = yamlfile.Marshal(result)
 	default:
 		draw(newScreen(r.Out, r.all), result)
 	}

@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/herald-lb/herald/internal/plugin/yamltext"
+	"github.com/herald-lb/herald/internal/plugin/yamlfile"
 )
 
 // The files of the saved copy.
@@ -42,7 +42,7 @@ func WriteYAML(w io.Writer, objects []runtime.Object) error {
 			unstructured.RemoveNestedField(content, "spec", "clusterIP")
 			unstructured.RemoveNestedField(content, "spec", "clusterIPs")
 		}
-		text, err := yamltext.Marshal(content)
+		text, err := yamlfile.Marshal(content)
 		if err != nil {
 			return err
 		}

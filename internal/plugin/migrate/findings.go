@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/herald-lb/herald/internal/config"
-	"github.com/herald-lb/herald/internal/plugin/yamltext"
+	"github.com/herald-lb/herald/internal/plugin/yamlfile"
 )
 
 // obstacles are what would cost an address or its traffic. Only Force goes past them.
@@ -171,7 +171,7 @@ func (s *survey) values() string {
 	if len(values) == 0 {
 		return ""
 	}
-	text, _ := yamltext.Marshal(values) // Strings and API types always encode.
+	text, _ := yamlfile.Marshal(values) // Strings and API types always encode.
 	return string(text)
 }
 

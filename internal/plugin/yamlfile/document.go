@@ -19,7 +19,6 @@ import (
 	"github.com/herald-lb/herald/internal/api/metallb/v1beta1"
 	"github.com/herald-lb/herald/internal/api/metallb/v1beta2"
 	"github.com/herald-lb/herald/internal/config"
-	"github.com/herald-lb/herald/internal/plugin/yamltext"
 )
 
 // Document is one object in a file.
@@ -41,7 +40,7 @@ func (d *Document) Finding(severity config.Severity, field, message string) Find
 	}
 	return Finding{
 		File: d.file.Name, Line: d.lines[path], Severity: severity,
-		Kind: yamltext.Clip(d.Kind), Name: yamltext.Clip(d.Name), Field: yamltext.Clip(field), Message: message,
+		Kind: Clip(d.Kind), Name: Clip(d.Name), Field: Clip(field), Message: message,
 	}
 }
 
@@ -67,7 +66,7 @@ var statusKinds = []string{"ServiceL2Status", "ServiceBGPStatus", "Configuration
 // key says little: a Chart.yaml has an apiVersion, and a chart's values may have a kind.
 func resemblesObject(n *yaml.Node) bool {
 	signs := 0
-	for _, p := range yamltext.Pairs(n) {
+	for _, p := range Pairs(n) {
 		switch key := strings.ToLower(p.Key.Value); {
 		case key == "kind" && kinds[p.Value.Value] != nil, key == "apiversion" && strings.Contains(p.Value.Value, "metallb."), key == "address-pools":
 			return true
@@ -77,35 +76,35 @@ func resemblesObject(n *yaml.Node) bool {
 	}
 	// An object that is written as the item of a list lacks its List.
 	return signs >= 2 || n.Kind == yaml.SequenceNode && slices.ContainsFunc(n.Content, func(item *yaml.Node) bool {
-		return kinds[yamltext.Child(item, "kind").Value] != nil && yamltext.Child(item, "apiVersion").Value != ""
+		return kinds[Child(item, "kind").Value] != nil && Child(item, "apiVersion").Value != ""
 	})
 }
 
 // object reads one top-level node, or one item of a list, whose kind and version it may leave out.
 func (f *File) object(n *yaml.Node, apiVersion, kind string) {
-	if yamltext.IsNull(n) || f.full() {
+	if IsNull(n) || f.full() {
 		return
 	}
 	if n.Kind != yaml.MappingNode {
 		f.errorf(n.Line, "%s", notAnObject)
 		return
 	}
-	apiVersion, kind = cmp.Or(yamltext.Child(n, "apiVersion").Value, apiVersion), cmp.Or(yamltext.Child(n, "kind").Value, kind)
-	if keys := slices.DeleteFunc(yamltext.Pairs(n), func(p yamltext.Pair) bool { return p.Merged || p.Key.Value != "kind" }); len(keys) > 1 {
+	apiVersion, kind = cmp.Or(Child(n, "apiVersion").Value, apiVersion), cmp.Or(Child(n, "kind").Value, kind)
+	if keys := slices.DeleteFunc(Pairs(n), func(p Pair) bool { return p.Merged || p.Key.Value != "kind" }); len(keys) > 1 {
 		f.errorf(keys[1].Key.Line, "a second object starts here; put a line of --- between objects")
 		return
 	}
-	if itemKind, isList := strings.CutSuffix(kind, "List"); isList && yamltext.Child(n, "items").Kind == yaml.SequenceNode {
+	if itemKind, isList := strings.CutSuffix(kind, "List"); isList && Child(n, "items").Kind == yaml.SequenceNode {
 		// Each item reads these again.
-		apiVersion, itemKind = yamltext.Clip(apiVersion), yamltext.Clip(itemKind)
-		for _, item := range yamltext.Child(n, "items").Content {
+		apiVersion, itemKind = Clip(apiVersion), Clip(itemKind)
+		for _, item := range Child(n, "items").Content {
 			f.object(item, apiVersion, itemKind)
 		}
 		return
 	}
 
-	d := &Document{Kind: kind, Name: yamltext.Child(n, "metadata", "name").Value, file: f}
-	d.lines = map[string]int{"": n.Line, "kind": yamltext.Child(n, "kind").Line, "apiVersion": yamltext.Child(n, "apiVersion").Line}
+	d := &Document{Kind: kind, Name: Child(n, "metadata", "name").Value, file: f}
+	d.lines = map[string]int{"": n.Line, "kind": Child(n, "kind").Line, "apiVersion": Child(n, "apiVersion").Line}
 	schema := d.schema(n, apiVersion)
 	if schema == nil {
 		return
@@ -148,8 +147,8 @@ func (d *Document) schema(n *yaml.Node, apiVersion string) reflect.Type {
 	switch {
 	case d.Kind == "Kustomization" || d.Kind == "Component": // these need no apiVersion
 		d.file.Others++
-	case d.Kind == "" && yamltext.Child(n, "address-pools").Kind != 0,
-		d.Kind == "ConfigMap" && strings.Contains(yamltext.Child(n, "data", "config").Value, "address-pools:"):
+	case d.Kind == "" && Child(n, "address-pools").Kind != 0,
+		d.Kind == "ConfigMap" && strings.Contains(Child(n, "data", "config").Value, "address-pools:"):
 		d.report(config.Error, "", "is the old form of MetalLB's configuration, which is not read; kubectl herald migrate convert -f prints the objects that replace it")
 	case apiVersion == "" || d.Kind == "":
 		d.report(config.Error, "", "needs both apiVersion and kind, spelt just so and not indented")
@@ -158,7 +157,7 @@ func (d *Document) schema(n *yaml.Node, apiVersion string) reflect.Type {
 		return reflect.TypeFor[v1beta1.BGPPeer]()
 	case kinds[d.Kind] != nil && (ours || misspelt || !strings.Contains(apiVersion, "/") || strings.HasPrefix(apiVersion, "herald.")):
 		if apiVersion != wanted {
-			d.report(config.Error, "apiVersion", "%q is not served; write %s", yamltext.Clip(apiVersion), wanted)
+			d.report(config.Error, "apiVersion", "%q is not served; write %s", Clip(apiVersion), wanted)
 		}
 		return kinds[d.Kind]
 	case ours && d.Kind == "AddressPool":
@@ -170,7 +169,7 @@ func (d *Document) schema(n *yaml.Node, apiVersion string) reflect.Type {
 		return reflect.TypeFor[corev1.Secret]()
 	case apiVersion == "v1" && d.Kind == "Service":
 		return d.serviceSchema(n)
-	case strings.EqualFold(d.Kind, "Service") && yamltext.Child(n, "spec", "type").Value == string(corev1.ServiceTypeLoadBalancer) && !strings.Contains(group, "."):
+	case strings.EqualFold(d.Kind, "Service") && Child(n, "spec", "type").Value == string(corev1.ServiceTypeLoadBalancer) && !strings.Contains(group, "."):
 		d.report(config.Error, "", "a Service needs apiVersion: v1 and kind: Service, spelt just so")
 	default:
 		d.file.Others++
@@ -181,16 +180,16 @@ func (d *Document) schema(n *yaml.Node, apiVersion string) reflect.Type {
 // serviceSchema reads a LoadBalancer, and a Service that was meant to be one.
 func (d *Document) serviceSchema(n *yaml.Node) reflect.Type {
 	const wanted = string(corev1.ServiceTypeLoadBalancer)
-	switch given := yamltext.Child(n, "spec", "type"); {
+	switch given := Child(n, "spec", "type"); {
 	case given.Value == wanted:
 	case config.Suggest(strings.TrimSpace(given.Value), []string{wanted}) != "":
 		d.lines["spec.type"] = given.Line
 		d.report(config.Error, "spec.type", "is not a type of Service; write %s", wanted)
-	case given.Value == "" && (yamltext.Child(n, "type").Value == wanted || yamltext.Child(n, "spec", "Type").Value == wanted): // the walk reports these
+	case given.Value == "" && (Child(n, "type").Value == wanted || Child(n, "spec", "Type").Value == wanted): // the walk reports these
 	default:
 		d.file.Others++
-		other := OtherService{Namespace: yamltext.Child(n, "metadata", "namespace").Value, Name: d.Name, Type: yamltext.Clip(given.Value)}
-		for _, item := range yamltext.Child(n, "spec", "externalIPs").Content {
+		other := OtherService{Namespace: Child(n, "metadata", "namespace").Value, Name: d.Name, Type: Clip(given.Value)}
+		for _, item := range Child(n, "spec", "externalIPs").Content {
 			if addr, err := netip.ParseAddr(item.Value); err == nil {
 				other.ExternalIPs = append(other.ExternalIPs, addr.Unmap())
 			}

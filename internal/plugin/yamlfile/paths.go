@@ -8,8 +8,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"github.com/herald-lb/herald/internal/plugin/yamltext"
 )
 
 // Extensions are those of the files that are read from a folder.
@@ -17,7 +15,7 @@ var Extensions = []string{"yaml", "yml", "json"}
 
 // source is a file that is yet to be parsed.
 type source struct {
-	yamltext.File
+	Text
 	inFolder bool // the user did not name it, so it need not be a manifest
 	template bool // it is among the templates of a Helm chart
 }
@@ -53,12 +51,12 @@ func ReadPaths(paths []string, recursive bool, stdin io.Reader) ([]*File, error)
 }
 
 type collector struct {
-	reader  yamltext.Reader
+	reader  Reader
 	sources []source
 }
 
 func (c *collector) read(name string, r io.Reader, s source) (err error) {
-	s.File, err = c.reader.Read(name, r)
+	s.Text, err = c.reader.Read(name, r)
 	c.sources = append(c.sources, s)
 	return err
 }

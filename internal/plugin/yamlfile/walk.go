@@ -14,7 +14,6 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/herald-lb/herald/internal/config"
-	"github.com/herald-lb/herald/internal/plugin/yamltext"
 )
 
 // walker turns a document's nodes into values for encoding/json, leaving out with a
@@ -32,12 +31,12 @@ var unmarshaler = reflect.TypeFor[json.Unmarshaler]()
 // value returns nil for a node that is empty or does not fit.
 func (w walker) value(n *yaml.Node, t reflect.Type, path string) any {
 	t = concrete(t)
-	if yamltext.IsNull(n) || slices.Contains(serverOwned, path) || w.file.full() {
+	if IsNull(n) || slices.Contains(serverOwned, path) || w.file.full() {
 		return nil
 	}
 	switch {
 	case n.Kind == yaml.MappingNode && n.Style == yaml.FlowStyle && len(n.Content) > 0 && n.Content[0].Kind == yaml.MappingNode: // {{ .Values.x }}
-		w.report(config.Error, path, "%s", yamltext.TemplateAdvice)
+		w.report(config.Error, path, "%s", TemplateAdvice)
 		return nil
 	case reflect.PointerTo(t).Implements(unmarshaler): // a time, or a port's name or number
 		if number, ok := integer(n); ok {
@@ -65,7 +64,7 @@ func (w walker) mapping(n *yaml.Node, t reflect.Type, path string) any {
 		return nil
 	}
 	out, known := map[string]any{}, fields(t)
-	for _, p := range yamltext.Pairs(n) {
+	for _, p := range Pairs(n) {
 		if w.file.full() {
 			break
 		}
@@ -108,7 +107,7 @@ func (w walker) sequence(n *yaml.Node, t reflect.Type, path string) any {
 		}
 		at := fmt.Sprintf("%s[%d]", path, i)
 		w.lines[at] = item.Line
-		if yamltext.IsNull(item) {
+		if IsNull(item) {
 			w.report(config.Error, at, "is empty; remove the dash")
 		}
 		out[i] = w.value(item, t.Elem(), at)

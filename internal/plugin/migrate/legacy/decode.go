@@ -11,7 +11,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/herald-lb/herald/internal/config"
-	"github.com/herald-lb/herald/internal/plugin/yamltext"
+	"github.com/herald-lb/herald/internal/plugin/yamlfile"
 )
 
 // maxFaults is the number of errors at which reading stops.
@@ -21,7 +21,7 @@ type faults []error
 
 func (f *faults) addf(format string, args ...any) {
 	if len(*f) < maxFaults {
-		*f = append(*f, errors.New(yamltext.Clip(fmt.Sprintf(format, args...))))
+		*f = append(*f, errors.New(yamlfile.Clip(fmt.Sprintf(format, args...))))
 	}
 }
 
@@ -41,7 +41,7 @@ func (d *decoder) decode(n *yaml.Node, out reflect.Value, path string) {
 		d.faults.addf("line %d: %s %s", n.Line, cmp.Or(path, "the configuration"), problem)
 	}
 	switch kind := out.Kind(); {
-	case yamltext.IsNull(n) || len(d.faults) == maxFaults:
+	case yamlfile.IsNull(n) || len(d.faults) == maxFaults:
 	case kind == reflect.Pointer:
 		out.Set(reflect.New(out.Type().Elem()))
 		d.decode(n, out.Elem(), path)
@@ -54,7 +54,7 @@ func (d *decoder) decode(n *yaml.Node, out reflect.Value, path string) {
 		fail(`must be a list; start each item with "- "`)
 	case kind == reflect.Slice:
 		for i, item := range n.Content {
-			if !yamltext.IsNull(item) && len(d.faults) < maxFaults {
+			if !yamlfile.IsNull(item) && len(d.faults) < maxFaults {
 				out.Set(reflect.Append(out, reflect.Zero(out.Type().Elem())))
 				d.decode(item, out.Index(out.Len()-1), fmt.Sprintf("%s[%d]", path, i))
 			}
@@ -83,7 +83,7 @@ func (d *decoder) mapping(n *yaml.Node, out reflect.Value, path string) {
 		}
 	}
 	seen := map[string]bool{}
-	for _, p := range yamltext.Pairs(n) {
+	for _, p := range yamlfile.Pairs(n) {
 		key := p.Key.Value
 		at := strings.TrimPrefix(path+"."+key, ".")
 		switch {

@@ -13,7 +13,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/herald-lb/herald/internal/plugin/yamltext"
+	"github.com/herald-lb/herald/internal/plugin/yamlfile"
 )
 
 // MaxSize is the most input that Convert takes: a full ConfigMap, with room for its indentation.
@@ -86,7 +86,7 @@ type bfdProfile struct {
 
 // parse finds the configuration: in the one ConfigMap, in the values of MetalLB's chart, or bare.
 func parse(name string, in io.Reader) (file, error) {
-	var reader yamltext.Reader
+	var reader yamlfile.Reader
 	roots, err := documents(&reader, name, in, 0)
 	if err != nil {
 		return file{}, err
@@ -123,7 +123,7 @@ func parse(name string, in io.Reader) (file, error) {
 }
 
 // documents parses a text that starts below the line offset of its file.
-func documents(reader *yamltext.Reader, name string, in io.Reader, offset int) (roots []*yaml.Node, err error) {
+func documents(reader *yamlfile.Reader, name string, in io.Reader, offset int) (roots []*yaml.Node, err error) {
 	data, err := io.ReadAll(io.LimitReader(in, MaxSize+1))
 	if err != nil {
 		return nil, err
@@ -135,7 +135,7 @@ func documents(reader *yamltext.Reader, name string, in io.Reader, offset int) (
 	if err != nil {
 		return nil, err
 	}
-	text.Text = strings.Repeat("\n", offset) + text.Text
+	text.Content = strings.Repeat("\n", offset) + text.Content
 	for root, err := range text.Documents() {
 		if err != nil {
 			return nil, err
@@ -150,12 +150,12 @@ func unwrap(roots []*yaml.Node) (*yaml.Node, error) {
 	var found []*yaml.Node
 	var objects int
 	for _, root := range roots {
-		for _, n := range append([]*yaml.Node{root}, yamltext.Child(root, "items").Content...) {
-			kind := yamltext.Child(n, "kind").Value
+		for _, n := range append([]*yaml.Node{root}, yamlfile.Child(root, "items").Content...) {
+			kind := yamlfile.Child(n, "kind").Value
 			if kind != "" {
 				objects++
 			}
-			if text := yamltext.Child(n, "data", DataKey); kind == "ConfigMap" && text.Kind != 0 {
+			if text := yamlfile.Child(n, "data", DataKey); kind == "ConfigMap" && text.Kind != 0 {
 				found = append(found, text)
 			}
 		}
@@ -180,7 +180,7 @@ func unwrap(roots []*yaml.Node) (*yaml.Node, error) {
 
 // inlineConfigs looks at any depth, since the values may be those of a parent chart or of a HelmRelease.
 func inlineConfigs(n *yaml.Node) (found []*yaml.Node) {
-	for _, p := range yamltext.Pairs(n) {
+	for _, p := range yamlfile.Pairs(n) {
 		if p.Key.Value == "configInline" {
 			return append(found, p.Value)
 		}

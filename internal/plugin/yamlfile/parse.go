@@ -1,4 +1,4 @@
-package yamltext
+package yamlfile
 
 import (
 	"encoding/json"
@@ -24,24 +24,24 @@ var separator = regexp.MustCompile(`^---(\s|$)`)
 
 // Documents yields the root of each document that is not blank, with every alias replaced by the
 // node that it names. A *SyntaxError hides no other document; after any other error, stop.
-func (f File) Documents() iter.Seq2[*yaml.Node, error] {
+func (f Text) Documents() iter.Seq2[*yaml.Node, error] {
 	return func(yield func(*yaml.Node, error) bool) {
 		start, end, firstLine, line := 0, 0, 0, 0
-		for text := range strings.Lines(f.Text) {
+		for text := range strings.Lines(f.Content) {
 			if strings.HasPrefix(text, "---") && separator.MatchString(text) {
-				if !f.parse(f.Text[start:end], firstLine, yield) {
+				if !f.parse(f.Content[start:end], firstLine, yield) {
 					return
 				}
 				start, firstLine = end, line
 			}
 			end, line = end+len(text), line+1
 		}
-		f.parse(f.Text[start:], firstLine, yield)
+		f.parse(f.Content[start:], firstLine, yield)
 	}
 }
 
 // parse reads a part of the file that has offset lines before it, and reports whether to go on.
-func (f File) parse(text string, offset int, yield func(*yaml.Node, error) bool) bool {
+func (f Text) parse(text string, offset int, yield func(*yaml.Node, error) bool) bool {
 	if strings.HasPrefix(text, "{") && json.Valid([]byte(text)) {
 		text = escape(text, yamlEscape) // JSON's strings may hold controls that YAML's may not
 	}
@@ -57,7 +57,7 @@ func (f File) parse(text string, offset int, yield func(*yaml.Node, error) bool)
 			syntax.Line += offset
 			return yield(nil, syntax)
 		}
-		e := expansion{File: f, offset: offset, sizes: map[*yaml.Node]size{}}
+		e := expansion{Text: f, offset: offset, sizes: map[*yaml.Node]size{}}
 		if _, err := e.expand(&document, 0); err != nil {
 			return yield(nil, err)
 		}
@@ -74,7 +74,7 @@ type size struct{ values, bytes, depth int }
 
 // expansion replaces the aliases of one document. It visits each node once.
 type expansion struct {
-	File
+	Text
 	offset int
 	sizes  map[*yaml.Node]size // of the anchors that have ended
 }

@@ -13,7 +13,6 @@ import (
 
 	"github.com/herald-lb/herald/internal/api/metallb/v1beta1"
 	"github.com/herald-lb/herald/internal/config"
-	"github.com/herald-lb/herald/internal/plugin/yamltext"
 )
 
 const (
@@ -149,7 +148,7 @@ func TestOtherObjectsAreCounted(t *testing.T) {
 }
 
 func TestLargeFileIsRefused(t *testing.T) {
-	if _, err := Read("f.yaml", strings.NewReader(strings.Repeat("#", yamltext.MaxFileBytes+1))); err == nil || !strings.Contains(err.Error(), "16 MiB") {
+	if _, err := Read("f.yaml", strings.NewReader(strings.Repeat("#", MaxFileBytes+1))); err == nil || !strings.Contains(err.Error(), "16 MiB") {
 		t.Errorf("got %v", err)
 	}
 }

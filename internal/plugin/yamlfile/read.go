@@ -1,6 +1,4 @@
-// Package yamltext is how the plugin reads and writes YAML and JSON. What it reads is bounded,
-// so that callers may follow every alias; what it writes is safe on a terminal.
-package yamltext
+package yamlfile
 
 import (
 	"fmt"
@@ -31,24 +29,24 @@ type Reader struct {
 	searched                         int // bytes in which the line of a syntax error was looked for
 }
 
-// File is text that is within the limits and has not been parsed yet. Parsing is the slow
+// Text is text that is within the limits and has not been parsed yet. Parsing is the slow
 // part, so a caller reads all its files first.
-type File struct {
-	Name, Text string
-	reader     *Reader
+type Text struct {
+	Name, Content string
+	reader        *Reader
 }
 
 // Files that were joined with cat have byte order marks in the middle.
 var plainText = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\ufeff", "")
 
 // Read takes UTF-8, or UTF-16 with a byte order mark, with any line ending.
-func (r *Reader) Read(name string, in io.Reader) (File, error) {
+func (r *Reader) Read(name string, in io.Reader) (Text, error) {
 	data, err := io.ReadAll(io.LimitReader(in, MaxFileBytes+1))
 	if err != nil {
-		return File{}, fmt.Errorf("reading %s: %w", name, err)
+		return Text{}, fmt.Errorf("reading %s: %w", name, err)
 	}
 	if len(data) > MaxFileBytes {
-		return File{}, fmt.Errorf("%s is larger than %d MiB; split it", name, MaxFileBytes>>20)
+		return Text{}, fmt.Errorf("%s is larger than %d MiB; split it", name, MaxFileBytes>>20)
 	}
 	decoded, _, _ := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data) // it replaces what it cannot read
 	text := plainText.Replace(string(decoded))
@@ -59,9 +57,9 @@ func (r *Reader) Read(name string, in io.Reader) (File, error) {
 	var limit string
 	switch {
 	case entries > maxFileEntries:
-		return File{}, fmt.Errorf("%s has more than %d keys and list items; split it", name, maxFileEntries)
+		return Text{}, fmt.Errorf("%s has more than %d keys and list items; split it", name, maxFileEntries)
 	case strings.Count(text, "%TAG ")+strings.Count(text, "%TAG\t") > maxDirectives:
-		return File{}, fmt.Errorf("%s has more than %d %%TAG directives; remove them", name, maxDirectives)
+		return Text{}, fmt.Errorf("%s has more than %d %%TAG directives; remove them", name, maxDirectives)
 	case r.files > maxFiles:
 		limit = fmt.Sprint(maxFiles, " files")
 	case r.bytes > maxBytes:
@@ -71,9 +69,9 @@ func (r *Reader) Read(name string, in io.Reader) (File, error) {
 	case r.documents > maxDocuments:
 		limit = fmt.Sprint(maxDocuments, " documents")
 	default:
-		return File{name, text, r}, nil
+		return Text{name, text, r}, nil
 	}
-	return File{}, fmt.Errorf("%s takes the input past %s; give less at a time", name, limit)
+	return Text{}, fmt.Errorf("%s takes the input past %s; give less at a time", name, limit)
 }
 
 // countEntries counts the signs that can start an entry, in strings and comments too. The

@@ -1,4 +1,4 @@
-package yamltext
+package yamlfile
 
 import (
 	"encoding/json"

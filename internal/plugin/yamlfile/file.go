@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/herald-lb/herald/internal/config"
-	"github.com/herald-lb/herald/internal/plugin/yamltext"
 )
 
 // maxErrors is the number of errors, in all files together, at which reading stops.
@@ -55,24 +54,24 @@ func (f *File) Empty() bool { return len(f.Documents)+len(f.Findings)+f.Others =
 // Read reads one file of YAML or JSON, with any number of documents, and Lists.
 // A document that cannot be parsed does not hide the others.
 func Read(name string, r io.Reader) (*File, error) {
-	text, err := new(yamltext.Reader).Read(name, r)
+	text, err := new(Reader).Read(name, r)
 	if err != nil {
 		return nil, err
 	}
-	return parse(source{File: text}, new(int))
+	return parse(source{Text: text}, new(int))
 }
 
 func parse(s source, errorCount *int) (*File, error) {
 	f := &File{Name: s.Name, errors: errorCount}
-	if s.template && strings.Contains(s.Text, "{{") {
-		if f.Skipped = true; strings.Contains(s.Text, "apiVersion: metallb.io/") {
-			f.add(Finding{File: f.Name, Line: 1, Severity: config.Warning, Message: "this was not checked, as it " + yamltext.TemplateAdvice})
+	if s.template && strings.Contains(s.Content, "{{") {
+		if f.Skipped = true; strings.Contains(s.Content, "apiVersion: metallb.io/") {
+			f.add(Finding{File: f.Name, Line: 1, Severity: config.Warning, Message: "this was not checked, as it " + TemplateAdvice})
 		}
 		return f, nil
 	}
 	var strays []int // the lines of documents that are nothing like an object
 	for root, err := range s.Documents() {
-		syntax, isSyntax := errors.AsType[*yamltext.SyntaxError](err)
+		syntax, isSyntax := errors.AsType[*SyntaxError](err)
 		switch {
 		case isSyntax:
 			f.errorf(syntax.Line, "%s", syntax.Message)
