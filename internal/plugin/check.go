@@ -90,7 +90,7 @@ func (c *check) run(ctx context.Context) error {
 	}
 	review := inspect.Check(p, live)
 	harmful := slices.ContainsFunc(review.Changes, func(c inspect.Change) bool { return c.Harmful })
-	err = finish(&c.reporter, review, drawReview, review.Count(config.Error) == 0 && !harmful && (!c.strict || len(review.Findings) == 0))
+	err = finish(&c.reporter, review, drawReview, review.Count(config.Error) == 0 && !harmful && (!c.strict || len(review.Diagnostics) == 0))
 	switch {
 	case clusterErr == nil || errors.Is(clusterErr, errNoCluster):
 	case apierrors.IsNotFound(clusterErr):
@@ -122,7 +122,7 @@ func (c *check) cluster(ctx context.Context, files []*yamlfile.File) (*inspect.S
 }
 
 func drawReview(s screen, r *inspect.Review) {
-	for _, f := range r.Findings {
+	for _, f := range r.Diagnostics {
 		where, what := "cluster", f.Message
 		if f.File != "" {
 			where = fmt.Sprintf("%s:%d", f.File, f.Line)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/herald-lb/herald/internal/config"
 	"github.com/herald-lb/herald/internal/plugin/inspect"
+	"github.com/herald-lb/herald/internal/plugin/yamlfile"
 )
 
 const goodPool = "apiVersion: metallb.io/v1beta1\nkind: IPAddressPool\nmetadata:\n  name: lan\n  namespace: metallb-system\nspec:\n  addresses:\n    - 10.0.0.0/24\n"
@@ -71,7 +72,7 @@ func TestCommandLines(t *testing.T) {
 func TestCheckAsJSON(t *testing.T) {
 	out, _ := runOffline(t, goodPool+"    - x\n", "kubectl-herald", "check", "-f", "-", "-o", "json")
 	var review inspect.Review
-	if err := json.Unmarshal([]byte(out), &review); err != nil || len(review.Findings) != 1 || review.Findings[0].Line != 9 {
+	if err := json.Unmarshal([]byte(out), &review); err != nil || len(review.Diagnostics) != 1 || review.Diagnostics[0].Line != 9 {
 		t.Errorf("%v in %s", err, out)
 	}
 }
@@ -94,7 +95,7 @@ func TestLargeClusterFitsOneScreen(t *testing.T) {
 	status := &inspect.Status{Pools: []inspect.PoolStatus{{Name: "lan", Assigned: 1, Available: 1 << 62}}}
 	for i := range 500 {
 		status.Nodes = append(status.Nodes, inspect.NodeStatus{Name: fmt.Sprint("node", i), Speaker: "Running"})
-		status.Problems = append(status.Problems, inspect.Problem{Severity: config.Error, Kind: "Service", Name: fmt.Sprint("a/s", i), Reason: "NoEndpoints", Message: fmt.Sprint(i)})
+		status.Problems = append(status.Problems, yamlfile.Diagnostic{Severity: config.Error, Kind: "Service", Name: fmt.Sprint("a/s", i), Reason: "NoEndpoints", Message: fmt.Sprint(i)})
 	}
 	status.Nodes[499].Speaker = "Stopped"
 	var short, full strings.Builder

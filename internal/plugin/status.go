@@ -12,6 +12,7 @@ import (
 	heraldv1 "github.com/herald-lb/herald/internal/api/herald/v1"
 	"github.com/herald-lb/herald/internal/config"
 	"github.com/herald-lb/herald/internal/plugin/inspect"
+	"github.com/herald-lb/herald/internal/plugin/yamlfile"
 	"github.com/herald-lb/herald/internal/reachability"
 )
 
@@ -126,14 +127,14 @@ func drawNodes(s screen, nodes []inspect.NodeStatus) {
 }
 
 // drawProblems shows Services, and nodes, that have the same reason as one problem.
-func drawProblems(s screen, problems []inspect.Problem) {
+func drawProblems(s screen, problems []yamlfile.Diagnostic) {
 	if len(problems) == 0 {
 		s.line(cell{"No problems.", green})
 		return
 	}
-	var firsts []inspect.Problem
-	names := map[inspect.Problem][]string{}
-	keyOf := func(p inspect.Problem) inspect.Problem {
+	var firsts []yamlfile.Diagnostic
+	names := map[yamlfile.Diagnostic][]string{}
+	keyOf := func(p yamlfile.Diagnostic) yamlfile.Diagnostic {
 		if !s.all && (p.Kind == "Service" || p.Kind == "Node") {
 			p.Name = ""
 		}

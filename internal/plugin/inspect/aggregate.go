@@ -68,7 +68,7 @@ func (c *checker) checkAggregates(before, after []sharedAggregate) {
 		} else if d := c.documents[objectName{string(config.KindBGPAdvertisement), model.Key{Namespace: c.Namespace, Name: a.advertisement}}]; d != nil {
 			c.report(d, config.Warning, field, "%s", message)
 		} else if !old[a] {
-			c.Findings = append(c.Findings, yamlfile.Finding{Severity: config.Warning, Kind: "Service", Name: a.service.String(), Field: policy, Message: message})
+			c.Diagnostics = append(c.Diagnostics, yamlfile.Diagnostic{Severity: config.Warning, Kind: "Service", Name: a.service.String(), Field: policy, Message: message})
 		}
 	}
 }

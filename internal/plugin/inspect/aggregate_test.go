@@ -25,7 +25,7 @@ func TestCheckWarnsOfLocalServicesInAnAggregate(t *testing.T) {
 			live = cluster(t, tc.live)
 		}
 		var got []string
-		for _, f := range Check(proposal(t, Apply, tc.files), live).Findings {
+		for _, f := range Check(proposal(t, Apply, tc.files), live).Diagnostics {
 			if strings.Contains(f.Message, "its only route is 192.0.2.0/24") {
 				got = append(got, f.Name)
 			}

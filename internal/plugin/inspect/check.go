@@ -41,17 +41,17 @@ type Proposal struct {
 // Review is the result of a check.
 type Review struct {
 	// Objects counts those that were checked, and Ignored those that do not concern Herald.
-	Objects  int                `json:"objects"`
-	Ignored  int                `json:"ignored"`
-	Findings []yamlfile.Finding `json:"findings"`
+	Objects     int                   `json:"objects"`
+	Ignored     int                   `json:"ignored"`
+	Diagnostics []yamlfile.Diagnostic `json:"findings"`
 	// Previewed is true if Changes were worked out, which takes a cluster and files without errors.
 	Previewed bool     `json:"previewed"`
 	Changes   []Change `json:"changes"`
 }
 
-// Count counts the findings of one severity.
+// Count counts the diagnostics of one severity.
 func (r *Review) Count(severity config.Severity) (n int) {
-	for _, f := range r.Findings {
+	for _, f := range r.Diagnostics {
 		if f.Severity == severity {
 			n++
 		}
@@ -108,9 +108,9 @@ type checker struct {
 }
 
 func newChecker(p Proposal) *checker {
-	c := &checker{Proposal: p, Review: &Review{Findings: []yamlfile.Finding{}, Changes: []Change{}}, documents: map[objectName]*yamlfile.Document{}}
+	c := &checker{Proposal: p, Review: &Review{Diagnostics: []yamlfile.Diagnostic{}, Changes: []Change{}}, documents: map[objectName]*yamlfile.Document{}}
 	for _, f := range p.Files {
-		c.Findings = append(c.Findings, f.Findings...)
+		c.Diagnostics = append(c.Diagnostics, f.Diagnostics...)
 		c.Objects, c.Ignored = c.Objects+len(f.Documents), c.Ignored+f.Others
 		if f.Skipped {
 			c.Ignored++
@@ -142,12 +142,12 @@ func Check(p Proposal, live *Snapshot) *Review {
 	case c.Count(config.Error) == 0:
 		c.Previewed, c.Changes = true, compare(before, after, oldConfig, newConfig, c.departures)
 	}
-	c.sortFindings()
+	c.sortDiagnostics()
 	return c.Review
 }
 
 func (c *checker) report(d *yamlfile.Document, severity config.Severity, field, format string, args ...any) {
-	c.Findings = append(c.Findings, d.Finding(severity, field, fmt.Sprintf(format, args...)))
+	c.Diagnostics = append(c.Diagnostics, d.Diagnostic(severity, field, fmt.Sprintf(format, args...)))
 }
 
 // admit settles a document's namespace and checks what it shows on its own.
@@ -169,7 +169,7 @@ func (c *checker) admit(d *yamlfile.Document) {
 	}
 	name := objectName{d.Kind, model.Key{Namespace: d.Object.GetNamespace(), Name: d.Name}}
 	if earlier := c.documents[name]; earlier != nil {
-		at := earlier.Finding(config.Warning, "", "")
+		at := earlier.Diagnostic(config.Warning, "", "")
 		c.report(d, config.Warning, "metadata.name", "is also the name of the object at %s:%d, which this one replaces; rename one", at.File, at.Line)
 	} else {
 		c.order = append(c.order, name)
@@ -209,7 +209,7 @@ func (c *checker) addFault(f config.Fault, offline, old bool) {
 	switch {
 	case d == nil && old:
 	case d == nil:
-		c.Findings = append(c.Findings, yamlfile.Finding{Severity: f.Severity, Kind: string(f.Kind), Name: f.Name, Field: f.Field, Message: f.Message})
+		c.Diagnostics = append(c.Diagnostics, yamlfile.Diagnostic{Severity: f.Severity, Kind: string(f.Kind), Name: f.Name, Field: f.Field, Message: f.Message})
 	case offline && f.Dangling:
 		c.report(d, config.Warning, f.Field, "%s (only these files were searched)", f.Message)
 	default:
@@ -221,17 +221,17 @@ func (c *checker) reviewCluster(s *Snapshot) {
 	o := s.Objects
 	c.Objects = len(o.Pools) + len(o.L2Advertisements) + len(o.BGPAdvertisements) + len(o.Peers) + len(o.BFDProfiles) + len(o.Communities) + len(s.Misplaced)
 	for _, m := range s.Misplaced {
-		c.Findings = append(c.Findings, yamlfile.Finding{Severity: config.Error, Kind: string(m.Kind), Name: m.Name, Field: "metadata.namespace", Message: m.Warning(s.Namespace)})
+		c.Diagnostics = append(c.Diagnostics, yamlfile.Diagnostic{Severity: config.Error, Kind: string(m.Kind), Name: m.Name, Field: "metadata.namespace", Message: m.Warning(s.Namespace)})
 	}
 }
 
-// sortFindings follows the order of the files, and puts objects of the cluster last.
-func (c *checker) sortFindings() {
+// sortDiagnostics follows the order of the files, and puts objects of the cluster last.
+func (c *checker) sortDiagnostics() {
 	rank := map[string]int{"": len(c.Files)}
 	for i, f := range c.Files {
 		rank[f.Name] = i
 	}
-	slices.SortStableFunc(c.Findings, func(a, b yamlfile.Finding) int {
+	slices.SortStableFunc(c.Diagnostics, func(a, b yamlfile.Diagnostic) int {
 		return cmp.Or(cmp.Compare(rank[a.File], rank[b.File]), cmp.Compare(a.Line, b.Line))
 	})
 }

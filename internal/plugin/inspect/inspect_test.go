@@ -97,7 +97,7 @@ func TestPreview(t *testing.T) {
 
 func TestPreviewOfAMendedCluster(t *testing.T) {
 	review := Check(proposal(t, Apply, layer2), cluster(t, lan+service("a", "")+object("IPAddressPool", "bad", "addresses: [typo]")))
-	if len(review.Findings) != 0 || len(review.Changes) != 1 || review.Changes[0].Outcome != Announced || review.Changes[0].Harmful {
+	if len(review.Diagnostics) != 0 || len(review.Changes) != 1 || review.Changes[0].Outcome != Announced || review.Changes[0].Harmful {
 		t.Errorf("got %+v", review)
 	}
 }
@@ -155,7 +155,7 @@ func TestFindings(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			var got []string
-			for _, f := range Check(proposal(t, Apply, c.text), c.live).Findings {
+			for _, f := range Check(proposal(t, Apply, c.text), c.live).Diagnostics {
 				got = append(got, fmt.Sprintf("%s:%d %s %s", f.File, f.Line, f.Severity, f.Field))
 			}
 			if diff := cmp.Diff(c.want, got); diff != "" {

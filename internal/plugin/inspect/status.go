@@ -11,6 +11,7 @@ import (
 	heraldv1 "github.com/herald-lb/herald/internal/api/herald/v1"
 	"github.com/herald-lb/herald/internal/config"
 	"github.com/herald-lb/herald/internal/model"
+	"github.com/herald-lb/herald/internal/plugin/yamlfile"
 	"github.com/herald-lb/herald/internal/reachability"
 )
 
@@ -22,7 +23,7 @@ type Status struct {
 	Pools      []PoolStatus  `json:"pools"`
 	Nodes      []NodeStatus  `json:"nodes"`
 	// Problems has the errors first.
-	Problems []Problem `json:"problems"`
+	Problems []yamlfile.Diagnostic `json:"problems"`
 }
 
 // ServiceCounts counts the Services that Herald serves.
@@ -50,7 +51,7 @@ const PoolRetired = "Retired"
 // NodeStatus is one node and its speaker.
 type NodeStatus struct {
 	Name string `json:"name"`
-	// Speaker is a verdict.State, or "None".
+	// Speaker is a reachability.State, or "None".
 	Speaker string `json:"speaker"`
 	// Held are the addresses and ranges that it answers for; Routed counts those that it offers to peers.
 	Held     []string        `json:"held"`
@@ -58,18 +59,9 @@ type NodeStatus struct {
 	Sessions []heraldv1.Peer `json:"sessions"`
 }
 
-// Problem is something that needs attention.
-type Problem struct {
-	Severity config.Severity `json:"severity"`
-	Kind     string          `json:"kind"`
-	Name     string          `json:"name"`
-	Reason   string          `json:"reason"`
-	Message  string          `json:"message"`
-}
-
-// Healthy reports whether no Problem is an error.
+// Healthy reports whether no problem is an error.
 func (s *Status) Healthy() bool {
-	return !slices.ContainsFunc(s.Problems, func(p Problem) bool { return p.Severity == config.Error })
+	return !slices.ContainsFunc(s.Problems, func(p yamlfile.Diagnostic) bool { return p.Severity == config.Error })
 }
 
 func (s *Status) problem(isError bool, kind, name, reason, message string) {
@@ -77,13 +69,13 @@ func (s *Status) problem(isError bool, kind, name, reason, message string) {
 	if isError {
 		severity = config.Error
 	}
-	s.Problems = append(s.Problems, Problem{severity, kind, name, reason, message})
+	s.Problems = append(s.Problems, yamlfile.Diagnostic{Severity: severity, Kind: kind, Name: name, Reason: reason, Message: message})
 }
 
 // Status sums the cluster up.
 func (s *Snapshot) Status() *Status {
 	v := s.view(s.config(), s.Services)
-	out := &Status{Namespace: s.Namespace, Controller: s.Controller, Pools: []PoolStatus{}, Nodes: []NodeStatus{}, Problems: []Problem{}}
+	out := &Status{Namespace: s.Namespace, Controller: s.Controller, Pools: []PoolStatus{}, Nodes: []NodeStatus{}, Problems: []yamlfile.Diagnostic{}}
 	if s.Controller == "" {
 		out.problem(true, "Lease", api.ControllerLease, reasonNoController,
 			"no controller is running in namespace "+s.Namespace+", so no address is assigned; check its pods, or name another namespace with --herald-namespace")
@@ -99,7 +91,7 @@ func (s *Snapshot) Status() *Status {
 	for _, service := range v.served {
 		out.addService(v, service)
 	}
-	slices.SortStableFunc(out.Problems, func(a, b Problem) int { return cmp.Compare(a.Severity, b.Severity) })
+	slices.SortStableFunc(out.Problems, func(a, b yamlfile.Diagnostic) int { return cmp.Compare(a.Severity, b.Severity) })
 	return out
 }
 

@@ -72,7 +72,7 @@ func Run(ctx context.Context, client dynamic.Interface, o Options, out io.Writer
 		return nil
 	}
 	m.SaveTo = cmp.Or(m.progress[savedKey], m.SaveTo)
-	m.printFindings()
+	m.printSummary()
 	if !o.Apply {
 		m.printPlan()
 	}
@@ -118,7 +118,7 @@ func (m *migration) run(ctx context.Context, steps []step) error {
 	return nil
 }
 
-func (m *migration) printFindings() {
+func (m *migration) printSummary() {
 	assigned := 0
 	for _, svc := range m.services {
 		assigned += len(svc.Addresses)

@@ -32,20 +32,20 @@ type Document struct {
 	lines map[string]int // by field path; "" is the object itself
 }
 
-// Finding places a message at a field, or at the nearest enclosing one that the file has.
-func (d *Document) Finding(severity config.Severity, field, message string) Finding {
+// Diagnostic places a message at a field, or at the nearest enclosing one that the file has.
+func (d *Document) Diagnostic(severity config.Severity, field, message string) Diagnostic {
 	path := field
 	for d.lines[path] == 0 && path != "" {
 		path = path[:max(strings.LastIndexAny(path, ".["), 0)]
 	}
-	return Finding{
+	return Diagnostic{
 		File: d.file.Name, Line: d.lines[path], Severity: severity,
 		Kind: Clip(d.Kind), Name: Clip(d.Name), Field: Clip(field), Message: message,
 	}
 }
 
 func (d *Document) report(severity config.Severity, field, format string, args ...any) {
-	d.file.add(d.Finding(severity, field, fmt.Sprintf(format, args...)))
+	d.file.add(d.Diagnostic(severity, field, fmt.Sprintf(format, args...)))
 }
 
 const maxObjectBytes = 3 << 20

@@ -16,22 +16,23 @@ import (
 // maxErrors is the number of errors, in all files together, at which reading stops.
 const maxErrors = 1000
 
-// Finding is something wrong at one place in a file.
-type Finding struct {
+// Diagnostic is an error or a warning that the plugin prints: about a place in a file, or about an object in the cluster.
+type Diagnostic struct {
 	File     string          `json:"file,omitempty"`
 	Line     int             `json:"line,omitempty"`
 	Severity config.Severity `json:"severity"`
 	Kind     string          `json:"kind,omitempty"`
 	Name     string          `json:"name,omitempty"`
 	Field    string          `json:"field,omitempty"`
+	Reason   string          `json:"reason,omitempty"`
 	Message  string          `json:"message"`
 }
 
 // File is what was read from one file.
 type File struct {
-	Name      string
-	Documents []*Document
-	Findings  []Finding
+	Name        string
+	Documents   []*Document
+	Diagnostics []Diagnostic
 	// Others counts the objects that do not concern Herald.
 	Others int
 	// OtherServices are those of them that are Services, since one may replace a LoadBalancer.
@@ -49,7 +50,7 @@ type OtherService struct {
 }
 
 // Empty reports whether the file holds no object, nor an attempt at one.
-func (f *File) Empty() bool { return len(f.Documents)+len(f.Findings)+f.Others == 0 }
+func (f *File) Empty() bool { return len(f.Documents)+len(f.Diagnostics)+f.Others == 0 }
 
 // Read reads one file of YAML or JSON, with any number of documents, and Lists.
 // A document that cannot be parsed does not hide the others.
@@ -65,7 +66,7 @@ func parse(s source, errorCount *int) (*File, error) {
 	f := &File{Name: s.Name, errors: errorCount}
 	if s.template && strings.Contains(s.Content, "{{") {
 		if f.Skipped = true; strings.Contains(s.Content, "apiVersion: metallb.io/") {
-			f.add(Finding{File: f.Name, Line: 1, Severity: config.Warning, Message: "this was not checked, as it " + TemplateAdvice})
+			f.add(Diagnostic{File: f.Name, Line: 1, Severity: config.Warning, Message: "this was not checked, as it " + TemplateAdvice})
 		}
 		return f, nil
 	}
@@ -98,19 +99,19 @@ const notAnObject = "this is not a Kubernetes object, which starts with apiVersi
 
 func (f *File) full() bool { return *f.errors >= maxErrors }
 
-func (f *File) add(finding Finding) {
+func (f *File) add(diagnostic Diagnostic) {
 	if f.full() {
 		return
 	}
-	if finding.Severity == config.Error {
+	if diagnostic.Severity == config.Error {
 		*f.errors++
 	}
 	if f.full() {
-		finding = Finding{File: f.Name, Line: finding.Line, Severity: config.Error, Message: fmt.Sprintf("reading stops here, at the limit of %d errors", maxErrors)}
+		diagnostic = Diagnostic{File: f.Name, Line: diagnostic.Line, Severity: config.Error, Message: fmt.Sprintf("reading stops here, at the limit of %d errors", maxErrors)}
 	}
-	f.Findings = append(f.Findings, finding)
+	f.Diagnostics = append(f.Diagnostics, diagnostic)
 }
 
 func (f *File) errorf(line int, format string, args ...any) {
-	f.add(Finding{File: f.Name, Line: line, Severity: config.Error, Message: fmt.Sprintf(format, args...)})
+	f.add(Diagnostic{File: f.Name, Line: line, Severity: config.Error, Message: fmt.Sprintf(format, args...)})
 }

@@ -67,13 +67,13 @@ func TestEveryFormReadsAlike(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := read(t, c.text)
-			if len(f.Findings) != 0 || len(f.Documents) != 1 {
-				t.Fatalf("%d documents, findings %v", len(f.Documents), f.Findings)
+			if len(f.Diagnostics) != 0 || len(f.Documents) != 1 {
+				t.Fatalf("%d documents, diagnostics %v", len(f.Documents), f.Diagnostics)
 			}
 			if diff := cmp.Diff(want, f.Documents[0].Object); diff != "" {
 				t.Error(diff)
 			}
-			if got := f.Documents[0].Finding(config.Error, "spec.addresses[1]", "").Line; got != c.line {
+			if got := f.Documents[0].Diagnostic(config.Error, "spec.addresses[1]", "").Line; got != c.line {
 				t.Errorf("line = %d, want %d", got, c.line)
 			}
 		})
@@ -128,7 +128,7 @@ func TestMistakes(t *testing.T) {
 	for name, c := range mistakes {
 		t.Run(name, func(t *testing.T) {
 			var errs []string
-			for _, f := range read(t, c.text).Findings {
+			for _, f := range read(t, c.text).Diagnostics {
 				if f.Severity == config.Error {
 					errs = append(errs, fmt.Sprintf("%d: %s: %s", f.Line, f.Field, f.Message))
 				}
@@ -142,7 +142,7 @@ func TestMistakes(t *testing.T) {
 
 func TestOtherObjectsAreCounted(t *testing.T) {
 	f := read(t, "apiVersion: projectcalico.org/v3\nkind: BGPPeer\nspec: {peerIP: x}\n---\napiVersion: v1\nkind: Service\nspec: {type: NodePort}\n")
-	if f.Others != 2 || len(f.Documents)+len(f.Findings) != 0 {
+	if f.Others != 2 || len(f.Documents)+len(f.Diagnostics) != 0 {
 		t.Errorf("got %+v", f)
 	}
 }
@@ -165,9 +165,9 @@ func FuzzRead(f *testing.F) {
 		if err != nil {
 			return // past a limit
 		}
-		for _, finding := range file.Findings {
-			if finding.Line < 1 || finding.Message == "" {
-				t.Errorf("finding without a line or a message: %+v", finding)
+		for _, diagnostic := range file.Diagnostics {
+			if diagnostic.Line < 1 || diagnostic.Message == "" {
+				t.Errorf("diagnostic without a line or a message: %+v", diagnostic)
 			}
 		}
 	})

@@ -17,7 +17,7 @@ import (
 )
 
 // walker turns a document's nodes into values for encoding/json, leaving out with a
-// Finding whatever does not fit the type. No Finding quotes a value: it may be a password.
+// Diagnostic whatever does not fit the type. No Diagnostic quotes a value: it may be a password.
 type walker struct {
 	*Document
 	root reflect.Type
