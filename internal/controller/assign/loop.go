@@ -24,12 +24,6 @@ const (
 	writers = 16
 	// maxYield is the longest that less urgent work is held up at a time.
 	maxYield = 2 * time.Second
-	// headStart is the time that speakers get to hear of an assignment before less urgent
-	// writes compete with it for the API server.
-	headStart = 25 * time.Millisecond
-	// streamGap is the break that an assignment must follow to get a head start. In a steady
-	// stream of them, the other writes would hardly get a turn.
-	streamGap = 4 * headStart
 	// maxBurst is how long assigning may be busy without a break before nothing yields to it any more.
 	maxBurst = 2 * time.Minute
 )
@@ -80,12 +74,10 @@ type term struct {
 	allocator *allocator.Allocator
 	networks  map[string]map[string][]allocator.Reservation // by node and interface
 	// paused holds decisions back until the pools are known and recorded.
-	paused       bool
-	inFlight     int
-	idle         chan struct{} // closed while nothing is in flight
-	busySince    time.Time
-	idleSince    time.Time
-	headStartEnd time.Time
+	paused    bool
+	inFlight  int
+	idle      chan struct{} // closed while nothing is in flight
+	busySince time.Time
 	// lastDoubt is when a write last ended without a verdict from the API server.
 	lastDoubt    time.Time
 	failures     map[model.Key]int
@@ -137,8 +129,8 @@ func (l *Loop) Run(ctx context.Context) error {
 	return err
 }
 
-// WaitIdle waits for a break in assigning, for a few seconds at most, and then for the last
-// assignment's head start. Less urgent work calls it before each of its own writes.
+// WaitIdle waits for a break in assigning, for a few seconds at most. Less urgent work
+// calls it before each of its own writes.
 func (l *Loop) WaitIdle(ctx context.Context) {
 	t := l.current.Load()
 	if t == nil {
@@ -149,10 +141,6 @@ func (l *Loop) WaitIdle(ctx context.Context) {
 	t.mu.Unlock()
 	select {
 	case <-idle:
-		t.mu.Lock()
-		rest := time.Until(t.headStartEnd)
-		t.mu.Unlock()
-		cache.Sleep(ctx, rest)
 	case <-ctx.Done():
 	case <-time.After(patience):
 	}

@@ -30,7 +30,6 @@ func (t *term) reportUsage(ctx context.Context, mayPrune cache.Signal) {
 	}
 	failing := false
 	for ; t.usageChanged.Wait(ctx); cache.Sleep(ctx, housekeepingPause) {
-		cache.Sleep(ctx, headStart) // a new Service raises the signal before a writer has taken it up
 		t.WaitIdle(ctx)
 		mayPrune.Raise()
 		err := t.writeUsage(ctx, shown)

@@ -84,10 +84,6 @@ func (t *term) markIdle(idle bool) {
 		}
 	default:
 		if idle {
-			if t.busySince.Sub(t.idleSince) >= streamGap {
-				t.headStartEnd = time.Now().Add(headStart)
-			}
-			t.idleSince = time.Now()
 			close(t.idle)
 		}
 	}
