@@ -53,8 +53,8 @@ func run(ctx context.Context, d *daemon.Daemon, leaseDuration time.Duration) err
 	config := cache.NewConfigSource(d.Caches, d.Namespace, d.Log)
 	config.UseGrants(services, d.Classes)
 	metalLB := kube.NewMetalLB(d.Caches, model.Key{Namespace: d.Namespace, Name: pod}, d.Log)
-	networks, externalIPs := assign.NewNetworks(d.Caches, d.Namespace), cache.NewExternalIPs(d.Caches)
-	sources := []cache.Source{services, nodes, namespaces, networks, externalIPs, config, metalLB}
+	networks, others := assign.NewNetworks(d.Caches, d.Namespace), assign.NewOtherServices(d.Caches)
+	sources := []cache.Source{services, nodes, namespaces, networks, others, config, metalLB}
 	d.Registry.MustRegister(config)
 	d.Health.Ready.Add("caches", daemon.Until(func() bool { return cache.IsSynced(sources...) }, "still reading from the API server"))
 
@@ -63,7 +63,7 @@ func run(ctx context.Context, d *daemon.Daemon, leaseDuration time.Duration) err
 	events := kube.NewRecorder(leading, d.Log, d.Registry)
 	assigner := assign.New(assign.Options{
 		Namespace: d.Namespace, Classes: d.Classes, Client: leading, Caches: d.Caches,
-		Services: services, Nodes: nodes, Namespaces: namespaces, Networks: networks, ExternalIPs: externalIPs, Config: config,
+		Services: services, Nodes: nodes, Namespaces: namespaces, Networks: networks, OtherServices: others, Config: config,
 		Events: events, Log: d.Log, Registerer: d.Registry,
 	})
 	explainer := status.New(status.Options{

@@ -4,7 +4,6 @@ package assign
 
 import (
 	"context"
-	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -33,18 +32,17 @@ type Options struct {
 	Namespace string
 	Classes   model.Classes
 	// Client must refuse to write once this replica no longer leads.
-	Client     *client.Client
-	Caches     *cache.Factory
-	Services   *cache.Cache[model.Service]
-	Nodes      *cache.Cache[model.Node]
-	Namespaces *cache.Cache[model.Namespace]
-	Networks   *cache.Cache[Network]
-	// ExternalIPs are those of Services of other types.
-	ExternalIPs *cache.Cache[[]netip.Addr]
-	Config      *cache.ConfigSource
-	Events      *kube.Recorder
-	Log         *zap.Logger
-	Registerer  prometheus.Registerer
+	Client        *client.Client
+	Caches        *cache.Factory
+	Services      *cache.Cache[model.Service]
+	Nodes         *cache.Cache[model.Node]
+	Namespaces    *cache.Cache[model.Namespace]
+	Networks      *cache.Cache[Network]
+	OtherServices *cache.Cache[OtherService]
+	Config        *cache.ConfigSource
+	Events        *kube.Recorder
+	Log           *zap.Logger
+	Registerer    prometheus.Registerer
 }
 
 // Loop assigns addresses while this replica leads.
@@ -67,7 +65,6 @@ func New(o Options) *Loop {
 type term struct {
 	*Loop
 	usageChanged cache.Signal
-	leavers      *leavers
 
 	mu        sync.Mutex // covers the rest
 	work      *sync.Cond // the allocator may have a decision, or the term is over
@@ -93,13 +90,12 @@ func (l *Loop) Run(ctx context.Context) error {
 	if err := l.Services.Refresh(ctx); err != nil {
 		return err
 	}
-	if err := cache.WaitSynced(ctx, l.Nodes, l.Namespaces, l.Networks, l.ExternalIPs, l.Config); err != nil {
+	if err := cache.WaitSynced(ctx, l.Nodes, l.Namespaces, l.Networks, l.OtherServices, l.Config); err != nil {
 		return err
 	}
 	t := &term{
 		Loop:         l,
 		usageChanged: cache.NewSignal(),
-		leavers:      newLeavers(l),
 		allocator:    allocator.New(l.Classes),
 		networks:     map[string]map[string][]allocator.Reservation{},
 		paused:       true,
@@ -113,7 +109,7 @@ func (l *Loop) Run(ctx context.Context) error {
 	t.work = sync.NewCond(&t.mu)
 	t.allocator.StartGrace = func(end func()) { time.AfterFunc(cache.EditGrace, func() { t.update(end) }) }
 	defer l.Networks.Subscribe(t.networkChanged)()
-	defer l.ExternalIPs.Subscribe(t.externalIPsChanged)()
+	defer l.OtherServices.Subscribe(t.otherServiceChanged)()
 	defer l.Nodes.Subscribe(t.nodeChanged)()
 	defer l.Namespaces.Subscribe(t.namespaceChanged)()
 	defer l.Services.Subscribe(t.serviceChanged)()
@@ -123,7 +119,7 @@ func (l *Loop) Run(ctx context.Context) error {
 	var wg sync.WaitGroup
 	wg.Go(func() { t.followPools(ctx) })
 	wg.Go(func() { t.reportFaults(ctx) })
-	wg.Go(func() { t.leavers.run(ctx) })
+	wg.Go(func() { l.clearOtherServices(ctx) })
 	err := t.write(ctx)
 	wg.Wait()
 	return err
@@ -191,8 +187,5 @@ func (t *term) serviceChanged(key model.Key, before, after *model.Service) {
 			t.metrics.timeToAssign.Observe(time.Since(since).Seconds())
 		}
 	})
-	if after == nil && t.Classes.Serves(before) {
-		t.leavers.add(key)
-	}
 	t.usageChanged.Raise()
 }

@@ -2,7 +2,6 @@ package assign
 
 import (
 	"maps"
-	"net/netip"
 	"slices"
 
 	"github.com/herald-lb/herald/internal/allocator"
@@ -73,15 +72,4 @@ func (t *term) setNetwork(node string, n *Network) {
 		return slices.Concat(slices.Collect(maps.Values(byInterface))...)
 	}
 	t.allocator.Reserve(all(before), all(t.networks[node]))
-}
-
-func (t *term) externalIPsChanged(key model.Key, before, after *[]netip.Addr) {
-	of := func(addrs *[]netip.Addr) []allocator.Reservation {
-		if addrs == nil {
-			return nil
-		}
-		return allocator.ExternalReservations(key, *addrs)
-	}
-	t.update(func() { t.allocator.Reserve(of(before), of(after)) })
-	t.usageChanged.Raise()
 }

@@ -2,7 +2,6 @@ package cache
 
 import (
 	"context"
-	"net/netip"
 	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
@@ -33,16 +32,6 @@ func NewTransformedServices(f *Factory, transform func(*corev1.Service) *model.S
 
 // OtherServices selects the Services that LoadBalancers does not.
 var OtherServices = client.Query{Resource: client.Services, Fields: "spec.type!=LoadBalancer"}
-
-// NewExternalIPs caches spec.externalIPs of the OtherServices. One that has none takes no memory.
-func NewExternalIPs(f *Factory) *Cache[[]netip.Addr] {
-	return New(f, OtherServices, func(s *corev1.Service) *[]netip.Addr {
-		if addrs := model.ExternalIPs(s); addrs != nil {
-			return &addrs
-		}
-		return nil
-	})
-}
 
 // UseGrants has each Config find a range for every address that the controller is known to have
 // granted, whatever has become of the ConfigMap herald-pools. Call it before Run, and run the cache.
