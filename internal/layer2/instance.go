@@ -72,35 +72,36 @@ func (p *instance) describe() election.Member {
 func (p *instance) follow(now time.Time) {
 	p.sockets.SetLink(p.iface.link)
 	p.followOtherLinks(now)
-	if self := p.describe(); self.Interface != p.self.Interface || !slices.Equal(self.Addrs, p.self.Addrs) {
-		p.state.metrics.held.DeleteLabelValues(p.self.Interface)
-		p.self, p.revision = self, 0
-		p.election.SetSelf(now, self.Interface, self.Addrs)
-	}
 }
 
-// followOtherLinks passes on what the node's other links and its routes say about this one.
+// followOtherLinks passes on the link's state, and what the node's other links and its routes say about it.
 func (p *instance) followOtherLinks(now time.Time) {
 	l := p.iface.link
-	p.election.SetGateways(now, l.Gateways)
-	p.election.SetUplink(now, !l.UplinkDown(p.state.links, p.state.uplinks))
+	if l.Name != p.self.Interface {
+		p.state.metrics.held.DeleteLabelValues(p.self.Interface)
+	}
+	p.self = p.describe()
+	p.election.SetLink(now, election.Link{
+		Name: l.Name, Addrs: p.self.Addrs, Gateways: l.Gateways, UplinkDown: l.UplinkDown(p.state.links, p.state.uplinks),
+	})
 	p.findSiblings()
 }
 
 // start gives the election what the reports say, and lets it claim.
 func (p *instance) start(now time.Time) {
 	s := p.state
+	var reports []election.Report
 	for _, i := range s.restored {
 		if i.Name == p.self.Interface && i.MAC == p.self.MAC {
-			p.election.Restore(now, p.claims(i))
+			reports = append(reports, election.Report{Member: p.self, Claims: p.claims(i)})
 		}
 	}
 	for node, peer := range s.peers {
 		for _, i := range peer.Interfaces {
-			p.election.Expect(now, member(node, i, peer.Interfaces), p.claims(i), peer.Stopped)
+			reports = append(reports, election.Report{Member: member(node, i, peer.Interfaces), Claims: p.claims(i), Stopped: peer.Stopped})
 		}
 	}
-	p.election.Synced(now)
+	p.election.Start(now, reports)
 }
 
 // claims returns those of a report's claims that concern this segment.
@@ -156,24 +157,24 @@ func (p *instance) receive(now time.Time, frame []byte) {
 func (p *instance) snoop(now time.Time, ev neighbor.Event) {
 	if ev.MAC != ev.Source {
 		if _, standIn := p.speaker(ev.Source); standIn || ev.MAC == p.self.MAC {
-			p.election.Heard(now, ev.Source, netip.Addr{})
+			p.election.Observe(now, election.Heard, ev.Source, netip.Addr{})
 			return
 		}
 	}
 	switch ev.Kind {
 	case neighbor.Replied:
-		p.election.Answered(now, ev.MAC, ev.Addr)
+		p.election.Observe(now, election.Answered, ev.MAC, ev.Addr)
 	case neighbor.Announced:
-		p.election.Announced(now, ev.MAC, ev.Addr)
+		p.election.Observe(now, election.Announced, ev.MAC, ev.Addr)
 	case neighbor.Asked:
-		p.election.Heard(now, ev.MAC, ev.Addr)
+		p.election.Observe(now, election.Heard, ev.MAC, ev.Addr)
 	}
 }
 
-func (p *instance) addProbeTargets(hosts []link.Neighbor) {
+func (p *instance) addProbeTargets(now time.Time, hosts []link.Neighbor) {
 	hosts = slices.DeleteFunc(hosts, func(h link.Neighbor) bool { return p.state.speakers[h.MAC] != "" })
 	for _, h := range hosts[:min(len(hosts), maxNeighborTargets)] {
-		p.election.Meet(h.MAC, h.Addr)
+		p.election.Observe(now, election.Cached, h.MAC, h.Addr)
 	}
 }
 
@@ -181,13 +182,14 @@ func (p *instance) tick(now time.Time) (due time.Time) {
 	if !p.election.Deadline().After(now) {
 		p.election.Tick(now)
 	}
-	if revision := p.election.Revision(); revision != p.revision {
-		p.revision, p.state.changed = revision, true
-		p.state.metrics.held.WithLabelValues(p.self.Interface).Set(float64(p.election.Holding()))
+	summary := p.election.Summary()
+	if summary.Revision != p.revision {
+		p.revision, p.state.changed = summary.Revision, true
+		p.state.metrics.held.WithLabelValues(p.self.Interface).Set(float64(summary.Held))
 	}
-	if !p.started && !p.election.Starting() {
+	if !p.started && !summary.Starting {
 		p.started, p.iface.failure = true, nil
-		p.log.Info("using interface", zap.Stringer("mac", p.self.MAC), zap.Int("addresses", p.election.Holding()))
+		p.log.Info("using interface", zap.Stringer("mac", p.self.MAC), zap.Int("addresses", summary.Held))
 		p.readNeighbors()
 	}
 	for cause, m := range p.moves {
@@ -213,12 +215,12 @@ func (p *instance) Send(m election.Message) {
 	}
 }
 
-func (p *instance) Serve(addr netip.Addr, mac model.MAC)     { p.sockets.AnswerFor(addr, mac) }
-func (p *instance) Forget(addr netip.Addr)                   { p.sockets.Forget(addr) }
-func (p *instance) Announce(addr netip.Addr)                 { p.sockets.Announce(addr) }
-func (p *instance) Quiet(quiet bool)                         { p.sockets.SetQuiet(quiet) }
-func (p *instance) ProbeNode(mac model.MAC, addr netip.Addr) { p.sockets.ProbeKernel(mac, addr) }
-func (p *instance) ProbeHost(mac model.MAC, addr netip.Addr) { p.sockets.ProbeHost(mac, addr) }
+func (p *instance) AnswerFor(addr netip.Addr, mac model.MAC)   { p.sockets.AnswerFor(addr, mac) }
+func (p *instance) Forget(addr netip.Addr)                     { p.sockets.Forget(addr) }
+func (p *instance) Announce(addr netip.Addr)                   { p.sockets.Announce(addr) }
+func (p *instance) SetQuiet(quiet bool)                        { p.sockets.SetQuiet(quiet) }
+func (p *instance) ProbeKernel(mac model.MAC, addr netip.Addr) { p.sockets.ProbeKernel(mac, addr) }
+func (p *instance) ProbeHost(mac model.MAC, addr netip.Addr)   { p.sockets.ProbeHost(mac, addr) }
 
 func (p *instance) Record(ev election.Event) {
 	switch ev.Kind {
@@ -230,7 +232,7 @@ func (p *instance) Record(ev election.Event) {
 		}
 	case election.Yielded:
 		p.log.Debug("released address", zap.Stringer("address", ev.Addr), zap.String("to", ev.Node))
-	case election.Conflict:
+	case election.Contested:
 		p.state.metrics.conflicts.Inc()
 		p.log.Debug("address is claimed twice", zap.Stringer("address", ev.Addr), zap.String("peer", ev.Node))
 	case election.PeerLost:

@@ -154,7 +154,7 @@ func (s *state) place(now time.Time, addr netip.Addr, want *Want) {
 		case included, want != nil && !where.me.Allows(n.link.Name) && n.instance.election.Holds(addr): // to hand it over
 			n.instance.set(now, addr, want)
 		default:
-			n.instance.election.Remove(now, addr)
+			n.instance.election.Set(now, addr, nil)
 		}
 	}
 }
@@ -187,11 +187,11 @@ func (s *state) closeInstance(now time.Time, n *iface) {
 	if p == nil {
 		return
 	}
-	p.log.Info("stopped using interface", zap.Int("addresses", p.election.Holding()))
+	p.log.Info("stopped using interface", zap.Int("addresses", p.election.Summary().Held))
 	p.election.Resign(now)
 	p.stop()
 	s.metrics.held.DeleteLabelValues(p.self.Interface)
-	n.instance, n.flaps, s.changed = nil, p.election.Flaps(), true
+	n.instance, n.flaps, s.changed = nil, p.election.Summary().Flaps, true
 }
 
 func (s *state) fail(now time.Time, n *iface, err error) {

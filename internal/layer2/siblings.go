@@ -41,7 +41,9 @@ func (p *instance) findSiblings() {
 }
 
 // works is false for an instance that is cut off, or that has yet to join siblings that are at work.
-func (p *instance) works() bool { return !p.election.CutOff() && (p.started || !p.joinsSiblings) }
+func (p *instance) works() bool {
+	return !p.election.Summary().CutOff && (p.started || !p.joinsSiblings)
+}
 
 // set passes an address on to the election, with the choice among siblings made.
 func (p *instance) set(now time.Time, addr netip.Addr, want *Want) {
@@ -119,10 +121,10 @@ func (s *state) followSiblings(now time.Time) bool {
 }
 
 // withSiblings adds the siblings that have an address which this instance holds. Its probes do not reach a macvlan.
-func (p *instance) withSiblings(strangers []election.Stranger) []election.Stranger {
+func (p *instance) withSiblings(strangers []election.AddressConflict) []election.AddressConflict {
 	for _, n := range p.siblings {
 		for _, own := range n.link.Addrs {
-			s := election.Stranger{Addr: own.Addr(), MAC: n.link.MAC, Node: p.self.Node, Interface: n.link.Name}
+			s := election.AddressConflict{Addr: own.Addr(), MAC: n.link.MAC, Node: p.self.Node, Interface: n.link.Name}
 			if n.link.Carrier && p.election.Holds(s.Addr) && !slices.Contains(strangers, s) {
 				strangers = append(strangers, s)
 			}

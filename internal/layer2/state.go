@@ -202,7 +202,7 @@ func (s *state) tick(now time.Time) (due time.Time, ok bool) {
 	for _, n := range s.ifaces {
 		if p := n.instance; p != nil {
 			by(p.tick(now))
-			settled = settled && !p.election.Starting()
+			settled = settled && !p.election.Summary().Starting
 		} else if n.failure != nil && n.needsInstance() {
 			by(n.retryAt)
 		}
@@ -223,7 +223,7 @@ func (s *state) handle(now time.Time, ev event) {
 	case ev.frame != nil:
 		p.receive(now, ev.frame)
 	case ev.hosts != nil:
-		p.addProbeTargets(ev.hosts)
+		p.addProbeTargets(now, ev.hosts)
 	default:
 		s.learnFromRequest(p.iface, ev.neighbor)
 		p.snoop(now, ev.neighbor)
@@ -235,7 +235,7 @@ func (s *state) leave(now time.Time) {
 	for p := range s.instances {
 		p.election.Leave(now)
 		p.stop()
-		p.log.Debug("said goodbye", zap.Int("addresses", p.election.Holding()))
+		p.log.Debug("said goodbye", zap.Int("addresses", p.election.Summary().Held))
 	}
 }
 

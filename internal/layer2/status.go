@@ -31,9 +31,9 @@ func (s *state) status() Status {
 		}
 		es := n.instance.election.Status()
 		status.Interfaces[i].Held, status.Interfaces[i].Lost = byTerm(es.Held), es.Lost
-		es.Strangers = n.instance.withSiblings(es.Strangers)
+		es.Conflicts = n.instance.withSiblings(es.Conflicts)
 		if keyMissing {
-			es.Muffled = nil
+			es.Filtered = nil
 		}
 		status.Problems = append(status.Problems, problems(n.link.Name, es)...)
 	}
@@ -69,16 +69,16 @@ func problems(name string, s election.Status) []Problem {
 		out = append(out, Problem{Reason: CutOff, Interface: name, Message: fmt.Sprintf(
 			"Interface %q has carrier but hears no other host, so this node takes no address there. Check its cable, switch port and VLAN.", name)})
 	}
-	if len(s.Muffled) > 0 {
+	if len(s.Filtered) > 0 {
 		out = append(out, Problem{Reason: BeaconsBlocked, Interface: name, Message: fmt.Sprintf(
 			"On interface %q, other speakers answer ARP or NDP but their beacons do not arrive, so a new address may briefly be answered twice. "+
 				"Let EtherType %#x to multicast address %s pass between the nodes, and check that all speakers can read Secret %q.",
 			name, beacon.EtherType, beacon.Group(), api.BeaconKeySecret)})
 	}
-	slices.SortFunc(s.Strangers, func(a, b election.Stranger) int {
+	slices.SortFunc(s.Conflicts, func(a, b election.AddressConflict) int {
 		return cmp.Or(a.Addr.Compare(b.Addr), slices.Compare(a.MAC[:], b.MAC[:]))
 	})
-	for _, stranger := range s.Strangers {
+	for _, stranger := range s.Conflicts {
 		message := fmt.Sprintf(
 			"The host with MAC %s also answers for %s on interface %q. Take the address off that host or out of the pool, or turn off its proxy ARP.",
 			stranger.MAC, stranger.Addr, name)

@@ -25,7 +25,7 @@ type audit struct {
 }
 
 type stranger struct {
-	Stranger
+	AddressConflict
 	misses  int
 	answers int // rounds in which it answered, up to nodeAnswers
 }
@@ -54,7 +54,7 @@ func (e *Election) auditAddresses() {
 	if n == 0 || e.starting || e.hearing.state == cutOff || !e.due(a.at) {
 		return
 	}
-	e.net.ProbeNode(model.MAC{}, e.self.claims[a.cursor%n].entry.addr)
+	e.net.ProbeKernel(model.MAC{}, e.self.claims[a.cursor%n].entry.addr)
 	a.cursor++
 	a.at = e.now + max(e.auditGap(), e.timers.defend/time.Duration(n))
 	e.scanBy(a.at)
@@ -65,14 +65,14 @@ func (e *Election) recheckStrangers() {
 	before := len(a.strangers)
 	a.strangers = slices.DeleteFunc(a.strangers, func(s stranger) bool {
 		x := e.entries[s.Addr]
-		return s.misses == strangerMisses || x == nil || x.mine == nil || e.strangerAt(s.MAC, x) != s.Stranger || e.hasClaim(s.MAC, x)
+		return s.misses == strangerMisses || x == nil || x.mine == nil || e.strangerAt(s.MAC, x) != s.AddressConflict || e.hasClaim(s.MAC, x)
 	})
 	if len(a.strangers) != before {
 		e.revision++
 	}
 	for i := range a.strangers {
 		a.strangers[i].misses++
-		e.net.ProbeNode(model.MAC{}, a.strangers[i].Addr)
+		e.net.ProbeKernel(model.MAC{}, a.strangers[i].Addr)
 	}
 	a.recheckAt = e.now + e.timers.idle
 	e.scanBy(a.recheckAt)
@@ -83,14 +83,14 @@ func (e *Election) hasClaim(mac model.MAC, x *entry) bool {
 	return p != nil && x.claimOf(p) != nil
 }
 
-func (e *Election) strangerAt(mac model.MAC, x *entry) Stranger {
+func (e *Election) strangerAt(mac model.MAC, x *entry) AddressConflict {
 	var m Member
 	if p := e.byMAC[mac]; p != nil {
 		m = p.Member
 	} else {
 		m, _ = e.speaker(mac)
 	}
-	return Stranger{Addr: x.addr, MAC: mac, Node: m.Node, Interface: m.Interface}
+	return AddressConflict{Addr: x.addr, MAC: mac, Node: m.Node, Interface: m.Interface}
 }
 
 // noteStranger notes that a host with no claim to x has spoken for it.
@@ -100,9 +100,9 @@ func (e *Election) noteStranger(mac model.MAC, x *entry) {
 	}
 	a := &e.audit
 	found := e.strangerAt(mac, x)
-	i := slices.IndexFunc(a.strangers, func(o stranger) bool { return o.Stranger == found })
+	i := slices.IndexFunc(a.strangers, func(o stranger) bool { return o.AddressConflict == found })
 	if i < 0 && len(a.strangers) < maxStrangers {
-		i, a.strangers = len(a.strangers), append(a.strangers, stranger{Stranger: found, misses: 1})
+		i, a.strangers = len(a.strangers), append(a.strangers, stranger{AddressConflict: found, misses: 1})
 		e.scanBy(max(a.recheckAt, e.now))
 	}
 	// A speaker whose beacons are blocked announces in return, which is its claim. A kernel does not.

@@ -221,7 +221,7 @@ func (e *Election) serve(x *entry) {
 	}
 	if mac != x.served {
 		x.served = mac
-		e.net.Serve(x.addr, mac)
+		e.net.AnswerFor(x.addr, mac)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"container/heap"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/herald-lb/herald/internal/model"
@@ -13,17 +14,17 @@ import (
 type Network interface {
 	// Send multicasts a message to the segment's speakers.
 	Send(Message)
-	// Serve answers requests for addr with mac from now on, or not at all if mac is zero.
+	// AnswerFor answers requests for addr with mac from now on, or not at all if mac is zero.
 	// Either way, what other hosts say about addr is of interest until Forget.
-	Serve(addr netip.Addr, mac model.MAC)
+	AnswerFor(addr netip.Addr, mac model.MAC)
 	Forget(addr netip.Addr)
 	// Announce tells all hosts that addr is here.
 	Announce(addr netip.Addr)
-	// Quiet stops or resumes the repeats of announcements.
-	Quiet(quiet bool)
-	// ProbeNode asks a speaker's node for addr by ARP or NDP, and ProbeHost any other
+	// SetQuiet stops or resumes the repeats of announcements.
+	SetQuiet(quiet bool)
+	// ProbeKernel asks a speaker's node for addr by ARP or NDP, and ProbeHost any other
 	// host. A zero mac asks the whole segment.
-	ProbeNode(mac model.MAC, addr netip.Addr)
+	ProbeKernel(mac model.MAC, addr netip.Addr)
 	ProbeHost(mac model.MAC, addr netip.Addr)
 	// Record notes something worth a log line or a metric.
 	Record(Event)
@@ -37,7 +38,7 @@ type Config struct {
 	// RestartGrace is how long the addresses of a speaker that stopped cleanly are left to
 	// its node. One that vanished gets a third of it. Zero means DefaultRestartGrace.
 	RestartGrace time.Duration
-	// Flaps is how often this member has lately dropped out. See Election.Flaps.
+	// Flaps is how often this member has lately dropped out. See Summary.Flaps.
 	Flaps int
 	// Speaker finds the member that has a MAC, by other means than beacons.
 	Speaker func(model.MAC) (Member, bool)
@@ -102,14 +103,19 @@ func New(now time.Time, cfg Config, net Network) *Election {
 	return e
 }
 
-// Set says who may hold addr. The Election keeps want, which must not change afterwards.
+// Set says who may hold addr, or if want is nil, that this member has nothing more to do
+// with it. The Election keeps want, which must not change afterwards.
 func (e *Election) Set(now time.Time, addr netip.Addr, want *Want) {
 	defer e.at(now).decide()
+	if want == nil {
+		e.remove(addr)
+		return
+	}
 	x := e.entry(addr)
 	old := x.want
 	x.want = want
 	if old == nil {
-		e.net.Serve(addr, model.MAC{})
+		e.net.AnswerFor(addr, model.MAC{})
 	} else if old.Equal(*want) {
 		return
 	}
@@ -117,9 +123,7 @@ func (e *Election) Set(now time.Time, addr netip.Addr, want *Want) {
 	e.touch(x)
 }
 
-// Remove says that this member has nothing more to do with addr.
-func (e *Election) Remove(now time.Time, addr netip.Addr) {
-	defer e.at(now).decide()
+func (e *Election) remove(addr netip.Addr) {
 	x := e.entries[addr]
 	if x == nil || x.want == nil {
 		return
@@ -130,34 +134,43 @@ func (e *Election) Remove(now time.Time, addr netip.Addr) {
 	e.touch(x)
 }
 
-// Synced says that Set has been called for every address, and Restore and Expect for every report.
-func (e *Election) Synced(now time.Time) {
-	e.at(now)
+// Report is what a member last told the API server that it holds.
+type Report struct {
+	Member
+	Claims []Claim
+	// Stopped says that its speaker then stopped cleanly.
+	Stopped bool
+}
+
+// Start lets this member claim. Set must have been called for every address. Its own report
+// says what it held before it restarted. The addresses in another's are left to that member
+// while its node answers on this segment, although its speaker has not been heard.
+func (e *Election) Start(now time.Time, reports []Report) {
+	defer e.at(now).decide()
+	for _, r := range reports {
+		if r.MAC == e.self.MAC && r.Node == e.self.Node {
+			e.restore(r.Claims, false)
+		} else {
+			e.expect(r)
+		}
+	}
 	e.synced, e.scanAt = true, e.now
 }
 
-// Restore passes on what this member held before it restarted.
-func (e *Election) Restore(now time.Time, claims []Claim) {
-	e.at(now).restore(claims, false)
-}
-
-// Expect passes on what another member last reported to hold. If its node answers on this
-// segment, those addresses are left to it although its speaker has not been heard.
-func (e *Election) Expect(now time.Time, m Member, claims []Claim, stopped bool) {
-	defer e.at(now).decide()
-	p := e.byMAC[m.MAC]
-	if len(claims) == 0 || m.MAC == e.self.MAC || (p != nil && (p.state != starting || len(p.claims) > 0)) {
+func (e *Election) expect(r Report) {
+	p := e.byMAC[r.MAC]
+	if len(r.Claims) == 0 || r.MAC == e.self.MAC || (p != nil && (p.state != starting || len(p.claims) > 0)) {
 		return
 	}
 	if p == nil {
-		p = e.addPeer(m, away)
+		p = e.addPeer(r.Member, away)
 		p.heard -= overdue(p.interval) // probe it at once
 		e.retry()
 	}
-	if stopped {
+	if r.Stopped {
 		p.grace = e.timers.goodbye
 	}
-	for _, c := range claims {
+	for _, c := range r.Claims {
 		e.putClaim(p, e.entry(c.Addr), c.Term, false)
 	}
 }
@@ -171,13 +184,28 @@ func (e *Election) Dismiss(now time.Time, mac model.MAC) {
 	}
 }
 
-// SetSelf passes on a change of this member's name or own addresses.
-func (e *Election) SetSelf(now time.Time, name string, addrs []netip.Prefix) {
-	e.at(now)
-	e.self.Interface, e.self.Addrs = name, addrs
-	e.out.urgent = true
-	e.touchAll()
-	e.decide()
+// Link is what the node's kernel says about a member's interface.
+type Link struct {
+	// Name and Addrs replace those in Config.Self.
+	Name  string
+	Addrs []netip.Prefix
+	// Gateways are the routers on the segment, which make the best probe targets.
+	Gateways []netip.Addr
+	// UplinkDown is for a bridge that keeps its carrier, but has no cable to the LAN.
+	UplinkDown bool
+}
+
+// SetLink passes on the state of this member's interface.
+func (e *Election) SetLink(now time.Time, l Link) {
+	defer e.at(now).decide()
+	e.setGateways(l.Gateways)
+	e.setUplink(!l.UplinkDown)
+	if l.Name != e.self.Interface || !slices.Equal(l.Addrs, e.self.Addrs) {
+		e.self.Interface, e.self.Addrs = l.Name, l.Addrs
+		e.out.urgent = true
+		e.revision++
+		e.touchAll()
+	}
 }
 
 // Listen holds back new claims until peers have had time to be heard.
@@ -186,8 +214,8 @@ func (e *Election) Listen(now time.Time) {
 	e.out.urgent = true
 }
 
-// Flaps returns the value of Config.Flaps for an Election that replaces this one.
-func (e *Election) Flaps() int {
+// nextFlaps returns the value of Config.Flaps for an Election that replaces this one.
+func (e *Election) nextFlaps() int {
 	if e.now-e.stableSince > e.timers.settle<<maxFlaps {
 		return 1
 	}
@@ -244,7 +272,7 @@ func (e *Election) listen(d time.Duration) {
 
 // unsettle starts the wait before this member may take addresses by preference.
 func (e *Election) unsettle() {
-	e.flaps, e.stableSince = e.Flaps(), e.now
+	e.flaps, e.stableSince = e.nextFlaps(), e.now
 	for _, x := range e.entries {
 		x.preempted = false
 	}

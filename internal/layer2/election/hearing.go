@@ -56,19 +56,15 @@ type witness struct {
 	heard instant
 }
 
-// SetGateways names the routers on the segment, which make the best witnesses.
-func (e *Election) SetGateways(now time.Time, gateways []netip.Addr) {
-	h := &e.at(now).hearing
+func (e *Election) setGateways(gateways []netip.Addr) {
+	h := &e.hearing
 	if !slices.Equal(h.gateways, gateways) {
 		h.gateways, h.surveyAt, h.surveyGap = gateways, e.now, 0
 		e.scanAt = e.now
 	}
 }
 
-// Heard notes an ARP or NDP frame that shows no more than that a host is there.
-// addr is the host's own address, if it gave one.
-func (e *Election) Heard(now time.Time, mac model.MAC, addr netip.Addr) {
-	defer e.at(now).decide()
+func (e *Election) asked(mac model.MAC, addr netip.Addr) {
 	e.hear()
 	h := &e.hearing
 	if e.now >= h.recruitAt && addr.IsValid() && !addr.IsUnspecified() && e.entries[addr] == nil &&
@@ -78,8 +74,7 @@ func (e *Election) Heard(now time.Time, mac model.MAC, addr netip.Addr) {
 	}
 }
 
-// Meet suggests a host as a witness.
-func (e *Election) Meet(mac model.MAC, addr netip.Addr) {
+func (e *Election) meet(mac model.MAC, addr netip.Addr) {
 	if len(e.hearing.witnesses) < maxWitnesses && e.hearing.witness(mac) == nil && !e.isSpeaker(mac) {
 		e.net.ProbeHost(mac, addr)
 	}
@@ -152,7 +147,7 @@ func (h *hearing) sure() bool { return h.proven && !h.mute && h.state == inTouch
 // setContact is the only way to change the state, so that announcements are never left quiet while in touch.
 func (e *Election) setContact(state contact) {
 	if state == inTouch {
-		e.net.Quiet(false)
+		e.net.SetQuiet(false)
 	}
 	e.hearing.state, e.out.urgent = state, true
 	e.revision++
@@ -233,7 +228,7 @@ func (e *Election) isolate() {
 		}
 	}
 	h.witnesses = slices.DeleteFunc(h.witnesses, func(w witness) bool { return e.isSpeaker(w.mac) })
-	e.net.Quiet(len(h.witnesses)+len(e.peers) > 0)
+	e.net.SetQuiet(len(h.witnesses)+len(e.peers) > 0)
 	if len(h.witnesses) > 0 {
 		e.setContact(cutOff)
 		return

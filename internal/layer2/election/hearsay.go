@@ -17,9 +17,36 @@ const (
 	missLimit   = 8
 )
 
-// Answered handles a host's answer to a probe: addr is at mac.
-func (e *Election) Answered(now time.Time, mac model.MAC, addr netip.Addr) {
+// Sighting is a way to learn of a host by ARP or NDP.
+type Sighting uint8
+
+const (
+	// Answered is a host's answer to a probe: the address is at its MAC.
+	Answered Sighting = iota
+	// Announced is its announcement of the same.
+	Announced
+	// Heard is any other frame, and shows only that it is there. The address is its own, if it gave one.
+	Heard
+	// Cached is an entry in the kernel's neighbor cache, which suggests a probe target.
+	Cached
+)
+
+// Observe passes on what ARP or NDP has shown of the host with mac.
+func (e *Election) Observe(now time.Time, how Sighting, mac model.MAC, addr netip.Addr) {
 	defer e.at(now).decide()
+	switch how {
+	case Answered:
+		e.answered(mac, addr)
+	case Announced:
+		e.announced(mac, addr)
+	case Heard:
+		e.asked(mac, addr)
+	case Cached:
+		e.meet(mac, addr)
+	}
+}
+
+func (e *Election) answered(mac model.MAC, addr netip.Addr) {
 	e.hear()
 	e.prove(true)
 	// An answer only upholds a claim and never makes one, since it may come from a node's kernel.
@@ -46,9 +73,7 @@ func (e *Election) Answered(now time.Time, mac model.MAC, addr netip.Addr) {
 	}
 }
 
-// Announced handles a host's announcement that addr is at mac.
-func (e *Election) Announced(now time.Time, mac model.MAC, addr netip.Addr) {
-	defer e.at(now).decide()
+func (e *Election) announced(mac model.MAC, addr netip.Addr) {
 	e.hear()
 	x := e.entries[addr]
 	if x == nil || x.want == nil {
@@ -65,8 +90,8 @@ func (e *Election) Announced(now time.Time, mac model.MAC, addr netip.Addr) {
 			return
 		}
 		// Only an answer makes this member yield: one that announces may be deaf.
-		e.net.ProbeNode(mac, addr)
-		e.net.Record(Event{Kind: Conflict, Addr: addr, Node: p.Node})
+		e.net.ProbeKernel(mac, addr)
+		e.net.Record(Event{Kind: Contested, Addr: addr, Node: p.Node})
 		if x.candidate(&e.self.Member) != nil && e.outranked(x, p) {
 			x.announced = e.now
 		}
@@ -142,10 +167,10 @@ func (e *Election) checkAddresses(p *peer) {
 		e.withdraw(c)
 		return
 	}
-	if e.net.ProbeNode(p.MAC, c.entry.addr); p.state == muffled {
+	if e.net.ProbeKernel(p.MAC, c.entry.addr); p.state == muffled {
 		c.misses++
 	}
 	if other != c && p.state == muffled {
-		e.net.ProbeNode(p.MAC, other.entry.addr)
+		e.net.ProbeKernel(p.MAC, other.entry.addr)
 	}
 }

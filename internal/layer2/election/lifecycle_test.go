@@ -16,7 +16,8 @@ func TestIsolationAtTheStartDoesNotLeaveAnnouncementsQuiet(t *testing.T) {
 	s.set(vip(0), candidates(s.nodes...))
 	n.start()
 	expect := func(peer *node) {
-		n.do(func() { n.election.Expect(s.time(), peer.Member, []election.Claim{{Addr: vip(0), Term: 1}}, false) })
+		report := election.Report{Member: peer.Member, Claims: []election.Claim{{Addr: vip(0), Term: 1}}}
+		n.do(func() { n.election.Start(s.time(), []election.Report{report}) })
 	}
 	expect(gone)
 	if s.run(second); !n.quiet {
@@ -60,7 +61,8 @@ func TestNodeWhoseKernelAnswersIsNamedAndTakesNothing(t *testing.T) {
 		"it is no candidate":  func(s *sim, holder, _ *node) { s.set(vip(0), candidates(holder)) },
 		"its beacons list the address": func(s *sim, _, other *node) {
 			other.do(func() {
-				other.election.SetSelf(s.time(), other.Interface, append(other.Addrs, netip.PrefixFrom(vip(0), 32)))
+				other.Addrs = append(other.Addrs, netip.PrefixFrom(vip(0), 32))
+				other.setLink()
 			})
 		},
 	} {
@@ -72,8 +74,8 @@ func TestNodeWhoseKernelAnswersIsNamedAndTakesNothing(t *testing.T) {
 				s.run(second)
 				s.set(vip(0), candidates(s.nodes...))
 				s.run(second)
-				expect := func(want ...election.Stranger) {
-					if got := holder.election.Status().Strangers; !slices.Equal(got, want) {
+				expect := func(want ...election.AddressConflict) {
+					if got := holder.election.Status().Conflicts; !slices.Equal(got, want) {
 						s.fatalf("strangers are %v, want %v", got, want)
 					}
 				}
@@ -83,7 +85,7 @@ func TestNodeWhoseKernelAnswersIsNamedAndTakesNothing(t *testing.T) {
 					s.run(14 * second)
 					for range 30 {
 						s.run(second)
-						expect(election.Stranger{Addr: vip(0), MAC: other.MAC, Node: other.Node, Interface: other.Interface})
+						expect(election.AddressConflict{Addr: vip(0), MAC: other.MAC, Node: other.Node, Interface: other.Interface})
 					}
 					other.stray = nil
 					s.run(6 * second)

@@ -33,8 +33,8 @@ const (
 	Starting Flags = 1 << iota
 	// Leaving says that the speaker is stopping, while its node may go on forwarding.
 	Leaving
-	// Doubting says that the sender has heard nothing for a while, and asks for a beacon.
-	Doubting
+	// Soliciting says that the sender has heard nothing for a while, and asks for a beacon.
+	Soliciting
 	// Isolated says that the sender hears nobody, or that its uplink has failed. Its claims stand in nobody's way.
 	Isolated
 	// Blocked says that some speaker's beacons do not reach the sender, which therefore

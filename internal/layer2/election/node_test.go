@@ -20,6 +20,7 @@ type node struct {
 	index int
 
 	down, deaf, mute bool
+	uplinkDown       bool
 	side             int           // of a partition; the LAN is side 0
 	lag              time.Duration // of its view of the API
 	seesAt           time.Duration // when its view will have caught up
@@ -78,11 +79,9 @@ func (n *node) start() {
 		return election.Member{}, false
 	}}, n)
 	n.election = e
-	if !s.noRouter && !s.noGateway {
-		e.SetGateways(s.time(), []netip.Addr{routerIP})
-	}
+	n.setLink()
 	for _, h := range s.hosts { // as its kernel knows them
-		n.later(ms, func() { e.Meet(h.mac, h.addr) })
+		n.later(ms, func() { e.Observe(s.time(), election.Cached, h.mac, h.addr) })
 	}
 	n.arm()
 	n.later(s.upTo(400*ms), func() {
@@ -91,19 +90,27 @@ func (n *node) start() {
 				e.Set(s.time(), addr, want)
 			}
 		}
-		if !n.stale {
-			e.Restore(s.time(), n.report)
-		}
+		var reports []election.Report
 		for _, peer := range s.nodes {
-			e.Expect(s.time(), peer.Member, peer.report, peer.stopped)
+			if peer != n || !n.stale {
+				reports = append(reports, election.Report{Member: peer.Member, Claims: peer.report, Stopped: peer.stopped})
+			}
 		}
-		e.Synced(s.time())
+		e.Start(s.time(), reports)
 		n.writeReports()
 	})
 }
 
+func (n *node) setLink() {
+	l := election.Link{Name: n.Interface, Addrs: n.Addrs, UplinkDown: n.uplinkDown}
+	if !n.s.noRouter && !n.s.noGateway {
+		l.Gateways = []netip.Addr{routerIP}
+	}
+	n.election.SetLink(n.s.time(), l)
+}
+
 func (n *node) writeReports() {
-	if !n.election.Starting() {
+	if !n.election.Summary().Starting {
 		n.report, n.stopped, n.stale = n.election.Status().Held, false, false
 	}
 	n.later(second, n.writeReports)
@@ -148,13 +155,7 @@ func (n *node) learn(addr netip.Addr, want *election.Want) {
 		return
 	}
 	n.seesAt = max(n.seesAt, n.s.now+n.lag+n.s.upTo(5*ms))
-	n.later(n.seesAt-n.s.now, func() {
-		if want == nil {
-			n.election.Remove(n.s.time(), addr)
-		} else {
-			n.election.Set(n.s.time(), addr, want)
-		}
-	})
+	n.later(n.seesAt-n.s.now, func() { n.election.Set(n.s.time(), addr, want) })
 }
 
 // later runs f in the present speaker, if that still exists by then.
@@ -235,7 +236,7 @@ func (n *node) sendFrame(dest model.MAC, frame []byte) {
 	})
 }
 
-func (n *node) Serve(addr netip.Addr, mac model.MAC) {
+func (n *node) AnswerFor(addr netip.Addr, mac model.MAC) {
 	if mac == n.MAC && !slices.Contains(n.s.everHeld[addr], n) {
 		n.s.everHeld[addr] = append(n.s.everHeld[addr], n)
 	}
@@ -243,9 +244,9 @@ func (n *node) Serve(addr netip.Addr, mac model.MAC) {
 	n.bursts[addr]++
 }
 
-func (n *node) Forget(addr netip.Addr) { n.Serve(addr, model.MAC{}) }
+func (n *node) Forget(addr netip.Addr) { n.AnswerFor(addr, model.MAC{}) }
 
-func (n *node) Quiet(quiet bool) {
+func (n *node) SetQuiet(quiet bool) {
 	if n.quiet = quiet; quiet {
 		for addr := range n.bursts {
 			n.bursts[addr]++
@@ -274,7 +275,7 @@ func (n *node) Announce(addr netip.Addr) {
 			if to == nil {
 				s.cache[addr] = n.MAC
 			} else {
-				to.deliver(func() { to.election.Announced(s.time(), n.MAC, addr) })
+				to.deliver(func() { to.election.Observe(s.time(), election.Announced, n.MAC, addr) })
 			}
 		})
 	}
@@ -285,24 +286,24 @@ func (n *node) Announce(addr netip.Addr) {
 	}
 }
 
-func (n *node) ProbeHost(mac model.MAC, addr netip.Addr) { n.ProbeNode(mac, addr) }
+func (n *node) ProbeHost(mac model.MAC, addr netip.Addr) { n.ProbeKernel(mac, addr) }
 
-func (n *node) ProbeNode(dest model.MAC, addr netip.Addr) {
+func (n *node) ProbeKernel(dest model.MAC, addr netip.Addr) {
 	s := n.s
 	answer := func(from *node, source, mac model.MAC) {
 		s.transmit(from, n.MAC, func(*node) {
 			n.deliver(func() {
 				if mac == source {
-					n.election.Answered(s.time(), mac, addr)
+					n.election.Observe(s.time(), election.Answered, mac, addr)
 				} else {
-					n.election.Heard(s.time(), source, netip.Addr{})
+					n.election.Observe(s.time(), election.Heard, source, netip.Addr{})
 				}
 			})
 		})
 	}
 	for _, h := range s.hosts {
 		if h.addr == addr && h.reaches(n) {
-			n.later(ms/2, func() { n.election.Answered(s.time(), h.mac, addr) })
+			n.later(ms/2, func() { n.election.Observe(s.time(), election.Answered, h.mac, addr) })
 		}
 	}
 	s.transmit(n, dest, func(to *node) {
@@ -319,7 +320,7 @@ func (n *node) ProbeNode(dest model.MAC, addr netip.Addr) {
 			if mac := to.served[addr]; !mac.IsZero() {
 				answer(to, to.MAC, mac)
 			}
-			to.election.Heard(s.time(), n.MAC, netip.Addr{})
+			to.election.Observe(s.time(), election.Heard, n.MAC, netip.Addr{})
 		})
 	})
 }
@@ -339,6 +340,6 @@ func (n *node) Record(ev election.Event) {
 		}
 	case election.PeerLost:
 		s.logf("%v loses %s: %v", n, ev.Node, ev.Cause)
-	case election.Conflict:
+	case election.Contested:
 	}
 }

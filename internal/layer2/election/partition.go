@@ -2,7 +2,6 @@ package election
 
 import (
 	"slices"
-	"time"
 )
 
 // To a member that still hears somebody, a peer's death looks like its own separation from
@@ -27,9 +26,7 @@ type partition struct {
 	endAt     instant             // never while there is no quorum
 }
 
-// SetUplink says whether the interface, which may be a bridge that keeps its carrier, has a cable to the LAN.
-func (e *Election) SetUplink(now time.Time, up bool) {
-	defer e.at(now).decide()
+func (e *Election) setUplink(up bool) {
 	if e.hearing.uplinkDown != up {
 		return
 	}

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/herald-lb/herald/internal/layer2/election"
 	"github.com/herald-lb/herald/internal/model"
 )
 
@@ -34,7 +35,7 @@ func (s *sim) addHost(on *node) {
 	ask = func() {
 		for _, n := range s.nodes {
 			if h.reaches(n) {
-				n.deliver(func() { n.election.Heard(s.time(), h.mac, h.addr) })
+				n.deliver(func() { n.election.Observe(s.time(), election.Heard, h.mac, h.addr) })
 			}
 		}
 		s.after(second/2+s.upTo(second), ask)
@@ -114,7 +115,7 @@ func (c island) run(t *testing.T, seed uint64, nodes int) {
 			n.side = side
 		}
 		if n := parted[0]; c.visible {
-			n.later(s.upTo(20*ms), func() { n.election.SetUplink(s.time(), side == 0) })
+			n.later(s.upTo(20*ms), func() { n.uplinkDown = side != 0; n.setLink() })
 		}
 		if c.gateway {
 			s.routerSide = side

@@ -21,7 +21,7 @@ func (e *Election) Receive(now time.Time, m Message) {
 	if slices.Contains(m.Asks, e.self.MAC) {
 		e.out.asked = true
 	}
-	if m.Flags&Doubting != 0 && e.census.senior && e.now-e.out.beaconed >= probeGap(e.timers.beacon) {
+	if m.Flags&Soliciting != 0 && e.census.senior && e.now-e.out.beaconed >= probeGap(e.timers.beacon) {
 		e.out.urgent = true
 	}
 	if len(e.peers) <= fewPeers {
@@ -126,7 +126,7 @@ func (e *Election) learnClaim(p *peer, c Claim) {
 // contest notes a claim to an address that this member holds. Review settles who keeps it.
 func (e *Election) contest(x *entry, p *peer, c Claim) {
 	if c.Term <= x.mine.term && !x.mine.offered {
-		e.net.Record(Event{Kind: Conflict, Addr: x.addr, Node: p.Node})
+		e.net.Record(Event{Kind: Contested, Addr: x.addr, Node: p.Node})
 	}
 	if c.Term != x.mine.term {
 		e.defend(x, probeGap(e.timers.beacon))

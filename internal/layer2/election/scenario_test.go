@@ -252,8 +252,8 @@ func TestWithoutBeacons(t *testing.T) {
 				s.beaconsBlocked = true
 				s.unchanged("without beacons", func() { s.run(25 * second) })
 				n := s.holder(vip(0))
-				if status := s.except(n)[0].election.Status(); !slices.Contains(status.Muffled, n.Node) || len(status.Lost) > 0 {
-					s.fatalf("muffled %v and lost %v, want %v muffled", status.Muffled, status.Lost, n)
+				if status := s.except(n)[0].election.Status(); !slices.Contains(status.Filtered, n.Node) || len(status.Lost) > 0 {
+					s.fatalf("muffled %v and lost %v, want %v muffled", status.Filtered, status.Lost, n)
 				}
 
 				s.set(vip(10), candidates(s.nodes...))
@@ -265,7 +265,7 @@ func TestWithoutBeacons(t *testing.T) {
 				s.within(0, "failover", s.converged)
 				s.unchanged("a return", func() { n.start(); s.run(4 * second) })
 				s.unchanged("beacons again", func() { s.beaconsBlocked = false; s.run(3 * second) })
-				if muffled := n.election.Status().Muffled; len(muffled) > 0 {
+				if muffled := n.election.Status().Filtered; len(muffled) > 0 {
 					s.fatalf("%v are still muffled", muffled)
 				}
 			})
@@ -314,12 +314,12 @@ func TestStrangerIsReportedUntilItGoes(t *testing.T) {
 	s := settled(t, 1, 2, 1)
 	n, mac := s.holder(vip(0)), model.MAC{2, 0xee, 0, 0, 0, 1}
 	s.unchanged("a stranger", func() {
-		n.do(func() { n.election.Announced(s.time(), mac, vip(0)) })
-		if got, want := n.election.Status().Strangers, []election.Stranger{{Addr: vip(0), MAC: mac}}; !slices.Equal(got, want) {
+		n.do(func() { n.election.Observe(s.time(), election.Announced, mac, vip(0)) })
+		if got, want := n.election.Status().Conflicts, []election.AddressConflict{{Addr: vip(0), MAC: mac}}; !slices.Equal(got, want) {
 			t.Errorf("strangers are %v, want %v", got, want)
 		}
 		s.within(6*second, "the stranger has gone", func() error {
-			if len(n.election.Status().Strangers) > 0 {
+			if len(n.election.Status().Conflicts) > 0 {
 				return errors.New("it is still reported")
 			}
 			return nil

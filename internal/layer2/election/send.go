@@ -37,7 +37,7 @@ func (e *Election) Beacon() Message {
 		}
 	}
 	set(Starting, e.starting)
-	set(Doubting, e.hearing.doubts > 1)
+	set(Soliciting, e.hearing.doubts > 1)
 	set(Isolated, e.hearing.state != inTouch || e.partition.ownFault)
 	set(Blocked, e.census.blocked)
 	return m

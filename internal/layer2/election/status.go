@@ -39,8 +39,8 @@ const (
 	Claimed EventKind = iota
 	// Yielded is for one that it has given up, to Node if that is set.
 	Yielded
-	// Conflict is for one that Node claims too, other than by taking it over.
-	Conflict
+	// Contested is for one that Node claims too, other than by taking it over.
+	Contested
 	// PeerLost is for a Node that has gone, and has a Cause.
 	PeerLost
 )
@@ -53,8 +53,8 @@ type Event struct {
 	Cause Cause
 }
 
-// Stranger is a host that answers for an address that this member holds, and has no claim to it.
-type Stranger struct {
+// AddressConflict is a host that answers for an address that this member holds, and has no claim to it.
+type AddressConflict struct {
 	Addr netip.Addr
 	MAC  model.MAC
 	// Node and Interface are set if the host is one of the cluster's nodes, whose kernel then answers.
@@ -69,39 +69,54 @@ type Status struct {
 	UplinkDown bool
 	// Held is sorted by address.
 	Held []Claim
-	// Lost are nodes that were here and have gone. Muffled are those that answer for
+	// Lost are nodes that were here and have gone. Filtered are those that answer for
 	// addresses while their beacons do not arrive. Both are sorted.
-	Lost, Muffled []string
-	Strangers     []Stranger
+	Lost, Filtered []string
+	Conflicts      []AddressConflict
 }
 
 // Status returns the present state. It costs time for each address held.
 func (e *Election) Status() Status {
-	s := Status{CutOff: e.CutOff(), UplinkDown: e.hearing.uplinkDown, Lost: slices.Sorted(maps.Keys(e.lost))}
+	s := Status{CutOff: e.hearing.state == cutOff, UplinkDown: e.hearing.uplinkDown, Lost: slices.Sorted(maps.Keys(e.lost))}
 	if !e.starting {
 		s.Held = e.self.sortedClaims()
 	}
 	for _, p := range e.peers {
 		if e.now-p.muffled >= e.timers.idle {
-			s.Muffled = append(s.Muffled, p.Node)
+			s.Filtered = append(s.Filtered, p.Node)
 		}
 	}
-	slices.Sort(s.Muffled)
-	s.Muffled = slices.Compact(s.Muffled)
+	slices.Sort(s.Filtered)
+	s.Filtered = slices.Compact(s.Filtered)
 	for _, stranger := range e.audit.strangers {
 		if stranger.certain() {
-			s.Strangers = append(s.Strangers, stranger.Stranger)
+			s.Conflicts = append(s.Conflicts, stranger.AddressConflict)
 		}
 	}
 	return s
 }
 
-// Holding returns how many addresses this member answers for.
-func (e *Election) Holding() int {
-	if e.starting {
-		return 0
+// Summary is the part of an Election's state that costs nothing to ask for.
+type Summary struct {
+	// Revision changes whenever Status may have.
+	Revision uint64
+	// Held is how many addresses this member answers for.
+	Held int
+	// Starting is true while it has yet to find out what it holds.
+	Starting bool
+	// CutOff is as in Status.
+	CutOff bool
+	// Flaps is the value of Config.Flaps for an Election that replaces this one.
+	Flaps int
+}
+
+// Summary returns the present state in brief.
+func (e *Election) Summary() Summary {
+	s := Summary{Revision: e.revision, Starting: e.starting, CutOff: e.hearing.state == cutOff, Flaps: e.nextFlaps()}
+	if !e.starting {
+		s.Held = len(e.self.claims)
 	}
-	return len(e.self.claims)
+	return s
 }
 
 // Holds reports whether this member has a claim to addr.
@@ -109,15 +124,6 @@ func (e *Election) Holds(addr netip.Addr) bool {
 	x := e.entries[addr]
 	return x != nil && x.mine != nil
 }
-
-// CutOff reports whether neither peers nor witnesses are heard.
-func (e *Election) CutOff() bool { return e.hearing.state == cutOff }
-
-// Starting reports whether this member has yet to find out what it holds.
-func (e *Election) Starting() bool { return e.starting }
-
-// Revision changes whenever Status may have.
-func (e *Election) Revision() uint64 { return e.revision }
 
 // ForgetLost takes a node off the list of those that have gone.
 func (e *Election) ForgetLost(node string) {

@@ -70,7 +70,7 @@ type entry struct {
 	claimed    instant // when this member last took it
 
 	term      uint32    // the highest seen
-	served    model.MAC // what Network.Serve was last told
+	served    model.MAC // what Network.AnswerFor was last told
 	reason    Cause     // why this member means to claim it, if it does
 	vacated   Cause     // why its last holder lost it
 	touched   bool

@@ -134,13 +134,13 @@ func (e *Election) othersCanJudge() bool {
 func (e *Election) probe(p *peer, thorough bool) {
 	for _, family := range []func(netip.Addr) bool{netip.Addr.Is4, netip.Addr.Is6} {
 		if i := slices.IndexFunc(p.Addrs, func(a netip.Prefix) bool { return family(a.Addr()) }); i >= 0 {
-			if e.net.ProbeNode(p.MAC, p.Addrs[i].Addr()); !thorough {
+			if e.net.ProbeKernel(p.MAC, p.Addrs[i].Addr()); !thorough {
 				return
 			}
 		}
 	}
 	if len(p.claims) > 0 {
-		e.net.ProbeNode(p.MAC, p.claims[p.probes%len(p.claims)].entry.addr)
+		e.net.ProbeKernel(p.MAC, p.claims[p.probes%len(p.claims)].entry.addr)
 	}
 }
 
