@@ -43,7 +43,7 @@ type Command struct {
 	qps        float64
 	classes    classes
 	logLevel   LogLevel
-	telemetry  Options
+	server     serverOptions
 	version    bool
 }
 
@@ -53,7 +53,7 @@ func New(program Program) *Command {
 	f.SetOutput(io.Discard)
 	c := &Command{Flags: f, program: program, variables: map[string]string{}}
 	if program == Speaker {
-		c.telemetry.HealthHost = "127.0.0.1" // it shares the node's network, and only the kubelet asks
+		c.server.HealthHost = "127.0.0.1" // it shares the node's network, and only the kubelet asks
 	}
 
 	f.StringVar(&c.namespace, "namespace", "", "The `namespace` of the configuration. Without it: the pod's own, else "+api.DefaultNamespace+".")
@@ -64,7 +64,7 @@ func New(program Program) *Command {
 	f.Var(&c.logLevel, "log-level", "The least `level` to log: all, debug, info, warn, error or none.")
 	f.BoolVar(&c.version, "version", false, "Print the version and exit.")
 
-	t := &c.telemetry
+	t := &c.server
 	f.IntVar(&t.MetricsPort, "port", 9120, "The `port` of /metrics; 0 turns it off.")
 	f.BoolVar(&t.PlainHTTP, "metrics-plain-http", false, "Serve /metrics over HTTP to anyone, instead of over HTTPS to tokens that the API server allows.")
 	f.StringVar(&t.TLS.CertDir, "metrics-cert-dir", "", "The `folder` with tls.crt and tls.key for /metrics, reread when they change. Without it: a self-signed certificate.")
@@ -134,7 +134,7 @@ func (c *Command) validate() error {
 	if !(c.qps >= 0) { // also catches NaN
 		errs = append(errs, fmt.Errorf("--kube-api-qps %v: want a positive number, or 0 for no limit", c.qps))
 	}
-	metrics, health := c.telemetry.MetricsPort, c.telemetry.HealthPort
+	metrics, health := c.server.MetricsPort, c.server.HealthPort
 	errs = append(errs, checkPort("port", metrics), checkPort("health-probe-port", health))
 	if metrics != 0 && metrics == health {
 		errs = append(errs, fmt.Errorf("--port and --health-probe-port are both %d; give each its own", metrics))

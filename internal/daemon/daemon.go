@@ -64,8 +64,8 @@ func (c *Command) execute(ctx context.Context, args []string, getenv func(string
 		return 0
 	}
 
-	log := NewLogger(stderr, c.logLevel)
-	RouteKlog(log)
+	log := newLogger(stderr, c.logLevel)
+	routeKlog(log)
 	c.logRetired(log, getenv)
 	d, server, err := c.newDaemon(log)
 	if err != nil {
@@ -106,9 +106,9 @@ func (c *Command) newDaemon(log *zap.Logger) (*Daemon, *Server, error) {
 		Client:    apiServer,
 		Caches:    cache.NewFactory(apiServer),
 		Log:       log,
-		Registry:  NewRegistry(string(c.program)),
-		Health:    NewHealth(),
+		Registry:  newRegistry(string(c.program)),
+		Health:    newHealth(),
 	}
-	server, err := NewServer(c.telemetry, d.Registry, d.Health, reviewer, log)
+	server, err := newServer(c.server, d.Registry, d.Health, reviewer, log)
 	return d, server, err
 }

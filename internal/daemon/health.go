@@ -75,5 +75,5 @@ type Health struct {
 	Ready Checks
 }
 
-// NewHealth returns probes that say "alive, not ready" until checks are added.
-func NewHealth() *Health { return &Health{Ready: Checks{failWhileEmpty: true}} }
+// newHealth returns probes that say "alive, not ready" until checks are added.
+func newHealth() *Health { return &Health{Ready: Checks{failWhileEmpty: true}} }

@@ -54,10 +54,10 @@ func (l LogLevel) String() string {
 	}
 }
 
-// NewLogger returns a logger that writes one JSON object a line. After the first
+// newLogger returns a logger that writes one JSON object a line. After the first
 // 100 lines with one message in a second it keeps one in 100, so that a burst of
 // Services cannot fill a node's disk.
-func NewLogger(w io.Writer, level LogLevel) *zap.Logger {
+func newLogger(w io.Writer, level LogLevel) *zap.Logger {
 	format := zap.NewProductionEncoderConfig()
 	format.EncodeTime = zapcore.TimeEncoderOfLayout("2006-01-02T15:04:05.000Z07:00")
 	format.EncodeDuration = zapcore.StringDurationEncoder
@@ -68,7 +68,7 @@ func NewLogger(w io.Writer, level LogLevel) *zap.Logger {
 	return zap.New(core)
 }
 
-// RouteKlog sends client-go's log lines to log. Call it before any goroutine starts.
-func RouteKlog(log *zap.Logger) {
+// routeKlog sends client-go's log lines to log. Call it before any goroutine starts.
+func routeKlog(log *zap.Logger) {
 	klog.SetLoggerWithOptions(zapr.NewLogger(log.Named("client-go")), klog.ContextualLogger(true))
 }

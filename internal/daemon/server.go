@@ -26,8 +26,8 @@ const (
 	maxConnections = 64
 )
 
-// NewRegistry returns a registry that holds the series of the process itself.
-func NewRegistry(component string) *prometheus.Registry {
+// newRegistry returns a registry that holds the series of the process itself.
+func newRegistry(component string) *prometheus.Registry {
 	build := prometheus.NewGauge(prometheus.GaugeOpts{
 		Name:        "herald_build_info",
 		Help:        "Always 1. The labels name the program and its release.",
@@ -39,11 +39,11 @@ func NewRegistry(component string) *prometheus.Registry {
 	return registry
 }
 
-// Options says where and how the endpoints are served.
-type Options struct {
+// serverOptions says where and how the endpoints are served.
+type serverOptions struct {
 	MetricsPort int // 0 turns metrics off
 	PlainHTTP   bool
-	TLS         TLSOptions
+	TLS         tlsOptions
 	HealthHost  string // empty for every address
 	HealthPort  int    // 0 turns the probes off
 	PprofAddr   string // empty or "0" turns the profiler off
@@ -61,8 +61,8 @@ type endpoint struct {
 	tls        *tls.Config // nil for plain HTTP
 }
 
-// NewServer checks the options. The reviewer is asked about each scraper's token.
-func NewServer(opts Options, metrics prometheus.Gatherer, health *Health, reviewer Reviewer, log *zap.Logger) (*Server, error) {
+// newServer checks the options. The reviewer is asked about each scraper's token.
+func newServer(opts serverOptions, metrics prometheus.Gatherer, health *Health, reviewer tokenReviewer, log *zap.Logger) (*Server, error) {
 	s := &Server{log: log}
 	if opts.MetricsPort != 0 {
 		e, err := metricsEndpoint(opts, metrics, reviewer, log)
@@ -91,7 +91,7 @@ func NewServer(opts Options, metrics prometheus.Gatherer, health *Health, review
 	return s, nil
 }
 
-func metricsEndpoint(opts Options, metrics prometheus.Gatherer, reviewer Reviewer, log *zap.Logger) (endpoint, error) {
+func metricsEndpoint(opts serverOptions, metrics prometheus.Gatherer, reviewer tokenReviewer, log *zap.Logger) (endpoint, error) {
 	e := endpoint{name: "metrics", addr: ":" + strconv.Itoa(opts.MetricsPort)}
 	handler := promhttp.HandlerFor(metrics, promhttp.HandlerOpts{
 		ErrorLog:            zap.NewStdLog(log),
@@ -103,7 +103,7 @@ func metricsEndpoint(opts Options, metrics prometheus.Gatherer, reviewer Reviewe
 		if e.tls, err = opts.TLS.config(log); err != nil {
 			return endpoint{}, err
 		}
-		handler = newGuard(handler, reviewer, log)
+		handler = newAuthorizer(handler, reviewer, log)
 	}
 	mux := http.NewServeMux()
 	mux.Handle("GET "+metricsPath, handler)

@@ -30,9 +30,9 @@ func listen(t *testing.T) (net.Listener, int) {
 	return l, l.Addr().(*net.TCPAddr).Port
 }
 
-func start(t *testing.T, opts Options, health *Health, log *zap.Logger) {
+func start(t *testing.T, opts serverOptions, health *Health, log *zap.Logger) {
 	t.Helper()
-	server, err := NewServer(opts, NewRegistry("speaker"), health, &apiServer{}, log)
+	server, err := newServer(opts, newRegistry("speaker"), health, &apiServer{}, log)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -83,7 +83,7 @@ func TestMetrics(t *testing.T) {
 	} {
 		l, port := listen(t)
 		l.Close()
-		start(t, Options{MetricsPort: port, PlainHTTP: c.plain}, NewHealth(), zap.NewNop())
+		start(t, serverOptions{MetricsPort: port, PlainHTTP: c.plain}, newHealth(), zap.NewNop())
 		status, body := get(t, c.scheme+"://"+l.Addr().String()+"/metrics", c.token)
 		if status != c.want || strings.Contains(body, `herald_build_info{program="speaker"`) != (c.want == 200) {
 			t.Errorf("%+v: got %d %.200q", c, status, body)
@@ -92,16 +92,16 @@ func TestMetrics(t *testing.T) {
 }
 
 func TestProbesComeUpOnceTheirPortIsFree(t *testing.T) {
-	rival, port := listen(t)
+	other, port := listen(t)
 	core, logs := observer.New(zap.WarnLevel)
-	health := NewHealth()
-	start(t, Options{HealthHost: "127.0.0.1", HealthPort: port}, health, zap.New(core))
+	health := newHealth()
+	start(t, serverOptions{HealthHost: "127.0.0.1", HealthPort: port}, health, zap.New(core))
 	eventually(t, "a warning", func() bool { return logs.Len() == 1 })
-	rival.Close()
+	other.Close()
 
 	expect := func(path string, status int, body string) {
 		t.Helper()
-		if gotStatus, gotBody := get(t, "http://"+rival.Addr().String()+path, ""); gotStatus != status || gotBody != body {
+		if gotStatus, gotBody := get(t, "http://"+other.Addr().String()+path, ""); gotStatus != status || gotBody != body {
 			t.Errorf("%s: got %d %q, want %d %q", path, gotStatus, gotBody, status, body)
 		}
 	}
@@ -117,18 +117,18 @@ func TestProbesComeUpOnceTheirPortIsFree(t *testing.T) {
 func TestProfiler(t *testing.T) {
 	l, _ := listen(t)
 	l.Close()
-	start(t, Options{PprofAddr: l.Addr().String()}, NewHealth(), zap.NewNop())
+	start(t, serverOptions{PprofAddr: l.Addr().String()}, newHealth(), zap.NewNop())
 	if status, body := get(t, "http://"+l.Addr().String()+"/debug/pprof/goroutine?debug=1", ""); status != 200 || !strings.HasPrefix(body, "goroutine profile") {
 		t.Errorf("got %d %.100q", status, body)
 	}
 }
 
 func TestTLSFlags(t *testing.T) {
-	config, err := TLSOptions{MinVersion: "VersionTLS12", CipherSuites: " tls_ecdhe_ecdsa_with_aes_128_gcm_sha256, ", Curves: "29, CurveP256"}.config(zap.NewNop())
+	config, err := tlsOptions{MinVersion: "VersionTLS12", CipherSuites: " tls_ecdhe_ecdsa_with_aes_128_gcm_sha256, ", Curves: "29, CurveP256"}.config(zap.NewNop())
 	if err != nil || config.MinVersion != tls.VersionTLS12 || len(config.CipherSuites) != 1 || len(config.CurvePreferences) != 2 || config.CurvePreferences[0] != tls.X25519 {
 		t.Errorf("got %+v, %v", config, err)
 	}
-	for flag, opts := range map[string]TLSOptions{
+	for flag, opts := range map[string]tlsOptions{
 		"--tls-min-version":       {MinVersion: "VersionTLS10"},
 		"--tls-cipher-suites":     {CipherSuites: "TLS_RSA_WITH_RC4_128_SHA"},
 		"--tls-curve-preferences": {Curves: "P-255"},
@@ -142,7 +142,7 @@ func TestTLSFlags(t *testing.T) {
 func TestCertificateFollowsItsFiles(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dir := t.TempDir()
-		config, err := TLSOptions{CertDir: dir}.config(zap.NewNop())
+		config, err := tlsOptions{CertDir: dir}.config(zap.NewNop())
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -184,7 +184,7 @@ func TestLogLevels(t *testing.T) {
 		if err := level.Set(name); err != nil {
 			t.Fatal(err)
 		}
-		log := NewLogger(&out, level)
+		log := newLogger(&out, level)
 		log.Debug("a\nb")
 		log.Info("b")
 		log.Warn("c")

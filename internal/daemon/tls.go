@@ -24,15 +24,15 @@ import (
 // certificateReread is how old the certificate in memory may be when a client connects.
 const certificateReread = 10 * time.Second
 
-// TLSOptions holds the TLS flags as they were typed.
-type TLSOptions struct {
+// tlsOptions holds the TLS flags as they were typed.
+type tlsOptions struct {
 	CertDir      string // holds tls.crt and tls.key; empty for a self-signed certificate
 	MinVersion   string
 	CipherSuites string
 	Curves       string
 }
 
-func (o TLSOptions) config(log *zap.Logger) (*tls.Config, error) {
+func (o tlsOptions) config(log *zap.Logger) (*tls.Config, error) {
 	version, versionErr := parseVersion(o.MinVersion)
 	suites, suitesErr := parseCipherSuites(o.CipherSuites)
 	curves, curvesErr := parseCurves(o.Curves)

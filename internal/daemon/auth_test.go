@@ -31,18 +31,18 @@ func (a *apiServer) Review(_ context.Context, token, path string) (string, bool,
 	}
 }
 
-func guarded(t *testing.T, api *apiServer) func(authorization string) int {
-	g := newGuard(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}), api, zap.NewNop())
+func scraper(t *testing.T, api *apiServer) func(authorization string) int {
+	a := newAuthorizer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}), api, zap.NewNop())
 	return func(authorization string) int {
 		r := httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/metrics", nil)
 		r.Header.Set("Authorization", authorization)
 		w := httptest.NewRecorder()
-		g.ServeHTTP(w, r)
+		a.ServeHTTP(w, r)
 		return w.Code
 	}
 }
 
-func TestGuardAnswers(t *testing.T) {
+func TestAuthorizerAnswers(t *testing.T) {
 	for _, c := range []struct {
 		authorization string
 		status, asked int
@@ -57,7 +57,7 @@ func TestGuardAnswers(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			api := &apiServer{}
-			scrape := guarded(t, api)
+			scrape := scraper(t, api)
 			if first, second := scrape(c.authorization), scrape(c.authorization); first != c.status || second != c.status || api.asked != c.asked {
 				t.Errorf("%q: got %d then %d after %d reviews, want %d after %d", c.authorization, first, second, api.asked, c.status, c.asked)
 			}
@@ -65,10 +65,10 @@ func TestGuardAnswers(t *testing.T) {
 	}
 }
 
-func TestGuardOverTime(t *testing.T) {
+func TestAuthorizerOverTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		api := &apiServer{}
-		scrape := guarded(t, api)
+		scrape := scraper(t, api)
 		for _, step := range []struct {
 			name          string
 			after         time.Duration
@@ -95,7 +95,7 @@ func TestGuardOverTime(t *testing.T) {
 func TestUnknownTokensHarmNeitherAPIServerNorScraper(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		api := &apiServer{}
-		scrape := guarded(t, api)
+		scrape := scraper(t, api)
 		scrape("Bearer prometheus")
 		time.Sleep(allowedFor)
 		for i := range 1000 {

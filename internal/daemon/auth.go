@@ -26,8 +26,8 @@ const (
 	cachedTokens  = 128
 )
 
-// Reviewer asks the API server about a bearer token.
-type Reviewer interface {
+// tokenReviewer asks the API server about a bearer token.
+type tokenReviewer interface {
 	// Review returns whose token it is, or "" if nobody's, and whether that user may GET the path.
 	Review(ctx context.Context, token, path string) (user string, allowed bool, err error)
 }
@@ -40,86 +40,86 @@ type review struct {
 	at      time.Time
 }
 
-// guard lets a request through if the API server says that its token may read metrics.
-type guard struct {
+// authorizer lets a request through if the API server says that its token may read metrics.
+type authorizer struct {
 	next     http.Handler
-	reviewer Reviewer
+	reviewer tokenReviewer
 	log      *zap.Logger
 	// Apart, so that a flood of made-up tokens cannot push a scraper out.
 	allowed, refused *lru.Cache
-	// strangers bounds the load that anyone who can reach the port puts on the API server.
-	strangers *rate.Limiter
+	// unknownTokens bounds the load that anyone who can reach the port puts on the API server.
+	unknownTokens *rate.Limiter
 }
 
 var errTooManyTokens = errors.New("too many unknown tokens")
 
-func newGuard(next http.Handler, reviewer Reviewer, log *zap.Logger) *guard {
-	return &guard{
+func newAuthorizer(next http.Handler, reviewer tokenReviewer, log *zap.Logger) *authorizer {
+	return &authorizer{
 		next: next, reviewer: reviewer, log: log,
 		allowed: lru.New(cachedTokens), refused: lru.New(cachedTokens),
-		strangers: rate.NewLimiter(2, 20),
+		unknownTokens: rate.NewLimiter(2, 20),
 	}
 }
 
-func (g *guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (a *authorizer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var (
-		verdict review
-		err     error
+		result review
+		err    error
 	)
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	if token = strings.TrimSpace(token); token != "" && strings.EqualFold(scheme, "Bearer") {
-		verdict, err = g.review(r.Context(), token)
+		result, err = a.review(r.Context(), token)
 	}
 	switch {
 	case errors.Is(err, errTooManyTokens):
 		w.Header().Set("Retry-After", "1")
 		http.Error(w, "Too many unknown tokens; try again shortly.", http.StatusTooManyRequests)
 	case err != nil:
-		g.log.Warn("cannot check a scraper's token", zap.Error(err))
+		a.log.Warn("cannot check a scraper's token", zap.Error(err))
 		http.Error(w, "The API server could not check the token; the log has the cause.", http.StatusServiceUnavailable)
-	case verdict.allowed:
-		g.next.ServeHTTP(w, r)
-	case verdict.user == "":
+	case result.allowed:
+		a.next.ServeHTTP(w, r)
+	case result.user == "":
 		w.Header().Set("WWW-Authenticate", "Bearer")
 		http.Error(w, "Send a valid Kubernetes token in the header 'Authorization: Bearer'.", http.StatusUnauthorized)
 	default:
-		http.Error(w, fmt.Sprintf("User %q needs a ClusterRole that allows get on the nonResourceURL %s.", verdict.user, metricsPath), http.StatusForbidden)
+		http.Error(w, fmt.Sprintf("User %q needs a ClusterRole that allows get on the nonResourceURL %s.", result.user, metricsPath), http.StatusForbidden)
 	}
 }
 
-func (g *guard) review(ctx context.Context, token string) (review, error) {
+func (a *authorizer) review(ctx context.Context, token string) (review, error) {
 	digest := tokenDigest(sha256.Sum256([]byte(token)))
-	if last, ok := recall(g.refused, digest, refusedFor); ok {
+	if last, ok := cached(a.refused, digest, refusedFor); ok {
 		return last, nil
 	}
-	last, known := recall(g.allowed, digest, outageGrace)
+	last, known := cached(a.allowed, digest, outageGrace)
 	if known && time.Since(last.at) < allowedFor {
 		return last, nil
 	}
-	if !known && !g.strangers.Allow() {
+	if !known && !a.unknownTokens.Allow() {
 		return review{}, errTooManyTokens
 	}
 
 	ctx, cancel := context.WithTimeout(ctx, reviewTimeout)
 	defer cancel()
-	user, allowed, err := g.reviewer.Review(ctx, token, metricsPath)
+	user, allowed, err := a.reviewer.Review(ctx, token, metricsPath)
 	if err != nil {
 		if known {
 			return last, nil
 		}
 		return review{}, err
 	}
-	verdict := review{user, allowed, time.Now()}
+	result := review{user, allowed, time.Now()}
 	if allowed {
-		g.allowed.Add(digest, verdict)
+		a.allowed.Add(digest, result)
 	} else {
-		g.allowed.Remove(digest)
-		g.refused.Add(digest, verdict)
+		a.allowed.Remove(digest)
+		a.refused.Add(digest, result)
 	}
-	return verdict, nil
+	return result, nil
 }
 
-func recall(cache *lru.Cache, digest tokenDigest, maxAge time.Duration) (review, bool) {
+func cached(cache *lru.Cache, digest tokenDigest, maxAge time.Duration) (review, bool) {
 	value, _ := cache.Get(digest)
 	last, ok := value.(review)
 	return last, ok && time.Since(last.at) < maxAge
