@@ -30,18 +30,20 @@ func referenceRows(t *testing.T, page string) map[string][]string {
 func TestReferenceOfFlags(t *testing.T) {
 	t.Parallel()
 	rows := referenceRows(t, "docs/reference/flags.md")
-	heading := regexp.MustCompile(`(?m)^  (--[a-z0-9-]+)(?: [A-Z]+)?(?: \(default (.*)\)| \(required\))?(?: \[\$(\w+)\])?$`)
+	facts := regexp.MustCompile(`\(default "?([^")]*)"?\)|\[\$(\w+)\]`)
 	programs := map[string]string{} // by flag
 	for _, program := range []string{"controller", "speaker"} {
 		help := labtest.Get(exec.CommandContext(t.Context(), labtest.Get(lab.Binary(program))(t), "--help").Output())(t)
 		live, retired, _ := strings.Cut(string(help), "have no effect:")
 		flags := strings.Fields(retired)
-		for _, m := range heading.FindAllStringSubmatch(live, -1) {
-			flags = append(flags, m[1])
-			row := strings.Join(rows[m[1]], " ")
-			for _, fact := range m[2:] {
-				if fact != "" && !strings.Contains(row, "`"+fact+"`") {
-					t.Errorf("the row of %s lacks `%s`", m[1], fact)
+		for _, entry := range strings.Split(live, "\n      --")[1:] {
+			words := strings.Fields(entry)
+			flag := "--" + words[0]
+			flags = append(flags, flag)
+			row := strings.Join(rows[flag], " ")
+			for _, m := range facts.FindAllStringSubmatch(strings.Join(words, " "), -1) {
+				if fact := m[1] + m[2]; !strings.Contains(row, "`"+fact+"`") {
+					t.Errorf("the row of %s lacks `%s`", flag, fact)
 				}
 			}
 		}

@@ -1,16 +1,17 @@
 // Package daemon is what the controller and the speaker share as programs: flags,
-// MetalLB's variables, start-up and shutdown, logs, metrics and probes.
+// MetalLB's variables, start-up and shutdown, logs, metrics and probes. A main package
+// adds its own flags to a Command, and is handed a Daemon with all of these set up.
 package daemon
 
 import (
 	"cmp"
 	"errors"
-	"flag"
 	"fmt"
-	"io"
 	"os"
+	"slices"
 	"strings"
 
+	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/herald-lb/herald/internal/api"
@@ -26,12 +27,17 @@ const (
 	Speaker    Program = "speaker"
 )
 
+var summaries = map[Program]string{
+	Controller: "Herald's controller gives addresses to LoadBalancer Services and says on each whether it is reachable.",
+	Speaker:    "Herald's speaker makes the addresses of LoadBalancer Services reachable by ARP, NDP and BGP. It runs on every node.",
+}
+
 const podNamespaceFile = "/var/run/secrets/kubernetes.io/serviceaccount/namespace"
 
 // Command is a daemon's command line.
 type Command struct {
 	// Flags takes the daemon's own flags. A `backquoted` word in a usage text names the value in --help.
-	Flags *flag.FlagSet
+	Flags *pflag.FlagSet
 
 	program   Program
 	variables map[string]string // by flag
@@ -41,16 +47,17 @@ type Command struct {
 	podName    string
 	kubeconfig string
 	qps        float64
-	classes    classes
-	logLevel   LogLevel
+	classes    model.Classes
+	logLevel   string
 	server     serverOptions
 	version    bool
 }
 
 // New returns a command with the flags that both daemons have.
 func New(program Program) *Command {
-	f := flag.NewFlagSet(string(program), flag.ContinueOnError)
-	f.SetOutput(io.Discard)
+	f := pflag.NewFlagSet(string(program), pflag.ContinueOnError)
+	f.SetInterspersed(false)
+	f.Usage = func() {} // execute prints the help
 	c := &Command{Flags: f, program: program, variables: map[string]string{}}
 	if program == Speaker {
 		c.server.HealthHost = "127.0.0.1" // it shares the node's network, and only the kubelet asks
@@ -60,8 +67,12 @@ func New(program Program) *Command {
 	f.StringVar(&c.podName, "pod-name", "", "The `name` of the pod that this process runs in, if any.")
 	f.StringVar(&c.kubeconfig, "kubeconfig", "", "The kubeconfig `file`. Without it: $KUBECONFIG, else the pod's service account.")
 	f.Float64Var(&c.qps, "kube-api-qps", 0, "The most `requests` a second to send to the API server. With 0, only the number in flight is bounded.")
-	f.Var(&c.classes, "lb-class", "The load balancer `classes` to serve, separated by commas; "+model.Classless+" stands for Services without one. Without it: "+model.Classless+","+api.Class+".")
-	f.Var(&c.logLevel, "log-level", "The least `level` to log: all, debug, info, warn, error or none.")
+	f.Func("lb-class", "The load balancer `classes` to serve, separated by commas; "+model.Classless+" stands for Services without one. Without it: "+model.Classless+","+api.Class+".", func(list string) error {
+		classes, err := model.ParseClasses(list)
+		c.classes = append(c.classes, classes...)
+		return err
+	})
+	f.StringVar(&c.logLevel, "log-level", "info", "The least `level` to log: all, debug, info, warn, error or none.")
 	f.BoolVar(&c.version, "version", false, "Print the version and exit.")
 
 	t := &c.server
@@ -81,17 +92,41 @@ func New(program Program) *Command {
 }
 
 // Env lets an environment variable stand in for a flag that is not given.
-func (c *Command) Env(flagName, variable string) { c.variables[flagName] = variable }
+func (c *Command) Env(flagName, variable string) {
+	c.variables[flagName] = variable
+	c.Flags.Lookup(flagName).Usage += " [$" + variable + "]"
+}
 
-// Require makes it an error to leave a flag empty.
-func (c *Command) Require(flagName string) { c.required = append(c.required, flagName) }
+// Require makes it an error to leave empty both a flag and the variable that Env gave it.
+func (c *Command) Require(flagName string) {
+	c.required = append(c.required, flagName)
+	c.Flags.Lookup(flagName).Usage += " (required)"
+}
+
+func (c *Command) help() string {
+	return fmt.Sprintf("%s\n\nUsage: %s [flags]\n\nFlags:\n%s\nMetalLB's flags that are accepted and have no effect:\n%s",
+		summaries[c.program], c.program, c.Flags.FlagUsagesWrapped(110), c.retiredHelp())
+}
+
+// doubleDashes rewrites -name as --name. MetalLB takes both, but to pflag the first is a row of one-letter flags.
+func (c *Command) doubleDashes(args []string) []string {
+	args = slices.Clone(args)
+	for i := 0; i < len(args) && strings.HasPrefix(args[i], "-") && strings.Trim(args[i], "-") != ""; i++ {
+		name := strings.TrimPrefix(args[i][1:], "-")
+		if name == "h" {
+			name = "help"
+		}
+		args[i] = "--" + name
+		if f := c.Flags.Lookup(name); f != nil && f.NoOptDefVal == "" {
+			i++ // its value, which may begin with a dash
+		}
+	}
+	return args
+}
 
 func (c *Command) parse(args []string, getenv func(string) string) error {
-	if err := c.Flags.Parse(args); err != nil {
-		if errors.Is(err, flag.ErrHelp) {
-			return err
-		}
-		return errors.New(strings.NewReplacer("flag provided but not defined: -", "unknown flag --", " for flag -", " for --", " for -", " for --", "argument: -", "argument: --").Replace(err.Error()))
+	if err := c.Flags.Parse(c.doubleDashes(args)); err != nil {
+		return err
 	}
 	if c.Flags.NArg() > 0 {
 		return fmt.Errorf("unexpected argument %q; a switch takes its value as --name=false", c.Flags.Arg(0))
@@ -99,29 +134,24 @@ func (c *Command) parse(args []string, getenv func(string) string) error {
 	if c.version {
 		return nil
 	}
-	given := c.given()
 	for name, variable := range c.variables {
-		if value := strings.TrimSpace(getenv(variable)); value != "" && !given[name] {
+		if value := strings.TrimSpace(getenv(variable)); value != "" && !c.Flags.Changed(name) {
 			if err := c.Flags.Set(name, value); err != nil {
-				return fmt.Errorf("invalid value %q in $%s: %w", value, variable, err)
+				return fmt.Errorf("$%s: %w", variable, err)
 			}
 		}
 	}
 	for _, name := range c.required {
-		if c.Flags.Lookup(name).Value.String() != "" {
-			continue
+		if c.Flags.Lookup(name).Value.String() == "" {
+			return fmt.Errorf("--%s or $%s is required", name, c.variables[name])
 		}
-		if variable := c.variables[name]; variable != "" {
-			return fmt.Errorf("--%s or $%s is required", name, variable)
-		}
-		return fmt.Errorf("--%s is required", name)
 	}
 	if c.namespace == "" {
 		own, _ := os.ReadFile(podNamespaceFile) // absent outside a pod
 		c.namespace = cmp.Or(strings.TrimSpace(string(own)), api.DefaultNamespace)
 	}
 	if len(c.classes) == 0 {
-		c.classes = classes(model.DefaultClasses())
+		c.classes = model.DefaultClasses()
 	}
 	return c.validate()
 }
@@ -133,6 +163,10 @@ func (c *Command) validate() error {
 	}
 	if !(c.qps >= 0) { // also catches NaN
 		errs = append(errs, fmt.Errorf("--kube-api-qps %v: want a positive number, or 0 for no limit", c.qps))
+	}
+	c.logLevel = strings.ToLower(strings.TrimSpace(c.logLevel))
+	if _, known := logLevels[c.logLevel]; !known {
+		errs = append(errs, fmt.Errorf("--log-level %q: want all, debug, info, warn, error or none", c.logLevel))
 	}
 	metrics, health := c.server.MetricsPort, c.server.HealthPort
 	errs = append(errs, checkPort("port", metrics), checkPort("health-probe-port", health))
@@ -147,10 +181,4 @@ func checkPort(name string, port int) error {
 		return fmt.Errorf("--%s %d: want 1 to 65535, or 0 to turn it off", name, port)
 	}
 	return nil
-}
-
-func (c *Command) given() map[string]bool {
-	given := map[string]bool{}
-	c.Flags.Visit(func(f *flag.Flag) { given[f.Name] = true })
-	return given
 }

@@ -50,6 +50,25 @@ func TestFlagsWinOverVariables(t *testing.T) {
 	}
 }
 
+func TestEverySpellingOfAFlag(t *testing.T) {
+	for args, want := range map[string]string{
+		"-node-name n1":                                  "n1",
+		"-node-name=n1":                                  "n1",
+		"--node-name=n1 --":                              "n1",
+		"-node-name -h":                                  "-h",
+		"--node-name -port":                              "-port",
+		"-node-name=-x=y":                                "-x=y",
+		"-pod-name -- -node-name n1":                     "n1",
+		"-metrics-plain-http -node-name n1":              "n1",
+		"-ml-wan-config -node-name n1":                   "n1",
+		"-ml-wan-config=yes -ml-labels -a -node-name n1": "n1",
+	} {
+		if got := speaker(t, args, nil, nil); got.code != 0 || got.daemon == nil || got.node != want {
+			t.Errorf("%q: got %+v, want the node %q", args, got, want)
+		}
+	}
+}
+
 func TestClasses(t *testing.T) {
 	for args, want := range map[string]model.Classes{
 		"":                                   model.DefaultClasses(),
@@ -74,10 +93,10 @@ func TestMetalLBsOwnSettingsGetOneLineEach(t *testing.T) {
 func TestMistakesNameTheFlag(t *testing.T) {
 	for args, want := range map[string]string{
 		"":            "--node-name or $METALLB_NODE_NAME is required",
-		"--node n1":   "unknown flag --node",
+		"--node n1":   "unknown flag: --node",
 		"--node-name": "needs an argument: --node-name",
 		"--node-name n1 --metrics-plain-http false": `unexpected argument "false"`,
-		"--node-name n1 --log-level loud":           "for --log-level: want all, debug",
+		"--node-name n1 --log-level loud":           `--log-level "loud": want all, debug`,
 		"--node-name n1 --port 70000":               "--port 70000",
 		"--node-name n1 --kube-api-qps -1":          "--kube-api-qps -1",
 		"--node-name n1 --namespace Metal_LB":       `--namespace "Metal_LB"`,
@@ -93,8 +112,11 @@ func TestMistakesNameTheFlag(t *testing.T) {
 
 func TestHelpAndVersionNeedNothingElse(t *testing.T) {
 	for args, want := range map[string]string{
-		"--help":    "  --node-name NAME (required) [$METALLB_NODE_NAME]\n        This node's name.\n",
-		"-h":        "  --log-level LEVEL (default info)\n",
+		"--help":    "This node's name. [$METALLB_NODE_NAME] (required)\n",
+		"-h":        "(default 9120)",
+		"--h":       "--log-level level",
+		"-help":     "--ml-bindport\n",
+		"-version":  "herald speaker",
 		"--version": "herald speaker dev (go",
 	} {
 		if got := speaker(t, args, nil, nil); got.code != 0 || got.daemon != nil || !strings.Contains(got.stdout, want) {

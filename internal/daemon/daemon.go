@@ -1,19 +1,23 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"flag"
 	"fmt"
 	"io"
 	"os"
 	"os/signal"
 	"runtime"
+	"strings"
 	"sync"
 	"syscall"
 
+	"github.com/go-logr/zapr"
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/spf13/pflag"
 	"go.uber.org/zap"
+	"k8s.io/klog/v2"
 
 	"github.com/herald-lb/herald/internal/kube/cache"
 	"github.com/herald-lb/herald/internal/kube/client"
@@ -53,32 +57,38 @@ func (c *Command) Main(run RunFunc) {
 
 func (c *Command) execute(ctx context.Context, args []string, getenv func(string) string, stdout, stderr io.Writer, run RunFunc) int {
 	switch err := c.parse(args, getenv); {
-	case errors.Is(err, flag.ErrHelp):
-		_, _ = fmt.Fprint(stdout, c.help())
+	case errors.Is(err, pflag.ErrHelp):
+		fmt.Fprint(stdout, c.help())
 		return 0
 	case err != nil:
-		_, _ = fmt.Fprintf(stderr, "%s: %v\nRun '%[1]s --help' for the flags.\n", c.program, err)
+		fmt.Fprintf(stderr, "%s: %v\nRun '%[1]s --help' for the flags.\n", c.program, err)
 		return exitUsage
 	case c.version:
-		_, _ = fmt.Fprintf(stdout, "herald %s %s (%s, %s/%s)\n", c.program, version.Version, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+		fmt.Fprintf(stdout, "herald %s %s (%s, %s/%s)\n", c.program, version.Version, runtime.Version(), runtime.GOOS, runtime.GOARCH)
 		return 0
 	}
 
-	log := newLogger(stderr, c.logLevel)
-	routeKlog(log)
+	log := newLogger(stderr, logLevels[c.logLevel])
+	klog.SetLoggerWithOptions(zapr.NewLogger(log.Named("client-go")), klog.ContextualLogger(true))
 	c.logRetired(log, getenv)
-	d, server, err := c.newDaemon(log)
+	d, endpoints, err := c.newDaemon(log)
 	if err != nil {
-		_, _ = fmt.Fprintf(stderr, "%s: %v\n", c.program, err)
+		fmt.Fprintf(stderr, "%s: %v\n", c.program, err)
 		return exitFailure
 	}
+	var classes []string
+	for _, class := range c.classes {
+		classes = append(classes, cmp.Or(class, model.Classless))
+	}
 	log.Info("starting", zap.String("program", string(c.program)), zap.String("version", version.Version),
-		zap.String("namespace", c.namespace), zap.Stringer("classes", &c.classes))
+		zap.String("namespace", c.namespace), zap.String("classes", strings.Join(classes, ",")))
 
 	// The endpoints outlive ctx, so that a draining daemon can still be watched.
 	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
 	var wg sync.WaitGroup
-	wg.Go(func() { server.Run(serving) })
+	for _, e := range endpoints {
+		wg.Go(func() { e.run(serving, log) })
+	}
 	defer wg.Wait()
 	defer stopServing()
 
@@ -90,7 +100,7 @@ func (c *Command) execute(ctx context.Context, args []string, getenv func(string
 	return 0
 }
 
-func (c *Command) newDaemon(log *zap.Logger) (*Daemon, *Server, error) {
+func (c *Command) newDaemon(log *zap.Logger) (*Daemon, []endpoint, error) {
 	apiServer, err := client.Connect(client.Options{Kubeconfig: c.kubeconfig, Program: "herald-" + string(c.program), QPS: c.qps})
 	if err != nil {
 		return nil, nil, err
@@ -102,13 +112,13 @@ func (c *Command) newDaemon(log *zap.Logger) (*Daemon, *Server, error) {
 	d := &Daemon{
 		Namespace: c.namespace,
 		PodName:   c.podName,
-		Classes:   model.Classes(c.classes),
+		Classes:   c.classes,
 		Client:    apiServer,
 		Caches:    cache.NewFactory(apiServer),
 		Log:       log,
 		Registry:  newRegistry(string(c.program)),
 		Health:    newHealth(),
 	}
-	server, err := newServer(c.server, d.Registry, d.Health, reviewer, log)
-	return d, server, err
+	endpoints, err := c.server.endpoints(d.Registry, d.Health, reviewer, log)
+	return d, endpoints, err
 }

@@ -1,8 +1,6 @@
 package daemon
 
 import (
-	"flag"
-
 	"go.uber.org/zap"
 )
 
@@ -42,30 +40,34 @@ var retiredFlags = []retired{
 	{program: Speaker, flag: "frrk8s-secret-passthrough", isSwitch: true, why: noFRR},
 }
 
-// ignored is a flag value that takes anything.
-type ignored struct{ isSwitch bool }
-
-func (ignored) Set(string) error   { return nil }
-func (ignored) String() string     { return "" }
-func (i ignored) IsBoolFlag() bool { return i.isSwitch }
-
-func isRetired(f *flag.Flag) bool { _, ok := f.Value.(ignored); return ok }
-
 func (c *Command) acceptRetired() {
 	for _, r := range retiredFlags {
 		if r.program == c.program {
-			c.Flags.Var(ignored{r.isSwitch}, r.flag, r.why)
+			c.Flags.String(r.flag, "", r.why)
+			f := c.Flags.Lookup(r.flag)
+			f.Hidden = true
+			if r.isSwitch {
+				f.NoOptDefVal = "true"
+			}
 		}
 	}
 }
 
+func (c *Command) retiredHelp() (lines string) {
+	for _, r := range retiredFlags {
+		if r.program == c.program {
+			lines += "      --" + r.flag + "\n"
+		}
+	}
+	return lines
+}
+
 func (c *Command) logRetired(log *zap.Logger, getenv func(string) string) {
 	const message = "this MetalLB setting is not needed and has no effect"
-	given := c.given()
 	for _, r := range retiredFlags {
 		switch {
 		case r.program != "" && r.program != c.program:
-		case given[r.flag]:
+		case c.Flags.Changed(r.flag):
 			log.Info(message, zap.String("flag", "--"+r.flag), zap.String("why", r.why))
 		case r.variable != "" && getenv(r.variable) != "":
 			log.Info(message, zap.String("variable", r.variable), zap.String("why", r.why))

@@ -3,13 +3,11 @@ package daemon
 import (
 	"context"
 	"crypto/tls"
-	"errors"
 	"fmt"
 	"net"
 	"net/http"
 	"net/http/pprof"
 	"strconv"
-	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -49,33 +47,27 @@ type serverOptions struct {
 	PprofAddr   string // empty or "0" turns the profiler off
 }
 
-// Server serves metrics, probes and profiles, each on a port of its own.
-type Server struct {
-	log       *zap.Logger
-	endpoints []endpoint
-}
-
+// endpoint is one HTTP server: metrics, probes and profiles each have a port of their own.
 type endpoint struct {
 	name, addr string
 	handler    http.Handler
 	tls        *tls.Config // nil for plain HTTP
 }
 
-// newServer checks the options. The reviewer is asked about each scraper's token.
-func newServer(opts serverOptions, metrics prometheus.Gatherer, health *Health, reviewer tokenReviewer, log *zap.Logger) (*Server, error) {
-	s := &Server{log: log}
+// endpoints checks the options. The reviewer is asked about each scraper's token.
+func (opts serverOptions) endpoints(metrics prometheus.Gatherer, health *Health, reviewer tokenReviewer, log *zap.Logger) (all []endpoint, err error) {
 	if opts.MetricsPort != 0 {
-		e, err := metricsEndpoint(opts, metrics, reviewer, log)
+		e, err := opts.metricsEndpoint(metrics, reviewer, log)
 		if err != nil {
 			return nil, err
 		}
-		s.endpoints = append(s.endpoints, e)
+		all = append(all, e)
 	}
 	if opts.HealthPort != 0 {
 		mux := http.NewServeMux()
 		mux.Handle("GET /healthz", &health.Live)
 		mux.Handle("GET /readyz", &health.Ready)
-		s.endpoints = append(s.endpoints, endpoint{name: "health", addr: net.JoinHostPort(opts.HealthHost, strconv.Itoa(opts.HealthPort)), handler: mux})
+		all = append(all, endpoint{name: "health", addr: net.JoinHostPort(opts.HealthHost, strconv.Itoa(opts.HealthPort)), handler: mux})
 	}
 	if opts.PprofAddr != "" && opts.PprofAddr != "0" {
 		if _, _, err := net.SplitHostPort(opts.PprofAddr); err != nil {
@@ -86,12 +78,12 @@ func newServer(opts serverOptions, metrics prometheus.Gatherer, health *Health, 
 		mux.HandleFunc("/debug/pprof/profile", pprof.Profile)
 		mux.HandleFunc("/debug/pprof/symbol", pprof.Symbol)
 		mux.HandleFunc("/debug/pprof/trace", pprof.Trace)
-		s.endpoints = append(s.endpoints, endpoint{name: "pprof", addr: opts.PprofAddr, handler: mux})
+		all = append(all, endpoint{name: "pprof", addr: opts.PprofAddr, handler: mux})
 	}
-	return s, nil
+	return all, nil
 }
 
-func metricsEndpoint(opts serverOptions, metrics prometheus.Gatherer, reviewer tokenReviewer, log *zap.Logger) (endpoint, error) {
+func (opts serverOptions) metricsEndpoint(metrics prometheus.Gatherer, reviewer tokenReviewer, log *zap.Logger) (endpoint, error) {
 	e := endpoint{name: "metrics", addr: ":" + strconv.Itoa(opts.MetricsPort)}
 	handler := promhttp.HandlerFor(metrics, promhttp.HandlerOpts{
 		ErrorLog:            zap.NewStdLog(log),
@@ -111,17 +103,10 @@ func metricsEndpoint(opts serverOptions, metrics prometheus.Gatherer, reviewer t
 	return e, nil
 }
 
-// Run serves until ctx ends. It never fails: a port that another program holds,
+// run serves until ctx ends. It never fails: a port that another program holds,
 // as MetalLB's speaker does during a migration, is tried again until it is free.
-func (s *Server) Run(ctx context.Context) {
-	var wg sync.WaitGroup
-	for _, e := range s.endpoints {
-		wg.Go(func() { e.run(ctx, s.log.With(zap.String("endpoint", e.name), zap.String("address", e.addr))) })
-	}
-	wg.Wait()
-}
-
 func (e endpoint) run(ctx context.Context, log *zap.Logger) {
+	log = log.With(zap.String("endpoint", e.name), zap.String("address", e.addr))
 	var logged string
 	for {
 		err := e.serve(ctx, log)
@@ -151,10 +136,7 @@ func (e endpoint) serve(ctx context.Context, log *zap.Logger) error {
 		listener = tls.NewListener(listener, e.tls)
 	}
 	// A port scan makes a failed handshake, which is no news to an operator.
-	handshakes, err := zap.NewStdLogAt(log, zap.DebugLevel)
-	if err != nil {
-		return errors.Join(err, listener.Close())
-	}
+	handshakes, _ := zap.NewStdLogAt(log, zap.DebugLevel) // fails only for an unknown level
 	server := &http.Server{
 		Handler:           e.handler,
 		ErrorLog:          handshakes,

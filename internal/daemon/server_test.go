@@ -2,7 +2,6 @@ package daemon
 
 import (
 	"bytes"
-	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
@@ -12,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -32,14 +32,15 @@ func listen(t *testing.T) (net.Listener, int) {
 
 func start(t *testing.T, opts serverOptions, health *Health, log *zap.Logger) {
 	t.Helper()
-	server, err := newServer(opts, newRegistry("speaker"), health, &apiServer{}, log)
+	endpoints, err := opts.endpoints(newRegistry("speaker"), health, &apiServer{}, log)
 	if err != nil {
 		t.Fatal(err)
 	}
-	ctx, cancel := context.WithCancel(t.Context())
-	done := make(chan struct{})
-	go func() { defer close(done); server.Run(ctx) }()
-	t.Cleanup(func() { cancel(); <-done })
+	var wg sync.WaitGroup
+	for _, e := range endpoints {
+		wg.Go(func() { e.run(t.Context(), log) })
+	}
+	t.Cleanup(wg.Wait)
 }
 
 func eventually(t *testing.T, what string, ok func() bool) {
@@ -177,20 +178,18 @@ func TestCertificateFollowsItsFiles(t *testing.T) {
 
 func TestLogLevels(t *testing.T) {
 	for name, want := range map[string]int{"all": 4, "debug": 4, "info": 3, "WARN": 2, "error": 1, "none": 0} {
-		var (
-			level LogLevel
-			out   bytes.Buffer
-		)
-		if err := level.Set(name); err != nil {
+		c := New(Controller)
+		if err := c.parse([]string{"--log-level", name}, func(string) string { return "" }); err != nil {
 			t.Fatal(err)
 		}
-		log := newLogger(&out, level)
+		var out bytes.Buffer
+		log := newLogger(&out, logLevels[c.logLevel])
 		log.Debug("a\nb")
 		log.Info("b")
 		log.Warn("c")
 		log.Error("d")
 		if got := strings.Count(out.String(), "\n"); got != want {
-			t.Errorf("%s: %d lines, want %d", level, got, want)
+			t.Errorf("%s: %d lines, want %d", name, got, want)
 		}
 	}
 }
