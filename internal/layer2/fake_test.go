@@ -43,10 +43,10 @@ func (h *host) Links() []link.Link {
 
 func (h *host) Subscribe(func(link.Link) bool) (<-chan struct{}, func()) { return h.changed, func() {} }
 
-func (h *host) routeTo(netip.Addr) (int, error) {
+func (h *host) routeTo(netip.Addr) int {
 	h.net.mu.Lock()
 	defer h.net.mu.Unlock()
-	return h.route, nil
+	return h.route
 }
 
 func (h *host) edit(change func()) {

@@ -87,7 +87,7 @@ func (s *state) routeFor(addr netip.Addr, ifaces []*iface) int {
 		if r.to = addr; subnet.Bits() > 0 {
 			r.to = link.OtherHost(subnet, s.links)
 		}
-		r.index, _ = s.routeTo(r.to) // Without a route, any sibling is as good.
+		r.index = s.routeTo(r.to) // Without a route, any sibling is as good.
 		if s.siblings.routes == nil {
 			s.siblings.routes = map[netip.Prefix]route{}
 		}
@@ -109,8 +109,7 @@ func (s *state) followSiblings(now time.Time) bool {
 	if sib.working = working; !now.Before(sib.checkAt) {
 		sib.checkAt = now.Add(routeCheckInterval)
 		for _, r := range sib.routes {
-			index, _ := s.routeTo(r.to)
-			stale = stale || index != r.index
+			stale = stale || s.routeTo(r.to) != r.index
 		}
 	}
 	if stale {

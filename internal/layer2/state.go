@@ -29,7 +29,7 @@ type state struct {
 	dial    dialer
 	exclude atomic.Pointer[[]*regexp.Regexp] // the link monitor reads it too
 	events  chan event
-	routeTo func(netip.Addr) (int, error)
+	routeTo func(netip.Addr) int
 	workers sync.WaitGroup
 
 	links        []link.Link

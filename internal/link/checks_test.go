@@ -7,13 +7,13 @@ import (
 	"testing/fstest"
 )
 
-func settingsOf(assignments string) settings {
+func checkerOf(dir, assignments string, links []Link) Checker {
 	files := fstest.MapFS{}
 	for assignment := range strings.FieldsSeq(assignments) {
 		name, value, _ := strings.Cut(assignment, "=")
-		files[name] = &fstest.MapFile{Data: []byte(value + "\n")}
+		files[dir+name] = &fstest.MapFile{Data: []byte(value + "\n")}
 	}
-	return settings{files, func(netip.Addr) (int, error) { return 7, nil }}
+	return Checker{links, files, func(netip.Addr) int { return 7 }}
 }
 
 func TestHostChecks(t *testing.T) {
@@ -26,9 +26,9 @@ func TestHostChecks(t *testing.T) {
 		twin   = Link{Index: 7, Name: "mv0", Addrs: prefixes("192.0.2.12/24")}
 		ipvs   = Link{Name: "kube-ipvs0"}
 	)
-	arp, path := settings.checkStrictARP, settings.checkReversePath
+	arp, path := Checker.StrictARP, Checker.ReversePath
 	for name, tc := range map[string]struct {
-		check    func(settings, []Link, Link) error
+		check    func(Checker, Link) error
 		settings string
 		links    []Link // the first announces
 		want     string
@@ -50,7 +50,7 @@ func TestHostChecks(t *testing.T) {
 		"loose on a link, no address": {path, "all/rp_filter=2", []Link{bare, uplink}, "no IPv4 address"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			err := tc.check(settingsOf(tc.settings), tc.links, tc.links[0])
+			err := tc.check(checkerOf("ipv4/conf/", tc.settings, tc.links), tc.links[0])
 			if (err == nil) != (tc.want == "") || err != nil && !strings.Contains(err.Error(), tc.want) {
 				t.Errorf("got %v, want %q", err, tc.want)
 			}

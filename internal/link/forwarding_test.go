@@ -6,9 +6,9 @@ import (
 )
 
 func TestForwarding(t *testing.T) {
-	v4, v6 := network.checkIPv4Forwarding, network.checkIPv6Forwarding
+	v4, v6 := Checker.IPv4Forwarding, Checker.IPv6Forwarding
 	for name, tc := range map[string]struct {
-		check          func(network, Link) error
+		check          func(Checker, Link) error
 		settings, want string
 	}{
 		"IPv4 unreadable":      {v4, "", ""},
@@ -21,7 +21,7 @@ func TestForwarding(t *testing.T) {
 		"IPv6 forced":          {v6, "ipv6/conf/all/forwarding=0 ipv6/conf/eth1.10/force_forwarding=1", ""},
 		"IPv6 disabled":        {v6, "ipv6/conf/all/forwarding=1 ipv6/conf/eth1.10/disable_ipv6=1", "disable_ipv6 to 0"},
 	} {
-		err := tc.check(network{settingsOf(tc.settings).conf}, Link{Name: "eth1.10"})
+		err := tc.check(checkerOf("", tc.settings, nil), Link{Name: "eth1.10"})
 		if (err == nil) != (tc.want == "") || err != nil && !strings.Contains(err.Error(), tc.want) {
 			t.Errorf("%s: got %v, want %q", name, err, tc.want)
 		}

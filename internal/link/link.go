@@ -5,6 +5,7 @@ package link
 
 import (
 	"net/netip"
+	"reflect"
 	"slices"
 
 	"github.com/herald-lb/herald/internal/model"
@@ -84,13 +85,7 @@ func (l Link) firstAddr(match func(netip.Prefix) bool) (netip.Addr, bool) {
 }
 
 // Equal reports whether two values describe the same interface in the same state.
-func (l Link) Equal(o Link) bool {
-	return l.Index == o.Index && l.Name == o.Name && l.Kind == o.Kind && l.MAC == o.MAC && l.MTU == o.MTU &&
-		l.Up == o.Up && l.Carrier == o.Carrier && l.Ethernet == o.Ethernet &&
-		l.Master == o.Master && l.MasterKind == o.MasterKind && l.Parent == o.Parent && l.Peer == o.Peer &&
-		slices.Equal(l.Addrs, o.Addrs) && slices.Equal(l.Deprecated, o.Deprecated) && slices.Equal(l.Temporary, o.Temporary) &&
-		slices.Equal(l.Gateways, o.Gateways)
-}
+func (l Link) Equal(o Link) bool { return reflect.DeepEqual(l, o) }
 
 // Neighbor is a host whose hardware address the kernel has learnt.
 type Neighbor struct {

@@ -42,14 +42,6 @@ func (m *Monitor) Links() []Link {
 	return slices.SortedFunc(maps.Values(m.links), func(a, b Link) int { return cmp.Compare(a.Index, b.Index) })
 }
 
-// ByIndex returns the interface with the given index.
-func (m *Monitor) ByIndex(index int) (Link, bool) {
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	l, ok := m.links[index]
-	return l, ok
-}
-
 // Subscribe returns a channel that receives when an interface changes for which
 // interested is true before or after the change; nil stands for all. Changes that
 // come faster than they are read collapse into one. interested must not call the Monitor.
@@ -73,28 +65,11 @@ func (m *Monitor) replace(links map[int]Link) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for index := range m.links {
-		if _, ok := links[index]; !ok {
-			m.removeLocked(index)
-		}
+		m.putLocked(index, links[index])
 	}
 	for _, l := range links {
-		m.putLocked(l)
+		m.putLocked(l.Index, l)
 	}
-}
-
-// setLink records what a link message says, which is nothing about addresses.
-func (m *Monitor) setLink(l Link) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	old := m.links[l.Index]
-	l.Addrs, l.Deprecated, l.Temporary = old.Addrs, old.Deprecated, old.Temporary
-	m.putLocked(l)
-}
-
-func (m *Monitor) removeLink(index int) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.removeLocked(index)
 }
 
 // address is what the kernel says of one address of an interface.
@@ -111,47 +86,30 @@ func (l Link) with(a address) Link {
 	return l
 }
 
-func (m *Monitor) setAddr(a address) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if l, ok := m.links[a.index]; ok {
-		m.putLocked(l.with(a))
-	}
-}
-
 func (m *Monitor) setGateways(gateways map[int][]netip.Addr) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.gateways = gateways
 	for _, l := range m.links {
-		m.putLocked(l)
+		m.putLocked(l.Index, l)
 	}
 }
 
-func (m *Monitor) putLocked(l Link) {
-	l.Gateways = m.gateways[l.Index]
-	old, known := m.links[l.Index]
-	if known && old.Equal(l) {
+// putLocked records the state of the interface with that index. The zero Link removes it.
+func (m *Monitor) putLocked(index int, l Link) {
+	old, known := m.links[index]
+	exists := l.Index != 0
+	if exists {
+		l.Gateways = m.gateways[index]
+		m.links[index] = l
+	} else {
+		delete(m.links, index)
+	}
+	if old.Equal(l) {
 		return
 	}
-	m.links[l.Index] = l
-	if known {
-		m.notifyLocked(old, l)
-	} else {
-		m.notifyLocked(l)
-	}
-}
-
-func (m *Monitor) removeLocked(index int) {
-	if old, ok := m.links[index]; ok {
-		delete(m.links, index)
-		m.notifyLocked(old)
-	}
-}
-
-func (m *Monitor) notifyLocked(states ...Link) {
 	for ch, interested := range m.subscribers {
-		if slices.ContainsFunc(states, interested) {
+		if known && interested(old) || exists && interested(l) {
 			signal(ch)
 		}
 	}

@@ -41,7 +41,7 @@ func (l Link) leavesNamespace() bool {
 	return (l.Kind == "veth" || l.Kind == "netkit") && l.Peer != Namespace{}
 }
 
-// isUplink judges a link by itself.
+// isUplink looks at the link alone.
 func (l Link) isUplink(wayOutKnown bool) bool {
 	if len(l.Gateways) > 0 {
 		return true

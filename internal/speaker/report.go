@@ -89,6 +89,7 @@ func problems(status layer2.Status, links []link.Link, cfg *config.Config) []her
 		}
 		out = append(out, one)
 	}
+	check := link.NewChecker(links)
 	for _, i := range status.Interfaces {
 		at := slices.IndexFunc(links, func(l link.Link) bool { return l.Name == i.Name })
 		if at < 0 {
@@ -100,14 +101,14 @@ func problems(status layer2.Status, links []link.Link, cfg *config.Config) []her
 			}
 		}
 		if askedForIPv4(i, cfg) {
-			add(heraldv1.ProblemIPVSStrictARP, link.CheckStrictARP(links, links[at]))
+			add(heraldv1.ProblemIPVSStrictARP, check.StrictARP(links[at]))
 		}
 		if holds(i, netip.Addr.Is4) {
-			add(heraldv1.ProblemIPv4Forwarding, link.CheckIPv4Forwarding(links[at]))
-			add(heraldv1.ProblemReversePathFilter, link.CheckReversePath(links, links[at]))
+			add(heraldv1.ProblemIPv4Forwarding, check.IPv4Forwarding(links[at]))
+			add(heraldv1.ProblemReversePathFilter, check.ReversePath(links[at]))
 		}
 		if holds(i, netip.Addr.Is6) {
-			add(heraldv1.ProblemIPv6Forwarding, link.CheckIPv6Forwarding(links[at]))
+			add(heraldv1.ProblemIPv6Forwarding, check.IPv6Forwarding(links[at]))
 		}
 	}
 	return out

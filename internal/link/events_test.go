@@ -73,7 +73,7 @@ func TestEvents(t *testing.T) {
 		if woke {
 			<-changed
 		}
-		if l, _ := m.ByIndex(2); woke != step.wakes || l.Carrier != step.carrier || !l.Ethernet || !slices.Equal(l.Addrs, step.addrs) {
+		if l := m.links[2]; woke != step.wakes || l.Carrier != step.carrier || !l.Ethernet || !slices.Equal(l.Addrs, step.addrs) {
 			t.Errorf("after %s: woke = %v, link = %+v", step.name, woke, l)
 		}
 	}
@@ -96,7 +96,7 @@ func TestAddressesThatAreNotPreferred(t *testing.T) {
 		}
 		<-changed
 		m.apply(linkEvent(t, unix.RTM_NEWLINK, 2, "eth0", running))
-		if l, _ := m.ByIndex(2); len(l.Addrs) != 1 || l.Preferred(netip.MustParseAddr("2001:db8::1")) != (flags == 0) {
+		if l := m.links[2]; len(l.Addrs) != 1 || l.Preferred(netip.MustParseAddr("2001:db8::1")) != (flags == 0) {
 			t.Errorf("flags %#x: link = %+v", flags, l)
 		}
 	}

@@ -228,6 +228,26 @@ func Neighbors(index int) ([]Neighbor, error) {
 	return neighbors, nil
 }
 
+// RouteTo returns the index of the interface by which the kernel sends to addr, or 0 if it names none.
+func RouteTo(addr netip.Addr) int {
+	conn, err := rtnetlink.Dial(nil)
+	if err != nil {
+		return 0
+	}
+	defer func() { _ = conn.Close() }()
+	request := &rtnetlink.RouteMessage{Family: unix.AF_INET6, DstLength: uint8(addr.BitLen()), Attributes: rtnetlink.RouteAttributes{Dst: addr.AsSlice()}}
+	if addr.Is4() {
+		request.Family = unix.AF_INET
+	}
+	answers, _ := conn.Execute(request, unix.RTM_GETROUTE, netlink.Request) // it fails if there is no route
+	for _, answer := range answers {
+		if route, ok := answer.(*rtnetlink.RouteMessage); ok {
+			return int(route.Attributes.OutIface)
+		}
+	}
+	return 0
+}
+
 func toAddr(ip net.IP) netip.Addr {
 	addr, _ := netip.AddrFromSlice(ip)
 	return addr.Unmap()

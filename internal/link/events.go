@@ -93,6 +93,8 @@ func (m *Monitor) follow(ctx context.Context, events *netlink.Conn, routesChange
 // apply records one event, and reports whether the default routes may have changed.
 // The kernel says nothing when it drops IPv4 routes along with their link or address.
 func (m *Monitor) apply(msg netlink.Message) (routesChanged bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	switch msg.Header.Type {
 	case unix.RTM_NEWLINK, unix.RTM_DELLINK:
 		l, ok, err := parseLink(msg.Data)
@@ -100,32 +102,28 @@ func (m *Monitor) apply(msg netlink.Message) (routesChanged bool) {
 			m.skip(err)
 			return false
 		}
-		routesChanged = !l.Up && m.hasGateway(l.Index)
+		old := m.links[l.Index]
+		routesChanged = !l.Up && len(old.Gateways) > 0
 		if msg.Header.Type == unix.RTM_DELLINK {
-			m.removeLink(l.Index)
+			m.putLocked(l.Index, Link{})
 		} else {
-			m.setLink(l)
+			l.Addrs, l.Deprecated, l.Temporary = old.Addrs, old.Deprecated, old.Temporary // the message has none
+			m.putLocked(l.Index, l)
 		}
 	case unix.RTM_NEWADDR, unix.RTM_DELADDR:
 		a, err := parseAddr(msg.Data)
-		if err != nil {
-			m.skip(err)
-			return false
+		m.skip(err)
+		if l, ok := m.links[a.index]; ok {
+			added := msg.Header.Type == unix.RTM_NEWADDR
+			routesChanged = !added && len(l.Gateways) > 0
+			a.usable = a.usable && added
+			m.putLocked(l.Index, l.with(a))
 		}
-		added := msg.Header.Type == unix.RTM_NEWADDR
-		routesChanged = !added && m.hasGateway(a.index)
-		a.usable = a.usable && added
-		m.setAddr(a)
 	case unix.RTM_NEWROUTE, unix.RTM_DELROUTE:
 		routesChanged = isDefaultRoute(msg.Data)
 	default: // We subscribe to nothing else.
 	}
 	return routesChanged
-}
-
-func (m *Monitor) hasGateway(index int) bool {
-	l, _ := m.ByIndex(index)
-	return len(l.Gateways) > 0
 }
 
 func (m *Monitor) followGateways(ctx context.Context, changed <-chan struct{}) {
