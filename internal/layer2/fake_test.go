@@ -119,8 +119,8 @@ func (w *fakeSockets) Read(b []byte) (int, error) {
 	}
 }
 
-func (w *fakeSockets) Send(to model.MAC, frame []byte) error {
-	w.reach(to, func(o *fakeSockets) {
+func (w *fakeSockets) Send(frame []byte) error {
+	w.reach(model.MAC(frame), func(o *fakeSockets) {
 		select {
 		case o.frames <- frame:
 		default:
@@ -146,17 +146,17 @@ func (w *fakeSockets) AnswerFor(addr netip.Addr, mac model.MAC) {
 
 func (w *fakeSockets) Announce(addr netip.Addr) {
 	w.reach(beacon.Group(), func(o *fakeSockets) {
-		o.onEvent(neighbor.Event{Kind: neighbor.Announced, Addr: addr, MAC: w.mac, Source: w.mac, Service: true})
+		o.onEvent(neighbor.Event{Kind: neighbor.Announcement, Addr: addr, MAC: w.mac, Source: w.mac, Service: true})
 	})
 }
 
-func (w *fakeSockets) ProbeKernel(to model.MAC, addr netip.Addr) bool {
+func (w *fakeSockets) ProbeKernel(to model.MAC, addr netip.Addr) {
 	if to.IsZero() {
 		to = beacon.Group()
 	}
 	w.reach(to, func(o *fakeSockets) {
 		if mac := o.served[addr]; !mac.IsZero() {
-			w.onEvent(neighbor.Event{Kind: neighbor.Replied, Addr: addr, MAC: mac, Source: o.mac})
+			w.onEvent(neighbor.Event{Kind: neighbor.Reply, Addr: addr, MAC: mac, Source: o.mac})
 		}
 	})
 	w.host.net.mu.Lock()
@@ -164,15 +164,14 @@ func (w *fakeSockets) ProbeKernel(to model.MAC, addr netip.Addr) bool {
 	for _, h := range w.host.net.hosts {
 		l, ok := h.link(to)
 		if ok && to[1] == w.mac[1] && slices.ContainsFunc(l.Addrs, func(p netip.Prefix) bool { return p.Addr() == addr }) {
-			w.onEvent(neighbor.Event{Kind: neighbor.Replied, Addr: addr, MAC: to, Source: to})
+			w.onEvent(neighbor.Event{Kind: neighbor.Reply, Addr: addr, MAC: to, Source: to})
 		}
 	}
-	return true
 }
 
-func (w *fakeSockets) ProbeHost(to model.MAC, addr netip.Addr) bool { return w.ProbeKernel(to, addr) }
-func (w *fakeSockets) Forget(addr netip.Addr)                       { w.AnswerFor(addr, model.MAC{}) }
-func (w *fakeSockets) Run(ctx context.Context) error                { <-ctx.Done(); return nil }
-func (w *fakeSockets) SetLink(link.Link)                            {}
-func (w *fakeSockets) SetQuiet(bool)                                {}
-func (w *fakeSockets) Neighbors() ([]link.Neighbor, error)          { return nil, nil }
+func (w *fakeSockets) ProbeHost(to model.MAC, addr netip.Addr) { w.ProbeKernel(to, addr) }
+func (w *fakeSockets) Forget(addr netip.Addr)                  { w.AnswerFor(addr, model.MAC{}) }
+func (w *fakeSockets) Run(ctx context.Context) error           { <-ctx.Done(); return nil }
+func (w *fakeSockets) SetLink(link.Link)                       {}
+func (w *fakeSockets) SetQuiet(bool)                           {}
+func (w *fakeSockets) Neighbors() ([]link.Neighbor, error)     { return nil, nil }

@@ -10,6 +10,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/herald-lb/herald/internal/layer2/afpacket"
 	"github.com/herald-lb/herald/internal/layer2/beacon"
 	"github.com/herald-lb/herald/internal/layer2/election"
 	"github.com/herald-lb/herald/internal/layer2/neighbor"
@@ -162,11 +163,11 @@ func (p *instance) snoop(now time.Time, ev neighbor.Event) {
 		}
 	}
 	switch ev.Kind {
-	case neighbor.Replied:
+	case neighbor.Reply:
 		p.election.Observe(now, election.Answered, ev.MAC, ev.Addr)
-	case neighbor.Announced:
+	case neighbor.Announcement:
 		p.election.Observe(now, election.Announced, ev.MAC, ev.Addr)
-	case neighbor.Asked:
+	case neighbor.Request:
 		p.election.Observe(now, election.Heard, ev.MAC, ev.Addr)
 	}
 }
@@ -200,7 +201,7 @@ func (p *instance) tick(now time.Time) (due time.Time) {
 }
 
 func (p *instance) send(to model.MAC, frame []byte) {
-	if err := p.sockets.Send(to, frame); err != nil {
+	if err := p.sockets.Send(afpacket.Frame(to, p.self.MAC, beacon.EtherType, frame)); err != nil {
 		p.state.metrics.sendErrors.Inc()
 	} else {
 		p.state.metrics.sent.Inc()

@@ -31,7 +31,7 @@ func (c *cluster) ask(n *testNode, source model.MAC, asker string, target netip.
 	c.mu.Lock()
 	w := c.open[slices.IndexFunc(c.open, func(w *fakeSockets) bool { return w.host == n.host && w.name == "eth0" })]
 	c.mu.Unlock()
-	w.onEvent(neighbor.Event{Kind: neighbor.Asked, Addr: netip.MustParseAddr(asker), MAC: source, Source: source, Target: target})
+	w.onEvent(neighbor.Event{Kind: neighbor.Request, Addr: netip.MustParseAddr(asker), MAC: source, Source: source, Target: target})
 	c.wait(time.Microsecond)
 }
 

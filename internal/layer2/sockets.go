@@ -10,6 +10,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/herald-lb/herald/internal/layer2/afpacket"
 	"github.com/herald-lb/herald/internal/layer2/beacon"
 	"github.com/herald-lb/herald/internal/layer2/neighbor"
 	"github.com/herald-lb/herald/internal/link"
@@ -23,10 +24,10 @@ const (
 	maxNeighborTargets = 8
 )
 
-// sockets are the network as seen from one link: a beaconSocket and a neighbor.Responder.
+// sockets are the network as seen from one link: a socket for beacons and a neighbor.Responder.
 type sockets interface {
 	Read(frame []byte) (int, error)
-	Send(to model.MAC, frame []byte) error
+	Send(frame []byte) error
 	Close() error
 
 	Run(ctx context.Context) error
@@ -35,8 +36,8 @@ type sockets interface {
 	Forget(addr netip.Addr)
 	Announce(addr netip.Addr)
 	SetQuiet(quiet bool)
-	ProbeKernel(mac model.MAC, addr netip.Addr) bool
-	ProbeHost(mac model.MAC, addr netip.Addr) bool
+	ProbeKernel(mac model.MAC, addr netip.Addr)
+	ProbeHost(mac model.MAC, addr netip.Addr)
 
 	Neighbors() ([]link.Neighbor, error)
 }
@@ -44,13 +45,13 @@ type sockets interface {
 type dialer func(neighbor.Options) (sockets, error)
 
 type kernelSockets struct {
-	*beaconSocket
+	*afpacket.Conn
 	*neighbor.Responder
 	index int
 }
 
 func dialKernel(opts neighbor.Options) (sockets, error) {
-	socket, err := listenForBeacons(opts.Link.Index)
+	socket, err := afpacket.Listen(opts.Link.Index, beacon.EtherType, nil, afpacket.Multicast(beacon.Group()))
 	if err != nil {
 		return nil, fmt.Errorf("listen for beacons: %w", err)
 	}
@@ -104,14 +105,14 @@ func (p *instance) connect(ctx context.Context) error {
 		}
 	})
 	s.workers.Go(func() {
-		buffer := make([]byte, beacon.MaxFrame)
+		buffer := make([]byte, afpacket.MaxFrame)
 		for ctx.Err() == nil {
 			n, err := w.Read(buffer)
 			if err != nil {
 				post(event{err: fmt.Errorf("receive beacons: %w", err)})
 				return
 			}
-			post(event{frame: slices.Clone(buffer[:n])})
+			post(event{frame: slices.Clone(buffer[afpacket.HeaderLen:n])})
 		}
 	})
 	p.readNeighbors = func() {
@@ -134,7 +135,7 @@ func (p *instance) forwardEvents() func(neighbor.Event) {
 	return func(ev neighbor.Event) {
 		switch {
 		case ev.Target.IsValid() && len(s.events) < cap(s.events)/4: // the first for a pool is news
-		case ev.Kind == neighbor.Asked || (ev.Kind == neighbor.Announced && !ev.Service):
+		case ev.Kind == neighbor.Request || (ev.Kind == neighbor.Announcement && !ev.Service):
 			now := time.Since(start)
 			if now < time.Duration(nextSample.Load()) {
 				return

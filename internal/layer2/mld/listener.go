@@ -15,21 +15,21 @@ import (
 )
 
 const (
-	// Reports end at a switch's processor, so at most batchSize go out every batchGap.
-	batchSize = 10
-	batchGap  = 10 * time.Millisecond
-	// repeatAfter is the Unsolicited Report Interval (RFC 3810, 9.11).
-	repeatAfter = time.Second
-	// v1Lasts is the Older Version Querier Present Timeout (RFC 3810, 9.12) with default timers.
-	v1Lasts = 260 * time.Second
+	// Reports end at a switch's processor, so at most batchSize go out every batchInterval.
+	batchSize     = 10
+	batchInterval = 10 * time.Millisecond
+	// unsolicitedReportInterval is the Unsolicited Report Interval (RFC 3810, 9.11).
+	unsolicitedReportInterval = time.Second
+	// v1QuerierTimeout is the Older Version Querier Present Timeout (RFC 3810, 9.12) with default timers.
+	v1QuerierTimeout = 260 * time.Second
 )
 
 // Listener decides which groups are reported when.
 type Listener struct {
-	refresh time.Duration
-	groups  map[netip.Addr]bool // true while the group is in urgent
-	v1Until time.Time
-	restEnd time.Time // no report goes out before it
+	refresh   time.Duration
+	groups    map[netip.Addr]bool // true while the group is in urgent
+	v1Until   time.Time
+	nextBatch time.Time // no report goes out before it
 
 	urgent  []Record // just joined, or asked for by name
 	repeats []repeat // in order of time
@@ -76,10 +76,10 @@ func (l *Listener) Leave(group netip.Addr) {
 	}
 }
 
-// Ask schedules the answer to q. Call it with no group joined, too: q says which version to speak.
-func (l *Listener) Ask(now time.Time, q Query) {
+// HandleQuery schedules the answer to q. Call it with no group joined, too: q says which version to speak.
+func (l *Listener) HandleQuery(now time.Time, q Query) {
 	if q.V1 {
-		l.v1Until = now.Add(v1Lasts)
+		l.v1Until = now.Add(v1QuerierTimeout)
 	}
 	if queued, joined := l.groups[q.Group]; joined && !queued {
 		l.groups[q.Group] = true
@@ -99,7 +99,7 @@ func (l *Listener) sweepBy(at time.Time) {
 
 // Take returns the reports to send now.
 func (l *Listener) Take(now time.Time) (reports []Report) {
-	if now.Before(l.restEnd) {
+	if now.Before(l.nextBatch) {
 		return nil
 	}
 	v1 := now.Before(l.v1Until)
@@ -118,7 +118,7 @@ func (l *Listener) Take(now time.Time) (reports []Report) {
 		}
 	}
 	for chunk := range slices.Chunk(records, size) {
-		reports, l.restEnd = append(reports, Report{V1: v1, Records: chunk}), now.Add(batchGap)
+		reports, l.nextBatch = append(reports, Report{V1: v1, Records: chunk}), now.Add(batchInterval)
 	}
 	return reports
 }
@@ -138,7 +138,7 @@ func (l *Listener) takeRecord(now time.Time) (record Record, ok bool) {
 			l.groups[record.Group] = false
 		}
 		if record.Joined {
-			l.repeats = append(l.repeats, repeat{record.Group, now.Add(repeatAfter)})
+			l.repeats = append(l.repeats, repeat{record.Group, now.Add(unsolicitedReportInterval)})
 		}
 	case len(l.repeats) > 0 && !now.Before(l.repeats[0].due):
 		record, l.repeats = Record{Group: l.repeats[0].group, Joined: true}, l.repeats[1:]
@@ -153,14 +153,14 @@ func (l *Listener) takeRecord(now time.Time) (record Record, ok bool) {
 // Next returns when Take may next have something.
 func (l *Listener) Next() (at time.Time, ok bool) {
 	if len(l.urgent)+len(l.sweep) > 0 {
-		return l.restEnd, true
+		return l.nextBatch, true
 	}
 	at, ok = l.sweepAt, !l.sweepAt.IsZero()
 	if len(l.repeats) > 0 && (!ok || l.repeats[0].due.Before(at)) {
 		at, ok = l.repeats[0].due, true
 	}
-	if at.Before(l.restEnd) {
-		at = l.restEnd
+	if at.Before(l.nextBatch) {
+		at = l.nextBatch
 	}
 	return at, ok
 }

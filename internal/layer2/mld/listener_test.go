@@ -37,7 +37,7 @@ func (s *segment) run(d time.Duration) (sent []Report) {
 		if len(batch) == 0 {
 			continue
 		}
-		if gap := s.now.Sub(s.lastSent); len(batch) > batchSize || gap < batchGap || len(s.Take(s.now)) > 0 {
+		if gap := s.now.Sub(s.lastSent); len(batch) > batchSize || gap < batchInterval || len(s.Take(s.now)) > 0 {
 			s.t.Fatalf("%d reports or more, %s after the last", len(batch), gap)
 		}
 		for _, r := range batch {
@@ -93,10 +93,10 @@ func TestGeneralQueryIsAnsweredInTimeAndInItsVersion(t *testing.T) {
 	for _, step := range []struct {
 		after        time.Duration
 		asks, speaks bool // in version 1
-	}{{0, false, false}, {0, true, true}, {0, false, true}, {v1Lasts, false, false}} {
+	}{{0, false, false}, {0, true, true}, {0, false, true}, {v1QuerierTimeout, false, false}} {
 		s.wantNone(step.after)
 		for range 3 {
-			s.Ask(s.now, Query{Group: all, Within: 10 * time.Second, V1: step.asks})
+			s.HandleQuery(s.now, Query{Group: all, Within: 10 * time.Second, V1: step.asks})
 		}
 		s.wantAll(10*time.Second, false, step.speaks)
 	}
@@ -104,7 +104,7 @@ func TestGeneralQueryIsAnsweredInTimeAndInItsVersion(t *testing.T) {
 
 func TestVersionIsLearntBeforeTheFirstJoin(t *testing.T) {
 	s := newSegment(t, 0, 0)
-	s.Ask(s.now, Query{Group: all, V1: true})
+	s.HandleQuery(s.now, Query{Group: all, V1: true})
 	s.wantNone(time.Minute)
 	s.Join(s.now, someGroup)
 	s.wantAll(0, true, true)
@@ -113,20 +113,20 @@ func TestVersionIsLearntBeforeTheFirstJoin(t *testing.T) {
 func TestQueryForOneGroupGoesFirst(t *testing.T) {
 	s := newSegment(t, 0, 3000)
 	s.run(time.Minute)
-	s.Ask(s.now, Query{Group: someGroup.Prev()})
+	s.HandleQuery(s.now, Query{Group: someGroup.Prev()})
 	s.wantNone(time.Minute)
 
 	for range 100 {
-		s.Ask(s.now, Query{Group: someGroup, Within: time.Second})
+		s.HandleQuery(s.now, Query{Group: someGroup, Within: time.Second})
 	}
 	if sent := s.run(time.Minute); len(sent) != 1 || !slices.Equal(sent[0].Records, []Record{{Group: someGroup}}) {
 		t.Errorf("answered with %+v, want the group once", sent)
 	}
 
-	s.Ask(s.now, Query{Group: all, V1: true})
+	s.HandleQuery(s.now, Query{Group: all, V1: true})
 	s.run(time.Second)
-	s.Ask(s.now, Query{Group: someGroup, V1: true})
-	if sent := s.run(batchGap); len(sent) == 0 || sent[0].Destination() != someGroup {
+	s.HandleQuery(s.now, Query{Group: someGroup, V1: true})
+	if sent := s.run(batchInterval); len(sent) == 0 || sent[0].Destination() != someGroup {
 		t.Errorf("during a long answer, the next reports are %+v", sent)
 	}
 }

@@ -63,7 +63,7 @@ func ParseQuery(packet []byte) (Query, error) {
 		ipv6.ICMPType(message[0]) != ipv6.ICMPTypeMulticastListenerQuery {
 		return Query{}, errHeader
 	}
-	if sound, err := seal(src, dst, ipv6.ICMPTypeMulticastListenerQuery, int(message[1]), message[4:]); err != nil || !bytes.Equal(sound, message) {
+	if sound, err := marshalICMPv6(src, dst, ipv6.ICMPTypeMulticastListenerQuery, int(message[1]), message[4:]); err != nil || !bytes.Equal(sound, message) {
 		return Query{}, errChecksum
 	}
 	q := Query{Group: netip.AddrFrom16([16]byte(message[8:])), V1: len(message) == v1Size}
@@ -115,7 +115,7 @@ func (r Report) Marshal(src netip.Addr) ([]byte, error) {
 		body = append(body, record.Group.AsSlice()...)
 	}
 	dst := r.Destination()
-	message, err := seal(src, dst, kind, 0, body)
+	message, err := marshalICMPv6(src, dst, kind, 0, body)
 	if err != nil {
 		return nil, err
 	}
@@ -126,8 +126,8 @@ func (r Report) Marshal(src netip.Addr) ([]byte, error) {
 	return packet, nil
 }
 
-// seal returns an ICMPv6 message with its checksum.
-func seal(src, dst netip.Addr, kind ipv6.ICMPType, code int, body []byte) ([]byte, error) {
+// marshalICMPv6 returns an ICMPv6 message with its checksum.
+func marshalICMPv6(src, dst netip.Addr, kind ipv6.ICMPType, code int, body []byte) ([]byte, error) {
 	m := icmp.Message{Type: kind, Code: code, Body: &icmp.RawBody{Data: body}}
 	return m.Marshal(icmp.IPv6PseudoHeader(src.AsSlice(), dst.AsSlice()))
 }

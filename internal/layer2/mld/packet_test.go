@@ -41,7 +41,7 @@ func resealed(packet []byte) []byte {
 	packet = bytes.Clone(packet)
 	size := len(packet) - ipv6.HeaderLen
 	packet[4], packet[5] = byte(size>>8), byte(size)
-	message, err := seal(netip.AddrFrom16([16]byte(packet[8:])), netip.AddrFrom16([16]byte(packet[24:])),
+	message, err := marshalICMPv6(netip.AddrFrom16([16]byte(packet[8:])), netip.AddrFrom16([16]byte(packet[24:])),
 		ipv6.ICMPType(packet[TypeOffset]), int(packet[TypeOffset+1]), packet[TypeOffset+4:])
 	if err != nil {
 		panic(err)
@@ -115,8 +115,8 @@ func FuzzParseQuery(f *testing.F) {
 	for _, packet := range []string{linuxV1, linuxV2, linuxV2ForGroup} {
 		f.Add(unhex(packet), true)
 	}
-	f.Fuzz(func(t *testing.T, packet []byte, seal bool) {
-		if seal && len(packet) >= TypeOffset+4 {
+	f.Fuzz(func(t *testing.T, packet []byte, marshalICMPv6 bool) {
+		if marshalICMPv6 && len(packet) >= TypeOffset+4 {
 			packet = resealed(packet)
 		}
 		q, err := ParseQuery(packet)
@@ -125,7 +125,7 @@ func FuzzParseQuery(f *testing.F) {
 		}
 		s := newSegment(t, 0, 1)
 		s.run(time.Minute)
-		s.Ask(s.now, q)
+		s.HandleQuery(s.now, q)
 		if answered, want := len(s.run(q.Within)) == 1, q.Group == all || q.Group == someGroup; answered != want {
 			t.Fatalf("%+v answered = %v, want %v", q, answered, want)
 		}

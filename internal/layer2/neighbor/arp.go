@@ -33,13 +33,13 @@ func (m *message) parseARP(payload []byte) error {
 	m.mac = model.MAC(p.SenderHardwareAddr)
 	switch {
 	case p.Operation == arp.OperationReply:
-		m.kind, m.target, m.asker = reply, p.SenderIP, p.TargetIP
+		m.kind, m.target, m.asker = Reply, p.SenderIP, p.TargetIP
 	case p.Operation != arp.OperationRequest:
 		return errARPOperation
 	case p.SenderIP == p.TargetIP: // RFC 5227, 2.3; it is no question, and gets no answer
-		m.kind, m.target = announcement, p.SenderIP
+		m.kind, m.target = Announcement, p.SenderIP
 	default:
-		m.kind, m.target, m.asker = request, p.TargetIP, p.SenderIP
+		m.kind, m.target, m.asker = Request, p.TargetIP, p.SenderIP
 	}
 	return nil
 }
@@ -48,15 +48,15 @@ func (m message) marshalARP() ([]byte, error) {
 	op, senderIP, targetIP := arp.OperationRequest, m.target, m.target
 	var targetMAC model.MAC
 	switch m.kind {
-	case request:
+	case Request:
 		senderIP = m.asker
-	case reply:
+	case Reply:
 		op, targetIP, targetMAC = arp.OperationReply, m.asker, m.dest
 		// Linux takes a reply as gratuitous, and lets it replace a fresh entry, only in this form.
 		if m.dest == broadcast {
 			targetMAC = m.mac
 		}
-	case announcement:
+	case Announcement:
 	}
 	p, err := arp.NewPacket(op, m.mac[:], senderIP, targetMAC[:], targetIP)
 	if err != nil {

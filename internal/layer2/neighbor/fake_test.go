@@ -2,6 +2,7 @@ package neighbor
 
 import (
 	"context"
+	"io"
 	"net"
 	"net/netip"
 	"sync"
@@ -16,9 +17,9 @@ import (
 	"github.com/herald-lb/herald/internal/model"
 )
 
-// wire is a running Responder and the kernel under it, for use in a synctest bubble.
+// fakeLink is a running Responder and the kernel under it, for use in a synctest bubble.
 // The lab's scenarios run the same code on a real kernel.
-type wire struct {
+type fakeLink struct {
 	*Responder
 	t        *testing.T
 	registry *prometheus.Registry
@@ -34,10 +35,10 @@ type wire struct {
 	reports   [][]byte // MLD frames
 }
 
-func onWire(t *testing.T, test func(*testing.T, *wire)) {
+func onLink(t *testing.T, test func(*testing.T, *fakeLink)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		w := &wire{t: t, registry: prometheus.NewPedanticRegistry(), members: map[*fakeGroups]map[netip.Addr]bool{}}
+		w := &fakeLink{t: t, registry: prometheus.NewPedanticRegistry(), members: map[*fakeGroups]map[netip.Addr]bool{}}
 		w.Responder = newResponder(Options{
 			Link:    link.Link{Name: "eth0", MAC: ourMAC},
 			Refresh: time.Minute,
@@ -59,22 +60,22 @@ func onWire(t *testing.T, test func(*testing.T, *wire)) {
 	})
 }
 
-func (w *wire) hold(addr netip.Addr)  { w.AnswerFor(addr, ourMAC) }
-func (w *wire) watch(addr netip.Addr) { w.AnswerFor(addr, model.MAC{}) }
+func (w *fakeLink) hold(addr netip.Addr)  { w.AnswerFor(addr, ourMAC) }
+func (w *fakeLink) watch(addr netip.Addr) { w.AnswerFor(addr, model.MAC{}) }
 
-func (w *wire) locked(f func()) {
+func (w *fakeLink) locked(f func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	f()
 }
 
 // settled calls f once the responder has nothing more to do.
-func (w *wire) settled(f func()) {
+func (w *fakeLink) settled(f func()) {
 	synctest.Wait()
 	w.locked(f)
 }
 
-func (w *wire) deliver(p protocol, frame []byte) {
+func (w *fakeLink) deliver(p protocol, frame []byte) {
 	var s *fakeSocket
 	w.settled(func() { s = w.open[p] })
 	if s == nil {
@@ -83,7 +84,7 @@ func (w *wire) deliver(p protocol, frame []byte) {
 	s.frames <- frame
 }
 
-func (w *wire) say(m message) {
+func (w *fakeLink) say(m message) {
 	frame, err := m.marshal()
 	if err != nil {
 		w.t.Fatal(err)
@@ -91,7 +92,7 @@ func (w *wire) say(m message) {
 	w.deliver(protocolOf(m.target), frame)
 }
 
-func (w *wire) takeSent() (sent []message) {
+func (w *fakeLink) takeSent() (sent []message) {
 	w.settled(func() { sent, w.sent = w.sent, nil })
 	return sent
 }
@@ -102,11 +103,11 @@ func (c closer) Close() error { c(); return nil }
 
 type fakeSocket struct {
 	closer
-	w      *wire
+	w      *fakeLink
 	frames chan []byte
 }
 
-func (w *wire) listen(p protocol, _ bool) (socket, error) {
+func (w *fakeLink) listen(p protocol, _ bool) (socket, error) {
 	s := &fakeSocket{w: w, frames: make(chan []byte)}
 	s.closer = func() {
 		close(s.frames)
@@ -120,7 +121,7 @@ func (w *wire) listen(p protocol, _ bool) (socket, error) {
 	return s, nil
 }
 
-func (s *fakeSocket) read(b []byte) (int, error) {
+func (s *fakeSocket) Read(b []byte) (int, error) {
 	frame, ok := <-s.frames
 	if !ok {
 		return 0, net.ErrClosed
@@ -128,7 +129,7 @@ func (s *fakeSocket) read(b []byte) (int, error) {
 	return copy(b, frame), nil
 }
 
-func (s *fakeSocket) write(frame []byte) error {
+func (s *fakeSocket) Send(frame []byte) error {
 	m, err := parse(frame)
 	if err != nil {
 		s.w.t.Errorf("sent a malformed frame %x: %v", frame, err)
@@ -138,26 +139,27 @@ func (s *fakeSocket) write(frame []byte) error {
 }
 
 type fakeReporter struct {
+	io.Reader
 	closer
-	w *wire
+	w *fakeLink
 }
 
-func (w *wire) allMulticast() (sender, error) {
+func (w *fakeLink) allMulticast() (socket, error) {
 	w.locked(func() { w.unfilters++ })
-	return fakeReporter{func() { w.locked(func() { w.unfilters-- }) }, w}, nil
+	return fakeReporter{nil, func() { w.locked(func() { w.unfilters-- }) }, w}, nil
 }
 
-func (s fakeReporter) write(frame []byte) error {
+func (s fakeReporter) Send(frame []byte) error {
 	s.w.locked(func() { s.w.reports = append(s.w.reports, frame) })
 	return nil
 }
 
 type fakeGroups struct {
 	closer
-	w *wire
+	w *fakeLink
 }
 
-func (w *wire) groupSocket() (groupSocket, error) {
+func (w *fakeLink) groupSocket() (groupSocket, error) {
 	s := &fakeGroups{w: w}
 	s.closer = func() { w.locked(func() { delete(w.members, s) }) }
 	w.locked(func() { w.members[s] = map[netip.Addr]bool{} })

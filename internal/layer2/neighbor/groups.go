@@ -12,6 +12,7 @@ import (
 	"github.com/mdlayher/ethernet"
 	"go.uber.org/zap"
 
+	"github.com/herald-lb/herald/internal/layer2/afpacket"
 	"github.com/herald-lb/herald/internal/layer2/mld"
 	"github.com/herald-lb/herald/internal/link"
 )
@@ -38,15 +39,15 @@ type groups struct {
 
 	mu        sync.Mutex // covers what follows; never held in a system call
 	users     map[group]int32
-	dirty     []group // those to look at again
-	own       *mld.Listener
-	linkLocal netip.Addr // zero if the link has none
+	dirty     []group       // those to look at again
+	listener  *mld.Listener // of the groups that the kernel does not report
+	linkLocal netip.Addr    // zero if the link has none
 
 	// These belong to run.
-	holder   groupSocket
-	joined   map[group]struct{}
-	reporter sender // open while own has groups
-	warned   bool
+	memberships groupSocket
+	joined      map[group]struct{}
+	reporter    socket // open while listener has groups
+	warned      bool
 }
 
 func newGroups(opts *Options, k kernel) *groups {
@@ -56,8 +57,8 @@ func newGroups(opts *Options, k kernel) *groups {
 		wake:   make(chan struct{}, 1),
 		users:  map[group]int32{},
 		// The refresh is for a switch that has lost track of us, as when a bond changes its port.
-		own:    mld.NewListener(opts.Refresh),
-		joined: map[group]struct{}{},
+		listener: mld.NewListener(opts.Refresh),
+		joined:   map[group]struct{}{},
 	}
 	g.setLink(opts.Link)
 	return g
@@ -68,13 +69,9 @@ func (g *groups) setLink(l link.Link) {
 	defer g.mu.Unlock()
 	had := g.linkLocal.IsValid()
 	if g.linkLocal, _ = l.LinkLocal(); g.linkLocal.IsValid() != had {
-		g.markAllLocked()
+		g.dirty = slices.AppendSeq(g.dirty, maps.Keys(g.users))
+		signal(g.wake)
 	}
-}
-
-func (g *groups) markAllLocked() {
-	g.dirty = slices.AppendSeq(g.dirty, maps.Keys(g.users))
-	signal(g.wake)
 }
 
 // count adds or removes one user of addr's group. Addresses that end alike share one.
@@ -92,15 +89,15 @@ func (g *groups) count(addr netip.Addr, delta int32) {
 	signal(g.wake)
 }
 
-// hear takes an IPv6 packet that should be an MLD query.
-func (g *groups) hear(packet []byte) error {
+// handleQuery takes an IPv6 packet that should be an MLD query.
+func (g *groups) handleQuery(packet []byte) error {
 	q, err := mld.ParseQuery(packet)
 	if err != nil {
 		return err
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.own.Ask(time.Now(), q)
+	g.listener.HandleQuery(time.Now(), q)
 	signal(g.wake)
 	return nil
 }
@@ -149,24 +146,23 @@ func (g *groups) update(id group) {
 	defer g.mu.Unlock()
 	// On a link whose IPv6 is off, the kernel's join opens the filter and reports nothing.
 	if wanted && (!joined || !g.linkLocal.IsValid()) {
-		g.own.Join(time.Now(), id.addr())
+		g.listener.Join(time.Now(), id.addr())
 	} else {
-		g.own.Leave(id.addr())
+		g.listener.Leave(id.addr())
 	}
 }
 
 // join reports whether the kernel took the group.
 func (g *groups) join(id group) bool {
 	var err error
-	if g.holder == nil {
-		g.holder, err = g.kernel.groupSocket()
+	if g.memberships == nil {
+		g.memberships, err = g.kernel.groupSocket()
 	}
 	if err == nil {
-		err = g.holder.join(id.addr())
+		err = g.memberships.join(id.addr())
 	}
 	if err != nil {
 		g.opts.Log.Debug("the kernel cannot join a multicast group", zap.Error(err))
-		g.closeEmptyHolder()
 		return false
 	}
 	g.joined[id] = struct{}{}
@@ -174,25 +170,17 @@ func (g *groups) join(id group) bool {
 }
 
 func (g *groups) leave(id group) {
-	if err := g.holder.leave(id.addr()); err != nil {
+	if err := g.memberships.leave(id.addr()); err != nil {
 		g.opts.Log.Debug("cannot leave a multicast group", zap.Error(err))
 	}
 	delete(g.joined, id)
-	g.closeEmptyHolder()
-}
-
-func (g *groups) closeEmptyHolder() {
-	if g.holder != nil && len(g.joined) == 0 {
-		_ = g.holder.Close()
-		g.holder = nil
-	}
 }
 
 // report sends the MLD reports that are due, and returns when to call it again.
 func (g *groups) report() (next time.Time, ok bool) {
 	g.mu.Lock()
-	reports, source, needed := g.own.Take(time.Now()), g.linkLocal, g.own.Len() > 0
-	next, ok = g.own.Next()
+	reports, source, needed := g.listener.Take(time.Now()), g.linkLocal, g.listener.Len() > 0
+	next, ok = g.listener.Next()
 	g.mu.Unlock()
 
 	g.setReporter(needed)
@@ -212,18 +200,16 @@ func (g *groups) send(report mld.Report, source netip.Addr) error {
 	if err != nil {
 		return err
 	}
-	frame, err := marshalFrame(multicastMAC(report.Destination()), g.opts.Link.MAC, ethernet.EtherTypeIPv6, packet)
-	if err != nil {
-		return err
-	}
-	return g.reporter.write(frame)
+	return g.reporter.Send(afpacket.Frame(multicastMAC(report.Destination()), g.opts.Link.MAC, ethernet.EtherTypeIPv6, packet))
 }
 
 func (g *groups) setReporter(on bool) {
 	switch {
 	case on && g.reporter == nil:
-		var err error
-		if g.reporter, err = g.kernel.allMulticast(); err != nil && !g.warned {
+		s, err := g.kernel.allMulticast()
+		if err == nil {
+			g.reporter = s
+		} else if !g.warned {
 			g.opts.Log.Warn("cannot listen to all multicast; solicitations for some IPv6 addresses may be lost", zap.Error(err))
 		}
 		g.warned = err != nil
@@ -233,13 +219,10 @@ func (g *groups) setReporter(on bool) {
 	}
 }
 
-// close leaves all groups, and marks them to be joined again by another run.
+// close leaves all groups.
 func (g *groups) close() {
 	g.setReporter(false)
-	clear(g.joined)
-	g.closeEmptyHolder()
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.own = mld.NewListener(g.opts.Refresh)
-	g.markAllLocked()
+	if g.memberships != nil {
+		_ = g.memberships.Close()
+	}
 }

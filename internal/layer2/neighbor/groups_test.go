@@ -15,7 +15,7 @@ import (
 var withIPv6 = link.Link{MAC: ourMAC, Addrs: []netip.Prefix{netip.MustParsePrefix("fe80::1/64")}}
 
 // wantGroups checks how many groups the kernel holds, and how many we have reported since the last call.
-func (w *wire) wantGroups(when string, joined, reported, openFilters int) {
+func (w *fakeLink) wantGroups(when string, joined, reported, openFilters int) {
 	w.t.Helper()
 	time.Sleep(5 * time.Second)
 	w.settled(func() {
@@ -40,7 +40,7 @@ func TestKernelJoinsTheFirstGroupsAndWeReportTheRest(t *testing.T) {
 	// A Linux bridge sent this, and it has our MAC if we run on it.
 	const query = `333300000001 02000000000a 86dd 60000000 0024 00 01 fe80000000000000000000fffe00000b ff020000000000000000000000000001
 		3a00 05020000 0000 82 00 7b2e 03e8 0000 00000000000000000000000000000000 02 03 0000`
-	onWire(t, func(t *testing.T, w *wire) {
+	onLink(t, func(t *testing.T, w *fakeLink) {
 		const n = 1000
 		w.SetLink(withIPv6)
 		gate := make(chan struct{})
@@ -73,7 +73,7 @@ func TestKernelJoinsTheFirstGroupsAndWeReportTheRest(t *testing.T) {
 }
 
 func TestWeReportAGroupThatTheKernelRefuses(t *testing.T) {
-	onWire(t, func(_ *testing.T, w *wire) {
+	onLink(t, func(_ *testing.T, w *fakeLink) {
 		w.SetLink(withIPv6)
 		w.locked(func() { w.joinErr = errors.New("no memory") })
 		w.hold(service6)
@@ -85,7 +85,7 @@ func TestWeReportAGroupThatTheKernelRefuses(t *testing.T) {
 }
 
 func TestWeReportWhileTheLinkHasNoIPv6(t *testing.T) {
-	onWire(t, func(_ *testing.T, w *wire) {
+	onLink(t, func(_ *testing.T, w *fakeLink) {
 		w.hold(service6)
 		for range 2 {
 			w.wantReportFrom("fe80::ff:fe00:a")
@@ -97,7 +97,7 @@ func TestWeReportWhileTheLinkHasNoIPv6(t *testing.T) {
 	})
 }
 
-func (w *wire) wantReportFrom(source string) {
+func (w *fakeLink) wantReportFrom(source string) {
 	w.t.Helper()
 	want := append(unhex(`333300000016 02000000000a 86dd 60000000 0024 00 01`), netip.MustParseAddr(source).AsSlice()...)
 	w.settled(func() {

@@ -7,13 +7,11 @@ import (
 
 	"github.com/mdlayher/ethernet"
 
+	"github.com/herald-lb/herald/internal/layer2/afpacket"
 	"github.com/herald-lb/herald/internal/model"
 )
 
-const (
-	ethernetHeader = 14
-	maxFrame       = ethernetHeader + 1500
-)
+const ethernetHeader = afpacket.HeaderLen
 
 var (
 	broadcast = model.MAC{0xff, 0xff, 0xff, 0xff, 0xff, 0xff}
@@ -41,23 +39,23 @@ func protocolOf(addr netip.Addr) protocol {
 
 func (p protocol) String() string { return [protocols]string{"ARP", "NDP"}[p] }
 
-func (p protocol) etherType() ethernet.EtherType {
-	return [protocols]ethernet.EtherType{ethernet.EtherTypeARP, ethernet.EtherTypeIPv6}[p]
-}
-
-type messageKind uint8
+// Kind is what an ARP or NDP frame says.
+type Kind uint8
 
 const (
-	request      messageKind = iota + 1 // who has target? tell asker, at mac
-	reply                               // asker, target is at mac
-	announcement                        // everyone, target is at mac
+	// Request asks who has an address.
+	Request Kind = iota + 1
+	// Reply is an answer that is sent to the asker.
+	Reply
+	// Announcement tells the segment, unasked, who has an address.
+	Announcement
 )
 
 // message is what ARP and NDP have in common.
 type message struct {
-	kind         messageKind
+	kind         Kind
 	source, dest model.MAC // from the Ethernet header
-	mac          model.MAC
+	mac          model.MAC // the asker's in a request, and else the target's
 	target       netip.Addr
 	// asker is unspecified when a host checks that target is free, and unset in an announcement.
 	asker netip.Addr
@@ -73,9 +71,9 @@ func parse(frame []byte) (message, error) {
 	}
 	var err error
 	switch payload := frame[ethernetHeader:]; ethernet.EtherType(binary.BigEndian.Uint16(frame[12:])) {
-	case protocolARP.etherType():
+	case ethernet.EtherTypeARP:
 		err = m.parseARP(payload)
-	case protocolNDP.etherType():
+	case ethernet.EtherTypeIPv6:
 		err = m.parseNDP(payload)
 	default:
 		err = errEtherType
@@ -83,52 +81,44 @@ func parse(frame []byte) (message, error) {
 	if err != nil {
 		return message{}, err
 	}
-	if m.kind == reply && !m.dest.IsUnicast() {
-		m.kind, m.asker = announcement, netip.Addr{}
+	if m.kind == Reply && !m.dest.IsUnicast() {
+		m.kind, m.asker = Announcement, netip.Addr{}
 	}
 	return m, nil
 }
 
 func (m message) marshal() ([]byte, error) {
-	marshal := m.marshalNDP
+	marshal, etherType := m.marshalNDP, ethernet.EtherTypeIPv6
 	if m.target.Is4() {
-		marshal = m.marshalARP
+		marshal, etherType = m.marshalARP, ethernet.EtherTypeARP
 	}
 	payload, err := marshal()
-	if err != nil {
-		return nil, err
-	}
-	return marshalFrame(m.dest, m.source, protocolOf(m.target).etherType(), payload)
-}
-
-func marshalFrame(dest, source model.MAC, etherType ethernet.EtherType, payload []byte) ([]byte, error) {
-	frame := ethernet.Frame{Destination: dest[:], Source: source[:], EtherType: etherType, Payload: payload}
-	return frame.MarshalBinary()
+	return afpacket.Frame(m.dest, m.source, etherType, payload), err
 }
 
 // answer returns the response to the request m, which says that its target is at mac.
 func (m message) answer(mac model.MAC) message {
 	// Duplicate address detection has no address to answer to (RFC 4861, 7.2.4).
 	if m.asker == netip.IPv6Unspecified() {
-		return message{kind: announcement, dest: everyone(m.target), mac: mac, target: m.target}
+		return message{kind: Announcement, dest: announcementDest(m.target), mac: mac, target: m.target}
 	}
 	dest := m.mac
 	if !dest.IsUnicast() {
 		dest = m.source
 	}
-	return message{kind: reply, dest: dest, mac: mac, target: m.target, asker: m.asker}
+	return message{kind: Reply, dest: dest, mac: mac, target: m.target, asker: m.asker}
 }
 
-// everyone returns where an announcement of addr goes.
-func everyone(addr netip.Addr) model.MAC {
+// announcementDest returns where an announcement of addr goes.
+func announcementDest(addr netip.Addr) model.MAC {
 	if addr.Is4() {
 		return broadcast
 	}
 	return multicastMAC(netip.IPv6LinkLocalAllNodes())
 }
 
-// askAt returns where a request for addr goes when its owner is not known.
-func askAt(addr netip.Addr) model.MAC {
+// requestDest returns where a request for addr goes when its owner is not known.
+func requestDest(addr netip.Addr) model.MAC {
 	if addr.Is4() {
 		return broadcast
 	}

@@ -69,7 +69,7 @@ func sealed(frame []byte) []byte {
 }
 
 func TestParse(t *testing.T) {
-	solicit := message{kind: request, source: clientMAC, dest: askAt(service6), mac: clientMAC, target: service6, asker: client6}
+	solicit := message{kind: Request, source: clientMAC, dest: requestDest(service6), mac: clientMAC, target: service6, asker: client6}
 	dad, unicast := solicit, solicit
 	dad.asker, unicast.dest = netip.IPv6Unspecified(), ourMAC
 	optionless := patched(linuxSolicit, 0, "02000000000a")[:atOptions]
@@ -80,20 +80,20 @@ func TestParse(t *testing.T) {
 		want  message
 	}{
 		"ARP request": {unhex(linuxARPRequest),
-			message{kind: request, source: clientMAC, dest: broadcast, mac: clientMAC, target: service4, asker: client4}},
+			message{kind: Request, source: clientMAC, dest: broadcast, mac: clientMAC, target: service4, asker: client4}},
 		"ARP reply to a probe": {unhex(linuxARPReply),
-			message{kind: reply, source: clientMAC, dest: ourMAC, mac: clientMAC, target: client4, asker: netip.IPv4Unspecified()}},
+			message{kind: Reply, source: clientMAC, dest: ourMAC, mac: clientMAC, target: client4, asker: netip.IPv4Unspecified()}},
 		"ARP announcement": {patched(linuxARPRequest, 28, "c0000264"),
-			message{kind: announcement, source: clientMAC, dest: broadcast, mac: clientMAC, target: service4}},
+			message{kind: Announcement, source: clientMAC, dest: broadcast, mac: clientMAC, target: service4}},
 		"broadcast ARP reply": {patched(linuxARPReply, 0, "ffffffffffff"),
-			message{kind: announcement, source: clientMAC, dest: broadcast, mac: clientMAC, target: client4}},
+			message{kind: Announcement, source: clientMAC, dest: broadcast, mac: clientMAC, target: client4}},
 		"solicitation":                        {unhex(linuxSolicit), solicit},
 		"solicitation with Ethernet padding":  {append(unhex(linuxSolicit), 1, 2, 3), solicit},
 		"solicitation with a foreign option":  {sealed(append(unhex(linuxSolicit), unhex("1f01 ffffffffffff")...)), solicit},
 		"unicast solicitation with no option": {sealed(optionless), unicast},
 		"duplicate address detection":         {unhex(linuxDAD), dad},
 		"advertisement with no option": {unhex(linuxAdvert),
-			message{kind: reply, source: clientMAC, dest: ourMAC, mac: clientMAC, target: client6, asker: linkLocalFor(ourMAC)}},
+			message{kind: Reply, source: clientMAC, dest: ourMAC, mac: clientMAC, target: client6, asker: linkLocalFor(ourMAC)}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if got, err := parse(tc.frame); err != nil || got != tc.want {
@@ -159,16 +159,16 @@ func TestMarshal(t *testing.T) {
 			`02000000000b 02000000000a 0806 0001 0800 06 04 0002 02000000000a c0000264 02000000000b c0000202` + padding},
 		"ARP answer for another": {answer(linuxARPRequest, peerMAC),
 			`02000000000b 02000000000a 0806 0001 0800 06 04 0002 02000000000c c0000264 02000000000b c0000202` + padding},
-		"gratuitous request": {message{kind: announcement, source: ourMAC, dest: broadcast, mac: ourMAC, target: service4},
+		"gratuitous request": {message{kind: Announcement, source: ourMAC, dest: broadcast, mac: ourMAC, target: service4},
 			`ffffffffffff 02000000000a 0806 0001 0800 06 04 0001 02000000000a c0000264 000000000000 c0000264` + padding},
-		"gratuitous reply": {message{kind: reply, source: ourMAC, dest: broadcast, mac: ourMAC, target: service4, asker: service4},
+		"gratuitous reply": {message{kind: Reply, source: ourMAC, dest: broadcast, mac: ourMAC, target: service4, asker: service4},
 			`ffffffffffff 02000000000a 0806 0001 0800 06 04 0002 02000000000a c0000264 02000000000a c0000264` + padding},
 		"advertisement": {answer(linuxSolicit, ourMAC),
 			`02000000000b 02000000000a 86dd 60000000 0020 3a ff 20010db8000000000000000000000100 20010db8000000000000000000000002
 			88 00 886c 60000000 20010db8000000000000000000000100 0201 02000000000a`},
 		"answer to DAD": {answer(linuxDAD, ourMAC), announce6},
 		"solicitation, as Linux writes it": {
-			message{kind: request, source: clientMAC, dest: askAt(service6), mac: clientMAC, target: service6, asker: client6}, linuxSolicit},
+			message{kind: Request, source: clientMAC, dest: requestDest(service6), mac: clientMAC, target: service6, asker: client6}, linuxSolicit},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if got, err := tc.m.marshal(); err != nil || string(got) != string(unhex(tc.want)) {
@@ -183,12 +183,12 @@ func FuzzParse(f *testing.F) {
 	for _, frame := range []string{linuxARPRequest, linuxARPReply, linuxSolicit, linuxDAD, linuxAdvert} {
 		f.Add(unhex(frame), true)
 	}
-	f.Fuzz(func(t *testing.T, frame []byte, seal bool) {
-		if seal && len(frame) >= atOptions {
+	f.Fuzz(func(t *testing.T, frame []byte, marshalICMPv6 bool) {
+		if marshalICMPv6 && len(frame) >= atOptions {
 			frame = sealed(frame)
 		}
 		req, err := parse(frame)
-		if err != nil || req.kind != request {
+		if err != nil || req.kind != Request {
 			return
 		}
 		if !req.asker.IsValid() || req.asker.Is4() != req.target.Is4() {

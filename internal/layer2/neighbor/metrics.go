@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 )
 
 // The counters of an address.
@@ -41,11 +42,11 @@ func NewMetrics(reg prometheus.Registerer) *Metrics {
 			responses:  byAddress("metallb_layer2_responses_sent", "ARP and NDP answers sent for an address."),
 			gratuitous: byAddress("metallb_layer2_gratuitous_sent", "Times that an address was announced unasked."),
 		},
-		malformed: prometheus.NewCounterVec(prometheus.CounterOpts{
+		malformed: promauto.With(reg).NewCounterVec(prometheus.CounterOpts{
 			Name: "herald_layer2_malformed_frames_total",
 			Help: "ARP, NDP and MLD frames that were dropped for breaking their protocol's rules.",
 		}, []string{"protocol"}),
-		sendErrors: prometheus.NewCounter(prometheus.CounterOpts{
+		sendErrors: promauto.With(reg).NewCounter(prometheus.CounterOpts{
 			Name: "herald_layer2_send_errors_total",
 			Help: "ARP, NDP and MLD frames that the kernel refused to send, as on a link that is down.",
 		}),
@@ -64,8 +65,6 @@ func (m *Metrics) Describe(ch chan<- *prometheus.Desc) {
 	for _, desc := range m.byAddress {
 		ch <- desc
 	}
-	m.malformed.Describe(ch)
-	m.sendErrors.Describe(ch)
 }
 
 // Collect implements prometheus.Collector. A series appears with its first count.
@@ -78,8 +77,6 @@ func (m *Metrics) Collect(ch chan<- prometheus.Metric) {
 			}
 		}
 	}
-	m.malformed.Collect(ch)
-	m.sendErrors.Collect(ch)
 }
 
 // totals sums each address's counts over the links.
@@ -108,14 +105,14 @@ func (r *Responder) addCounts(totals map[netip.Addr]counts) {
 	}
 }
 
-func (m *Metrics) add(r *Responder) {
+// add includes r in the scrapes until remove is called.
+func (m *Metrics) add(r *Responder) (remove func()) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.responders[r] = struct{}{}
-}
-
-func (m *Metrics) remove(r *Responder) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	delete(m.responders, r)
+	return func() {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		delete(m.responders, r)
+	}
 }

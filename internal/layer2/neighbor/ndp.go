@@ -44,16 +44,16 @@ func (m *message) parseNDP(packet []byte) error {
 	options := icmp[ndpFixed:]
 	switch msg := parsed.(type) {
 	case *ndp.NeighborSolicitation:
-		m.kind, m.target, m.asker = request, msg.TargetAddress, src
+		m.kind, m.target, m.asker = Request, msg.TargetAddress, src
 		m.mac, err = linkLayerOption(options, ndp.Source)
 		if src.IsUnspecified() && (dst != groupOf(m.target).addr() || !m.mac.IsZero()) {
 			return errNDPAddress
 		}
 	case *ndp.NeighborAdvertisement:
-		m.kind, m.target = announcement, msg.TargetAddress
+		m.kind, m.target = Announcement, msg.TargetAddress
 		m.mac, err = linkLayerOption(options, ndp.Target)
 		if msg.Solicited {
-			m.kind, m.asker = reply, dst
+			m.kind, m.asker = Reply, dst
 		}
 		if msg.Solicited && dst.IsMulticast() {
 			return errNDPAddress
@@ -125,7 +125,7 @@ func linkLayerOption(options []byte, direction ndp.Direction) (model.MAC, error)
 func (m message) marshalNDP() ([]byte, error) {
 	var msg ndp.Message
 	var src, dst netip.Addr
-	if m.kind == request {
+	if m.kind == Request {
 		src, dst = m.asker, m.target
 		if !m.dest.IsUnicast() {
 			dst = groupOf(m.target).addr()
@@ -138,11 +138,11 @@ func (m message) marshalNDP() ([]byte, error) {
 		// The source is the target, as in the kernel's own advertisements. Were it the node's
 		// address, hosts that route through the node could take the Router flag as news of it.
 		src, dst = m.target, m.asker
-		if m.kind == announcement {
+		if m.kind == Announcement {
 			dst = netip.IPv6LinkLocalAllNodes()
 		}
 		msg = &ndp.NeighborAdvertisement{
-			Solicited:     m.kind == reply,
+			Solicited:     m.kind == Reply,
 			Override:      true, // or a cached MAC of the last holder would stay
 			TargetAddress: m.target,
 			Options:       []ndp.Option{&ndp.LinkLayerAddress{Direction: ndp.Target, Addr: m.mac[:]}},

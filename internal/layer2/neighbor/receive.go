@@ -3,24 +3,14 @@ package neighbor
 import (
 	"net/netip"
 
+	"github.com/herald-lb/herald/internal/layer2/afpacket"
 	"github.com/herald-lb/herald/internal/model"
-)
-
-// EventKind says how a host spoke for an address.
-type EventKind uint8
-
-const (
-	// Replied is an answer that was sent to us, as to one of our probes.
-	Replied EventKind = iota + 1
-	// Announced is another host telling the segment, unasked, that it has an address.
-	Announced
-	// Asked is any request. Addr is the asker's own, and is unspecified if it gave none.
-	Asked
 )
 
 // Event is a sound ARP or NDP frame from another host. Nothing authenticates it.
 type Event struct {
-	Kind EventKind
+	Kind Kind
+	// Addr is the address that the frame speaks for. In a request it is the asker's own, and is unspecified if it gave none.
 	Addr netip.Addr
 	// MAC is where the frame says that Addr is.
 	MAC model.MAC
@@ -35,15 +25,15 @@ type Event struct {
 // receive handles frames until the socket fails or is closed.
 func (r *Responder) receive(p protocol, s socket) error {
 	malformed := r.opts.Metrics.malformed.WithLabelValues(p.String())
-	frame := make([]byte, maxFrame)
+	frame := make([]byte, afpacket.MaxFrame)
 	for {
-		n, err := s.read(frame)
+		n, err := s.Read(frame)
 		if err != nil {
 			return err
 		}
 		// NDP has no hop-by-hop options. A query counts even from our own MAC: the link may be a bridge that asks.
 		if p == protocolNDP && n > ethernetHeader+ipv6Header && frame[ethernetHeader+6] == ipv6HopByHop {
-			if r.groups.hear(frame[ethernetHeader:n]) != nil {
+			if r.groups.handleQuery(frame[ethernetHeader:n]) != nil {
 				r.opts.Metrics.malformed.WithLabelValues(labelMLD).Inc()
 			}
 			continue
@@ -53,11 +43,8 @@ func (r *Responder) receive(p protocol, s socket) error {
 			malformed.Inc()
 			continue
 		}
-		if m.source == r.opts.Link.MAC {
-			continue // our own, sent back by a hairpin port or an access point
-		}
-		if event := r.handle(m); r.opts.OnEvent != nil {
-			r.opts.OnEvent(event)
+		if m.source != r.opts.Link.MAC { // else it is our own, sent back by a hairpin port or an access point
+			r.opts.OnEvent(r.handle(m))
 		}
 	}
 }
@@ -66,26 +53,22 @@ func (r *Responder) receive(p protocol, s socket) error {
 func (r *Responder) handle(m message) Event {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	event := Event{Kind: Announced, Addr: m.target, MAC: m.mac, Source: m.source}
-	switch m.kind {
-	case request:
-		r.answerLocked(m)
-		event.Kind, event.Addr = Asked, m.asker
-		if r.entries[m.target] != nil {
+	event := Event{Kind: m.kind, Addr: m.target, MAC: m.mac, Source: m.source}
+	if m.kind == Request {
+		event.Addr = m.asker
+		if e := r.entries[m.target]; e != nil {
 			event.Target = m.target
+			r.answerLocked(e, m)
 		}
-	case reply:
-		event.Kind = Replied
-	case announcement:
 	}
 	event.Service = r.entries[event.Addr] != nil
 	return event
 }
 
-func (r *Responder) answerLocked(req message) {
-	if e := r.entries[req.target]; e != nil && !e.mac.IsZero() {
+func (r *Responder) answerLocked(e *entry, request message) {
+	if !e.mac.IsZero() {
 		e.counts[requests]++
-		if r.sendLocked(req.answer(e.mac)) {
+		if r.sendLocked(request.answer(e.mac)) {
 			e.counts[responses]++
 		}
 	}

@@ -44,8 +44,8 @@ type Responder struct {
 	mu       sync.Mutex
 	link     link.Link
 	entries  map[netip.Addr]*entry
-	ipv6     int // how many entries are IPv6
-	sockets  [protocols]socket
+	ipv6     int               // how many entries are IPv6
+	sockets  [protocols]socket // only serve changes them
 	schedule schedule
 }
 
@@ -173,7 +173,7 @@ func (r *Responder) sendLocked(m message) bool {
 	m.source = r.opts.Link.MAC
 	frame, err := m.marshal()
 	if err == nil {
-		err = s.write(frame)
+		err = s.Send(frame)
 	}
 	if err != nil {
 		r.opts.Metrics.sendErrors.Inc()

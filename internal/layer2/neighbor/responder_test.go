@@ -13,17 +13,17 @@ import (
 	"github.com/herald-lb/herald/internal/model"
 )
 
-func bothFamilies(t *testing.T, test func(t *testing.T, w *wire, service, client netip.Addr)) {
+func bothFamilies(t *testing.T, test func(t *testing.T, w *fakeLink, service, client netip.Addr)) {
 	t.Helper()
-	t.Run("IPv4", func(t *testing.T) { onWire(t, func(t *testing.T, w *wire) { test(t, w, service4, client4) }) })
-	t.Run("IPv6", func(t *testing.T) { onWire(t, func(t *testing.T, w *wire) { test(t, w, service6, client6) }) })
+	t.Run("IPv4", func(t *testing.T) { onLink(t, func(t *testing.T, w *fakeLink) { test(t, w, service4, client4) }) })
+	t.Run("IPv6", func(t *testing.T) { onLink(t, func(t *testing.T, w *fakeLink) { test(t, w, service6, client6) }) })
 }
 
 func asks(client, service netip.Addr) message {
-	return message{kind: request, source: clientMAC, dest: askAt(service), mac: clientMAC, target: service, asker: client}
+	return message{kind: Request, source: clientMAC, dest: requestDest(service), mac: clientMAC, target: service, asker: client}
 }
 
-func (w *wire) wantSent(when string, want ...message) {
+func (w *fakeLink) wantSent(when string, want ...message) {
 	w.t.Helper()
 	if got := w.takeSent(); !slices.Equal(got, want) {
 		w.t.Errorf("%s, sent %+v\nwant %+v", when, got, want)
@@ -31,8 +31,8 @@ func (w *wire) wantSent(when string, want ...message) {
 }
 
 func TestAnswers(t *testing.T) {
-	bothFamilies(t, func(_ *testing.T, w *wire, service, client netip.Addr) {
-		answer := message{kind: reply, source: ourMAC, dest: clientMAC, mac: ourMAC, target: service, asker: client}
+	bothFamilies(t, func(_ *testing.T, w *fakeLink, service, client netip.Addr) {
+		answer := message{kind: Reply, source: ourMAC, dest: clientMAC, mac: ourMAC, target: service, asker: client}
 		w.hold(service)
 		w.say(asks(client, service))
 		w.wantSent("as the holder", answer)
@@ -40,12 +40,12 @@ func TestAnswers(t *testing.T) {
 		w.say(asks(client, service.Next()))
 		w.wantSent("for another address")
 
-		w.say(message{kind: announcement, source: peerMAC, dest: everyone(service), mac: peerMAC, target: service})
+		w.say(message{kind: Announcement, source: peerMAC, dest: announcementDest(service), mac: peerMAC, target: service})
 		w.wantSent("after another's announcement")
 
-		echo := asks(client, service)
-		echo.source = ourMAC
-		w.say(echo)
+		reflected := asks(client, service)
+		reflected.source = ourMAC
+		w.say(reflected)
 		w.wantSent("after our own frame came back")
 
 		w.AnswerFor(service, peerMAC)
@@ -61,10 +61,10 @@ func TestAnswers(t *testing.T) {
 }
 
 func TestDroppedAddressFallsSilentAtOnce(t *testing.T) {
-	bothFamilies(t, func(t *testing.T, w *wire, service, _ netip.Addr) {
+	bothFamilies(t, func(t *testing.T, w *fakeLink, service, _ netip.Addr) {
 		w.hold(service)
 		w.Announce(service)
-		if sent := w.takeSent(); len(sent) == 0 || sent[0].kind != announcement || sent[0].mac != ourMAC {
+		if sent := w.takeSent(); len(sent) == 0 || sent[0].kind != Announcement || sent[0].mac != ourMAC {
 			t.Fatalf("first round = %+v, want an announcement with no delay", sent)
 		}
 		w.watch(service)
@@ -74,7 +74,7 @@ func TestDroppedAddressFallsSilentAtOnce(t *testing.T) {
 }
 
 func TestQuietStopsTailAndRefresh(t *testing.T) {
-	bothFamilies(t, func(_ *testing.T, w *wire, service, _ netip.Addr) {
+	bothFamilies(t, func(_ *testing.T, w *fakeLink, service, _ netip.Addr) {
 		w.hold(service)
 		w.Announce(service)
 		w.takeSent()
@@ -82,20 +82,20 @@ func TestQuietStopsTailAndRefresh(t *testing.T) {
 		time.Sleep(time.Hour)
 		w.wantSent("while quiet")
 		w.SetQuiet(false)
-		w.wantSent("afterwards", message{kind: announcement, source: ourMAC, dest: everyone(service), mac: ourMAC, target: service})
+		w.wantSent("afterwards", message{kind: Announcement, source: ourMAC, dest: announcementDest(service), mac: ourMAC, target: service})
 	})
 }
 
 func TestEvents(t *testing.T) {
-	bothFamilies(t, func(t *testing.T, w *wire, service, client netip.Addr) {
+	bothFamilies(t, func(t *testing.T, w *fakeLink, service, client netip.Addr) {
 		w.watch(service)
 		w.say(asks(client, service.Next()))
-		w.say(message{kind: announcement, source: peerMAC, dest: everyone(service), mac: peerMAC, target: service})
-		w.say(message{kind: reply, source: clientMAC, dest: ourMAC, mac: peerMAC, target: service, asker: client})
+		w.say(message{kind: Announcement, source: peerMAC, dest: announcementDest(service), mac: peerMAC, target: service})
+		w.say(message{kind: Reply, source: clientMAC, dest: ourMAC, mac: peerMAC, target: service, asker: client})
 		want := []Event{
-			{Kind: Asked, Addr: client, MAC: clientMAC, Source: clientMAC},
-			{Kind: Announced, Addr: service, MAC: peerMAC, Source: peerMAC, Service: true},
-			{Kind: Replied, Addr: service, MAC: peerMAC, Source: clientMAC, Service: true},
+			{Kind: Request, Addr: client, MAC: clientMAC, Source: clientMAC},
+			{Kind: Announcement, Addr: service, MAC: peerMAC, Source: peerMAC, Service: true},
+			{Kind: Reply, Addr: service, MAC: peerMAC, Source: clientMAC, Service: true},
 		}
 		w.settled(func() {
 			if !slices.Equal(w.events, want) {
@@ -106,13 +106,12 @@ func TestEvents(t *testing.T) {
 }
 
 func TestProbes(t *testing.T) {
-	onWire(t, func(t *testing.T, w *wire) {
+	onLink(t, func(t *testing.T, w *fakeLink) {
 		probe := func(dest model.MAC, target, from netip.Addr) message {
-			return message{kind: request, source: ourMAC, dest: dest, mac: ourMAC, target: target, asker: from}
+			return message{kind: Request, source: ourMAC, dest: dest, mac: ourMAC, target: target, asker: from}
 		}
-		if w.ProbeKernel(clientMAC, client6) {
-			t.Error("an IPv6 probe went out with no socket for its answer")
-		}
+		w.ProbeKernel(clientMAC, client6)
+		w.wantSent("with no socket for the answer")
 		w.watch(service6)
 		w.takeSent()
 		w.ProbeKernel(clientMAC, client6)
@@ -132,7 +131,7 @@ func TestProbes(t *testing.T) {
 }
 
 func TestNDPSocketExistsOnlyWhileNeeded(t *testing.T) {
-	onWire(t, func(t *testing.T, w *wire) {
+	onLink(t, func(t *testing.T, w *fakeLink) {
 		for i, step := range []struct {
 			do   func(netip.Addr)
 			addr netip.Addr
@@ -149,7 +148,7 @@ func TestNDPSocketExistsOnlyWhileNeeded(t *testing.T) {
 }
 
 func TestMetrics(t *testing.T) {
-	onWire(t, func(t *testing.T, w *wire) {
+	onLink(t, func(t *testing.T, w *fakeLink) {
 		w.hold(service4)
 		w.Announce(service4)
 		w.deliver(protocolARP, unhex(linuxARPRequest)[:20])

@@ -3,39 +3,15 @@ package neighbor
 import (
 	"context"
 	"fmt"
-	"io"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 )
 
-// kernel opens sockets on one link.
-type kernel interface {
-	listen(p protocol, promiscuous bool) (socket, error)
-	// groupSocket returns a socket that only holds multicast memberships.
-	groupSocket() (groupSocket, error)
-	// allMulticast opens the adapter's multicast filter until the result is closed.
-	allMulticast() (sender, error)
-}
-
-type sender interface {
-	// write fails rather than wait.
-	write(frame []byte) error
-	io.Closer
-}
-
-// socket carries the frames of one protocol.
-type socket interface {
-	// read waits for a frame, also while the link is down.
-	read(frame []byte) (int, error)
-	sender
-}
-
 // Run answers and announces until ctx ends or a socket fails, and then closes its
-// sockets. The link may go down and up meanwhile.
+// sockets. The link may go down and up meanwhile. It may be called once.
 func (r *Responder) Run(ctx context.Context) error {
-	r.opts.Metrics.add(r)
-	defer r.opts.Metrics.remove(r)
+	defer r.opts.Metrics.add(r)()
 	g, ctx := errgroup.WithContext(ctx)
 	// A join waits for a lock in the kernel, so joins have a goroutine that nothing waits for.
 	g.Go(func() error { r.groups.run(ctx); return nil })
@@ -45,32 +21,20 @@ func (r *Responder) Run(ctx context.Context) error {
 
 // serve keeps the right sockets open and sends announcements when they are due.
 func (r *Responder) serve(ctx context.Context, g *errgroup.Group) error {
-	stopARP, err := r.listen(ctx, g, protocolARP)
-	if err != nil {
+	if err := r.open(g, protocolARP); err != nil {
 		return err
 	}
-	defer stopARP()
-	var stopNDP func()
-	defer func() {
-		if stopNDP != nil {
-			stopNDP()
-		}
-	}()
-
+	defer r.close(g, protocolARP)
+	defer r.close(g, protocolNDP)
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for {
 		// The NDP filter runs on every packet that the link receives, so it is there only when needed.
-		switch needed := r.needsNDP(); {
-		case needed && stopNDP == nil:
-			if stopNDP, err = r.listen(ctx, g, protocolNDP); err != nil {
-				return err
-			}
-		case !needed && stopNDP != nil:
-			stopNDP()
-			stopNDP = nil
+		if !r.needsNDP() {
+			r.close(g, protocolNDP)
+		} else if err := r.open(g, protocolNDP); err != nil {
+			return err
 		}
-
 		if next, ok := r.announceDue(); ok {
 			timer.Reset(time.Until(next))
 		}
@@ -89,29 +53,34 @@ func (r *Responder) needsNDP() bool {
 	return r.ipv6 > 0
 }
 
-// listen opens a socket and receives on it in g. stop returns at once; closing a
-// packet socket takes the kernel tens of milliseconds.
-func (r *Responder) listen(ctx context.Context, g *errgroup.Group, p protocol) (stop func(), err error) {
+// open makes sure that there is a socket for p, and receives on it in g.
+func (r *Responder) open(g *errgroup.Group, p protocol) error {
+	if r.sockets[p] != nil {
+		return nil
+	}
 	s, err := r.kernel.listen(p, r.opts.Promiscuous)
 	if err != nil {
-		return nil, fmt.Errorf("listen for %s on %q: %w", p, r.opts.Link.Name, err)
+		return fmt.Errorf("listen for %s on %q: %w", p, r.opts.Link.Name, err)
 	}
 	r.setSocket(p, s)
-	ctx, cancel := context.WithCancel(ctx)
 	g.Go(func() error {
-		<-ctx.Done()
-		return s.Close()
-	})
-	g.Go(func() error {
-		if err := r.receive(p, s); ctx.Err() == nil {
-			return fmt.Errorf("receive %s on %q: %w", p, r.opts.Link.Name, err)
+		err := r.receive(p, s)
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if r.sockets[p] != s {
+			return nil // we closed it
 		}
-		return nil
+		return fmt.Errorf("receive %s on %q: %w", p, r.opts.Link.Name, err)
 	})
-	return func() {
+	return nil
+}
+
+// close returns at once, though closing a packet socket takes the kernel tens of milliseconds.
+func (r *Responder) close(g *errgroup.Group, p protocol) {
+	if s := r.sockets[p]; s != nil {
 		r.setSocket(p, nil)
-		cancel()
-	}, nil
+		g.Go(s.Close)
+	}
 }
 
 func (r *Responder) setSocket(p protocol, s socket) {
@@ -141,11 +110,11 @@ func (r *Responder) announceOne(now time.Time) (more bool) {
 	if e == nil {
 		return false
 	}
-	m := message{kind: announcement, dest: everyone(e.addr), mac: e.mac, target: e.addr}
+	m := message{kind: Announcement, dest: announcementDest(e.addr), mac: e.mac, target: e.addr}
 	sent := r.sendLocked(m)
 	// Some routers heed only the request form of a gratuitous ARP, and some only the reply.
 	if e.addr.Is4() && !refresh {
-		m.kind, m.asker = reply, e.addr
+		m.kind, m.asker = Reply, e.addr
 		sent = r.sendLocked(m) || sent
 	}
 	if sent {

@@ -6,19 +6,19 @@ import (
 )
 
 const (
-	// A burst sends batchSize addresses every batchGap: 5,000 a second, in pieces that
+	// A burst sends batchSize addresses every batchInterval: 5,000 a second, in pieces that
 	// fit the receive queues of the hosts that must all hear them.
-	batchSize = 25
-	batchGap  = 5 * time.Millisecond
-	// minRefreshGap bounds how often the refresh wakes an idle speaker.
-	minRefreshGap = 250 * time.Millisecond
+	batchSize     = 25
+	batchInterval = 5 * time.Millisecond
+	// minRefreshInterval bounds how often the refresh wakes an idle speaker.
+	minRefreshInterval = 250 * time.Millisecond
 	// ipv6Rounds is MAX_NEIGHBOR_ADVERTISEMENT (RFC 4861, 7.2.6).
 	ipv6Rounds = 3
 )
 
-// roundGaps is the wait before each round of an announcement. Each repeat comes more
+// roundDelays is the wait before each round of an announcement. Each repeat comes more
 // than a second later: Linux may ignore a new MAC for that long, and RFC 4861 demands it.
-var roundGaps = [...]time.Duration{0, 1100 * time.Millisecond, 2 * time.Second, 4 * time.Second}
+var roundDelays = [...]time.Duration{0, 1100 * time.Millisecond, 2 * time.Second, 4 * time.Second}
 
 // schedule decides which address is announced when. It reads no clock and sends nothing.
 type schedule struct {
@@ -26,7 +26,7 @@ type schedule struct {
 	quiet   bool // no repeats and no refresh
 
 	// rounds are queues. All in one have waited equally long, so each is in order of time.
-	rounds    [len(roundGaps)][]turn
+	rounds    [len(roundDelays)][]queued
 	batchEnd  time.Time
 	batchLeft int
 
@@ -38,15 +38,15 @@ type schedule struct {
 
 // slot is an entry's place in the schedule.
 type slot struct {
-	index   int    // in held
-	burst   uint32 // raised to void the entry's turns
-	waiting bool   // its first round is still to come
+	index      int    // in held
+	generation uint32 // raised to void the entry's queued rounds
+	waiting    bool   // its first round is still to come
 }
 
-type turn struct {
-	entry *entry
-	burst uint32
-	due   time.Time
+type queued struct {
+	entry      *entry
+	generation uint32
+	due        time.Time
 }
 
 // add includes e in the refresh, and reports whether that starts it.
@@ -69,7 +69,7 @@ func (s *schedule) remove(e *entry) {
 }
 
 func (s *slot) cancel() {
-	s.burst++
+	s.generation++
 	s.waiting = false
 }
 
@@ -80,7 +80,7 @@ func (s *schedule) announce(e *entry) {
 	}
 	e.cancel()
 	e.waiting = true
-	s.rounds[0] = append(s.rounds[0], turn{entry: e, burst: e.burst})
+	s.rounds[0] = append(s.rounds[0], queued{entry: e, generation: e.generation})
 }
 
 func (s *schedule) setQuiet(quiet bool) {
@@ -105,7 +105,7 @@ func (s *schedule) take(now time.Time) (e *entry, refresh bool) {
 		}
 	}
 	if s.batchLeft == batchSize {
-		s.batchEnd = now.Add(batchGap)
+		s.batchEnd = now.Add(batchInterval)
 	}
 	s.batchLeft--
 	return e, refresh
@@ -120,7 +120,7 @@ func (s *schedule) takeRound(now time.Time) *entry {
 		s.rounds[round] = s.rounds[round][1:]
 		t.entry.waiting = false
 		if next := round + 1; !s.quiet && next < len(s.rounds) && (t.entry.addr.Is4() || next < ipv6Rounds) {
-			t.due = now.Add(roundGaps[next])
+			t.due = now.Add(roundDelays[next])
 			s.rounds[next] = append(s.rounds[next], t)
 		}
 		return t.entry
@@ -128,16 +128,16 @@ func (s *schedule) takeRound(now time.Time) *entry {
 	return nil
 }
 
-// head returns the first turn of a round that is not void.
-func (s *schedule) head(round int) (turn, bool) {
+// head returns the first in a round's queue that is not void.
+func (s *schedule) head(round int) (queued, bool) {
 	for i, t := range s.rounds[round] {
-		if t.burst == t.entry.burst {
+		if t.generation == t.entry.generation {
 			s.rounds[round] = s.rounds[round][i:]
 			return t, true
 		}
 	}
 	s.rounds[round] = nil
-	return turn{}, false
+	return queued{}, false
 }
 
 // takeRefresh spreads the held addresses evenly over the refresh interval.
@@ -150,7 +150,7 @@ func (s *schedule) takeRefresh(now time.Time) *entry {
 			return nil
 		}
 		each := max(s.refresh/time.Duration(len(s.held)), 1)
-		s.refreshLeft = min(int((minRefreshGap+each-1)/each), len(s.held))
+		s.refreshLeft = min(int((minRefreshInterval+each-1)/each), len(s.held))
 		s.refreshAt = now.Add(each * time.Duration(s.refreshLeft))
 	}
 	s.refreshLeft--

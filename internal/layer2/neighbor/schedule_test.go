@@ -71,8 +71,8 @@ func TestBurstIsPacedAndGoesBeforeRepeats(t *testing.T) {
 	}
 	sent, _ := play(s, 0, time.Minute)
 	for i, e := range entries {
-		if want := time.Duration(i/batchSize) * batchGap; len(sent[e]) != len(roundGaps) || sent[e][0] != want {
-			t.Fatalf("address %d announced at %v, want %d rounds from %v", i, sent[e], len(roundGaps), want)
+		if want := time.Duration(i/batchSize) * batchInterval; len(sent[e]) != len(roundDelays) || sent[e][0] != want {
+			t.Fatalf("address %d announced at %v, want %d rounds from %v", i, sent[e], len(roundDelays), want)
 		}
 	}
 	if at := sent[entries[999]][0]; at > 250*time.Millisecond {
