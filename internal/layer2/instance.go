@@ -141,9 +141,9 @@ func (p *instance) speaker(mac model.MAC) (election.Member, bool) {
 
 func (p *instance) receive(now time.Time, frame []byte) {
 	s := p.state
-	m, greeting, err := p.session.Open(now, s.acceptedKeys(now), frame)
-	if greeting != nil {
-		p.send(greeting.To, p.session.Greet(s.keys, p.election.Beacon(), *greeting))
+	m, handshake, err := p.session.Open(now, s.acceptedKeys(now), frame)
+	if handshake != nil {
+		p.send(handshake.To, p.session.SealHandshake(s.keys, p.election.Beacon(), *handshake))
 	}
 	if refusal, ok := errors.AsType[beacon.Refusal](err); ok {
 		s.metrics.dropped.WithLabelValues(string(refusal)).Inc()

@@ -32,20 +32,20 @@ const (
 	fieldReminder
 )
 
-// stamp names one frame among all that were ever sent.
-type stamp struct {
+// frameID names one frame among all that were ever sent.
+type frameID struct {
 	session  uint64 // random, for each start of a member
 	sequence uint64 // counts from 1
 }
 
 // echo proves that a frame was made after the one that it names.
 type echo struct {
-	stamp
+	frameID
 	answer bool // the sender wants an echo in return
 }
 
 type frame struct {
-	stamp
+	frameID
 	echo echo // zero if there is none
 	election.Message
 }
@@ -140,7 +140,7 @@ func decode(b []byte) (frame, error) {
 	r := &reader{rest: b}
 	var f frame
 	f.From.MAC = r.mac()
-	f.stamp = r.stamp()
+	f.frameID = r.frameID()
 	f.Flags = election.Flags(r.byte())
 	f.Interval = time.Duration(be.Uint32(r.take(4))) * time.Microsecond
 	f.Digest = be.Uint64(r.take(8))
@@ -170,7 +170,7 @@ func (f *frame) decodeField(kind byte, r *reader) {
 			f.From.Addrs = append(f.From.Addrs, p)
 		}
 	case fieldEcho:
-		f.echo = echo{stamp: r.stamp(), answer: r.byte() != 0}
+		f.echo = echo{frameID: r.frameID(), answer: r.byte() != 0}
 	case fieldAsks:
 		for r.more() {
 			f.Asks = append(f.Asks, r.mac())
@@ -205,8 +205,8 @@ func (r *reader) take(n int) []byte {
 func (r *reader) byte() byte     { return r.take(1)[0] }
 func (r *reader) mac() model.MAC { return model.MAC(r.take(len(model.MAC{}))) }
 
-func (r *reader) stamp() stamp {
-	return stamp{session: be.Uint64(r.take(8)), sequence: be.Uint64(r.take(8))}
+func (r *reader) frameID() frameID {
+	return frameID{session: be.Uint64(r.take(8)), sequence: be.Uint64(r.take(8))}
 }
 
 // addr returns the zero address for a length of 0.

@@ -41,12 +41,12 @@ func samples() []frame {
 		{Kind: election.Page, After: v4.Prev(), Through: v6, Claims: claims},
 		{Kind: election.Reminder, Subject: model.MAC{2, 0, 0, 0, 0, 2}, Claims: claims},
 	} {
-		frames = append(frames, frame{stamp: stamp{session: 0x1122334455667788, sequence: 9}, Message: election.Message{
+		frames = append(frames, frame{frameID: frameID{session: 0x1122334455667788, sequence: 9}, Message: election.Message{
 			From:  election.Member{Node: "node1", Interface: "eth0", MAC: model.MAC{2, 0, 0, 0, 0, 1}, Addrs: []netip.Prefix{netip.MustParsePrefix("192.0.2.11/24")}},
 			Flags: election.Soliciting, Interval: 100 * time.Millisecond, Digest: 0xd1d2d3d4d5d6d7d8, Body: body,
 		}})
 	}
-	frames[1].echo = echo{stamp: stamp{session: 5, sequence: 6}, answer: true}
+	frames[1].echo = echo{frameID: frameID{session: 5, sequence: 6}, answer: true}
 	return frames
 }
 

@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	// challengeGap bounds how often replayed frames can make us send.
-	challengeGap = 20 * time.Millisecond
+	// challengeInterval bounds how often replayed frames can make us send.
+	challengeInterval = 20 * time.Millisecond
 	// forgetAfter is the silence after which a sender has to prove its session again.
 	forgetAfter = 10 * time.Minute
 )
@@ -23,7 +23,7 @@ const (
 // nothing has to outlive a restart, and no clocks have to agree.
 type Session struct {
 	self    model.MAC
-	last    stamp
+	last    frameID
 	senders map[model.MAC]*sender // only those that have signed a frame
 	sweptAt time.Time
 	// forgotAt is our sequence number when a sender was last forgotten. It stands in for that sender's provenAt.
@@ -31,7 +31,7 @@ type Session struct {
 }
 
 type sender struct {
-	last stamp // of its proven session
+	last frameID // of its proven session
 	// provenAt is our sequence number when that session was proven. Another must echo a
 	// later frame, or an old proof could bring an old session back.
 	provenAt   uint64
@@ -39,8 +39,8 @@ type sender struct {
 	heard      time.Time
 }
 
-// Greeting is a frame that must be sent to one member, for one to believe the other.
-type Greeting struct {
+// Handshake is a challenge, or the response to one, that must be sent to one member.
+type Handshake struct {
 	To   model.MAC
 	echo echo
 }
@@ -49,20 +49,22 @@ type Greeting struct {
 func NewSession(self model.MAC) *Session {
 	var id [8]byte
 	_, _ = rand.Read(id[:]) // it never fails
-	return &Session{self: self, last: stamp{session: be.Uint64(id[:])}, senders: map[model.MAC]*sender{}}
+	return &Session{self: self, last: frameID{session: be.Uint64(id[:])}, senders: map[model.MAC]*sender{}}
 }
 
 // Seal returns the frame for a message. keys must not be zero.
-func (s *Session) Seal(keys Keyring, m election.Message) []byte { return s.Greet(keys, m, Greeting{}) }
-
-// Greet is like Seal, for a frame that also carries a greeting.
-func (s *Session) Greet(keys Keyring, m election.Message, g Greeting) []byte {
-	s.last.sequence++
-	return seal(frame{stamp: s.last, echo: g.echo, Message: m}, keys.keys[0])
+func (s *Session) Seal(keys Keyring, m election.Message) []byte {
+	return s.SealHandshake(keys, m, Handshake{})
 }
 
-// Open returns the message in a frame, or a Refusal. With either, it may return a greeting to send.
-func (s *Session) Open(now time.Time, keys Keyring, b []byte) (election.Message, *Greeting, error) {
+// SealHandshake is like Seal, for a frame that also carries a handshake.
+func (s *Session) SealHandshake(keys Keyring, m election.Message, h Handshake) []byte {
+	s.last.sequence++
+	return seal(frame{frameID: s.last, echo: h.echo, Message: m}, keys.keys[0])
+}
+
+// Open returns the message in a frame, or a Refusal. With either, it may return a handshake to send.
+func (s *Session) Open(now time.Time, keys Keyring, b []byte) (election.Message, *Handshake, error) {
 	f, err := unseal(b, keys)
 	if err != nil {
 		return election.Message{}, nil, err
@@ -85,15 +87,15 @@ func (s *Session) Open(now time.Time, keys Keyring, b []byte) (election.Message,
 		}
 	case f.echo.session == s.last.session && f.echo.sequence > from.provenAt:
 		from.provenAt = s.last.sequence
-	case now.Sub(from.challenged) < challengeGap:
+	case now.Sub(from.challenged) < challengeInterval:
 		return election.Message{}, nil, ErrUnproven
 	default:
 		from.challenged = now
-		return election.Message{}, &Greeting{To: mac, echo: echo{stamp: f.stamp, answer: true}}, ErrUnproven
+		return election.Message{}, &Handshake{To: mac, echo: echo{frameID: f.frameID, answer: true}}, ErrUnproven
 	}
-	from.last = f.stamp
+	from.last = f.frameID
 	if f.echo.answer {
-		return f.Message, &Greeting{To: mac, echo: echo{stamp: f.stamp}}, nil
+		return f.Message, &Handshake{To: mac, echo: echo{frameID: f.frameID}}, nil
 	}
 	return f.Message, nil, nil
 }

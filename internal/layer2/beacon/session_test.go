@@ -21,13 +21,13 @@ func hello(s *Session) election.Message {
 	return election.Message{From: election.Member{Node: "n", MAC: s.self}, Interval: time.Second}
 }
 
-// deliver passes a frame on, then any greetings that it causes, and returns what became of the first.
+// deliver passes a frame on, then any handshakes that it causes, and returns what became of the first.
 func (g *segment) deliver(frame []byte, to, other *Session) error {
 	g.now = g.now.Add(time.Second)
 	g.recorded = append(g.recorded, frame)
-	_, greeting, err := to.Open(g.now, g.keys, frame)
-	if greeting != nil && greeting.To == other.self {
-		_ = g.deliver(to.Greet(g.keys, hello(to), *greeting), other, to)
+	_, handshake, err := to.Open(g.now, g.keys, frame)
+	if handshake != nil && handshake.To == other.self {
+		_ = g.deliver(to.SealHandshake(g.keys, hello(to), *handshake), other, to)
 	}
 	return err
 }
@@ -76,7 +76,7 @@ func TestLostGreetingIsMadeUpFor(t *testing.T) {
 	g := &segment{t: t, keys: keyring(t, "lab", "a")}
 	a, b := NewSession(model.MAC{2, 1}), NewSession(model.MAC{2, 2})
 	_, challenge, _ := b.Open(g.now.Add(time.Second), g.keys, a.Seal(g.keys, hello(a)))
-	if _, lost, err := a.Open(g.now, g.keys, b.Greet(g.keys, hello(b), *challenge)); err != nil || lost == nil {
+	if _, lost, err := a.Open(g.now, g.keys, b.SealHandshake(g.keys, hello(b), *challenge)); err != nil || lost == nil {
 		t.Fatalf("a challenge gave %v, %v; want it believed and answered", lost, err)
 	}
 	g.now = g.now.Add(time.Second)
@@ -88,11 +88,11 @@ func TestReplaysCauseFewFrames(t *testing.T) {
 	a, b := NewSession(model.MAC{2, 1}), NewSession(model.MAC{2, 2})
 	frame, sent := a.Seal(keys, hello(a)), 0
 	for i := range 1000 {
-		if _, greeting, _ := b.Open(time.Unix(1, int64(i)*1e6), keys, frame); greeting != nil {
+		if _, handshake, _ := b.Open(time.Unix(1, int64(i)*1e6), keys, frame); handshake != nil {
 			sent++
 		}
 	}
-	if want := int(time.Second / challengeGap); sent != want {
+	if want := int(time.Second / challengeInterval); sent != want {
 		t.Errorf("1,000 replays in a second caused %d frames, want %d", sent, want)
 	}
 }

@@ -225,9 +225,9 @@ func (n *node) sendFrame(dest model.MAC, frame []byte) {
 			return
 		}
 		to.deliver(func() {
-			m, greeting, err := to.session.Open(s.time(), s.keys, frame)
-			if greeting != nil {
-				to.sendFrame(greeting.To, to.session.Greet(s.keys, to.election.Beacon(), *greeting))
+			m, handshake, err := to.session.Open(s.time(), s.keys, frame)
+			if handshake != nil {
+				to.sendFrame(handshake.To, to.session.SealHandshake(s.keys, to.election.Beacon(), *handshake))
 			}
 			if err == nil {
 				to.election.Receive(s.time(), m)
