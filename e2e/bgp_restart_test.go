@@ -13,7 +13,7 @@ import (
 	"github.com/herald-lb/herald/e2e/lab/labtest"
 )
 
-// bgpSite is the complete example of docs/bgp.md at work, with one Service.
+// bgpSite is the complete BGP example of the docs at work, with one Service.
 type bgpSite struct {
 	*lab.Lab
 	addrs   []netip.Addr

@@ -13,15 +13,16 @@ import (
 	heraldv1 "github.com/herald-lb/herald/internal/api/herald/v1"
 )
 
-// bgpDocBlock returns the code block of docs/bgp.md whose first line is a comment with this name.
+// bgpDocBlock returns the code block in docs/ whose first line is a comment with this name.
 func bgpDocBlock(t *testing.T, name string) string {
 	t.Helper()
-	for _, block := range strings.Split(labtest.Get(lab.ReadFiles("docs/bgp.md"))(t), "```") {
+	pages := labtest.Get(lab.ReadFiles("docs/*.md"))(t) + labtest.Get(lab.ReadFiles("docs/*/*.md"))(t)
+	for _, block := range strings.Split(pages, "```") {
 		if lines := strings.SplitN(block, "\n", 3); len(lines) == 3 && strings.HasSuffix(lines[1], " "+name) {
 			return lines[2]
 		}
 	}
-	t.Fatalf("docs/bgp.md has no block %s", name)
+	t.Fatalf("no page in docs/ has the block %s", name)
 	return ""
 }
 

@@ -130,7 +130,7 @@ func TestCRDs(t *testing.T) {
 		var peer v1beta2.BGPPeer
 		labtest.Must(t, l.Get(lab.BGPPeer, "new", &peer))
 		if peer.Spec.VRF != "" || peer.Spec.PeerASN != 64513 {
-			t.Errorf("got %+v; docs/configuration.md says otherwise", peer.Spec)
+			t.Errorf("got %+v; docs/reference/configuration.md says otherwise", peer.Spec)
 		}
 	})
 

@@ -18,7 +18,7 @@ import (
 // halvesGap is long enough for every program to act on the first half of an edit.
 const halvesGap = 700 * time.Millisecond
 
-// halvesGrace is how long docs/architecture.md says that an edit which only takes away is delayed.
+// halvesGrace is how long docs/reference/configuration.md says that an edit which only takes away is delayed.
 const halvesGrace = 5 * time.Second
 
 // halvesConfig is a whole configuration for both protocols, whose every name ends in a suffix.
