@@ -8,6 +8,7 @@ linters:
   enable:
     - bodyclose
     - copyloopvar
+    - depguard
     - durationcheck
     - errname
     - errorlint
@@ -23,6 +24,64 @@ linters:
     - usestdlibvars
     - wastedassign
   settings:
+    # The rules of the layout. The pure packages come under the first two.
+    depguard:
+      rules:
+        # Only the speaker opens sockets on the node's network.
+        no-sockets:
+          files:
+            - "**/internal/{api,model,config,allocator,placement,reachability,layer2/election,layer2/beacon,bgp/route}/**"
+            - "**/internal/{controller,plugin,kube,daemon}/**"
+            - ${config-path}/{controller,kubectl-herald}/*.go
+          list-mode: lax
+          allow:
+            - github.com/herald-lb/herald/internal/bgp/route
+            - github.com/herald-lb/herald/internal/layer2/beacon
+            - github.com/herald-lb/herald/internal/layer2/election
+          deny:
+            - {pkg: github.com/herald-lb/herald/internal/bgp, desc: &socket "it is a socket package; put shared types in a pure one"}
+            - {pkg: github.com/herald-lb/herald/internal/datapath, desc: *socket}
+            - {pkg: github.com/herald-lb/herald/internal/layer2, desc: *socket}
+            - {pkg: github.com/herald-lb/herald/internal/link, desc: *socket}
+            - {pkg: github.com/google/nftables, desc: *socket}
+            - {pkg: github.com/jsimonetti/rtnetlink, desc: *socket}
+            - {pkg: github.com/mdlayher, desc: *socket}
+            - {pkg: github.com/osrg/gobgp, desc: *socket}
+        # Decisions and packets never wait for the API server.
+        no-kubernetes-client:
+          files:
+            - "**/internal/{api,model,config,allocator,placement,reachability}/**"
+            - "**/internal/{layer2,bgp,link,datapath}/**"
+          deny:
+            - {pkg: github.com/herald-lb/herald/internal/daemon, desc: &client "it holds a Kubernetes client; have the program's loop pass in the values"}
+            - {pkg: github.com/herald-lb/herald/internal/kube, desc: *client}
+            - {pkg: k8s.io/cli-runtime, desc: *client}
+            - {pkg: k8s.io/client-go, desc: *client}
+        # A program's own packages are imported by no other program and no shared package.
+        controller:
+          files:
+            - "**/internal/**"
+            - "!**/internal/controller/**"
+            - ${config-path}/speaker/*.go
+            - ${config-path}/kubectl-herald/*.go
+          deny:
+            - {pkg: github.com/herald-lb/herald/internal/controller, desc: "it serves one program; move what others need to a shared package"}
+        speaker:
+          files:
+            - "**/internal/**"
+            - "!**/internal/speaker/**"
+            - ${config-path}/controller/*.go
+            - ${config-path}/kubectl-herald/*.go
+          deny:
+            - {pkg: github.com/herald-lb/herald/internal/speaker, desc: "it serves one program; move what others need to a shared package"}
+        plugin:
+          files:
+            - "**/internal/**"
+            - "!**/internal/plugin/**"
+            - ${config-path}/controller/*.go
+            - ${config-path}/speaker/*.go
+          deny:
+            - {pkg: github.com/herald-lb/herald/internal/plugin, desc: "it serves one program; move what others need to a shared package"}
     errcheck:
       exclude-functions:
         - fmt.Fprint
