@@ -48,7 +48,7 @@ func run(ctx context.Context, d *daemon.Daemon, leaseDuration time.Duration) err
 		return err
 	}
 
-	// Every replica follows these, so that a standby is ready to take over.
+	// Every replica caches these, so that a standby is ready to take over.
 	services, nodes, namespaces := cache.NewServices(d.Caches), cache.NewNodes(d.Caches), cache.NewNamespaces(d.Caches)
 	config := cache.NewConfigSource(d.Caches, d.Namespace, d.Log)
 	config.UseGrants(services, d.Classes)
@@ -58,7 +58,7 @@ func run(ctx context.Context, d *daemon.Daemon, leaseDuration time.Duration) err
 	d.Registry.MustRegister(config)
 	d.Health.Ready.Add("caches", daemon.Until(func() bool { return cache.IsSynced(sources...) }, "still reading from the API server"))
 
-	// Only the leader does this, afresh in each term, and through a client that works only then.
+	// Only the leader does this, afresh each time that it acquires the Lease, and through a client that works only then.
 	leading := elector.Client()
 	events := kube.NewRecorder(leading, d.Log, d.Registry)
 	assigner := assign.New(assign.Options{

@@ -31,12 +31,12 @@ const (
 // nothing is merged here. Events that find the backlog full are dropped and counted,
 // so whatever matters must also stand in a condition.
 type Recorder struct {
-	client    *client.Client
-	log       *zap.Logger
-	warnings  chan event
-	normals   chan event
-	allowance *rate.Limiter // of Normal Events
-	dropped   *prometheus.CounterVec
+	client      *client.Client
+	log         *zap.Logger
+	warnings    chan event
+	normals     chan event
+	normalLimit *rate.Limiter // of Normal Events
+	dropped     *prometheus.CounterVec
 }
 
 type event struct {
@@ -48,11 +48,11 @@ type event struct {
 // NewRecorder makes a recorder. It sends nothing until Run.
 func NewRecorder(c *client.Client, log *zap.Logger, reg prometheus.Registerer) *Recorder {
 	e := &Recorder{
-		client:    c,
-		log:       log,
-		warnings:  make(chan event, warningBacklog),
-		normals:   make(chan event, normalBacklog),
-		allowance: rate.NewLimiter(normalsPerSecond, normalBacklog),
+		client:      c,
+		log:         log,
+		warnings:    make(chan event, warningBacklog),
+		normals:     make(chan event, normalBacklog),
+		normalLimit: rate.NewLimiter(normalsPerSecond, normalBacklog),
 		dropped: promauto.With(reg).NewCounterVec(prometheus.CounterOpts{
 			Name: "herald_events_dropped_total",
 			Help: "Events that were not recorded, because too many were waiting or the API server refused them.",
@@ -70,7 +70,7 @@ func ServiceRef(s *model.Service) corev1.ObjectReference {
 
 // Normal queues an Event of type Normal, unless there have been many of late. It never blocks.
 func (e *Recorder) Normal(about corev1.ObjectReference, reason, message string) {
-	if !e.allowance.Allow() {
+	if !e.normalLimit.Allow() {
 		e.dropped.WithLabelValues(corev1.EventTypeNormal).Inc()
 		return
 	}

@@ -28,7 +28,7 @@ var ErrNoEffect = errors.New("the API server accepted the write, but the Service
 //
 // Every write is a single patch that applies only to the version of the Service
 // that the caller decided on. If that is no longer the newest, the error satisfies
-// client.IsStale, and the mirror is about to deliver a newer one.
+// client.IsStale, and the cache is about to deliver a newer one.
 type StatusWriter struct{ client *client.Client }
 
 // NewStatusWriter makes a StatusWriter.

@@ -11,12 +11,12 @@ import (
 	"github.com/herald-lb/herald/internal/model"
 )
 
-// Cache follows a set of objects and keeps a cut-down value of each. It goes on
+// Cache watches a set of objects and keeps the transformed value of each. It goes on
 // serving what it last saw while the API server is away.
 //
 // Values are shared: nobody may change them.
 type Cache[T any] struct {
-	follow func(context.Context)
+	run    func(context.Context)
 	synced chan struct{}
 
 	refresh chan chan struct{} // each is closed once a list begun after it has been applied
@@ -38,24 +38,24 @@ type Subscriber[T any] func(key model.Key, before, after *T)
 // of the object, or the whole page that held it stays in memory. It may return nil
 // to leave an object out. An update that leaves the value the same is no change.
 func New[O client.Object, T any](f *Factory, q client.Query, transform func(O) *T) *Cache[T] {
-	m := &Cache[T]{synced: make(chan struct{}), refresh: make(chan chan struct{}), items: map[model.Key]*T{}}
-	m.follow = (&reflector[O, T]{cursor: &cursor{Factory: f, query: q, relist: NewSignal()}, transform: transform, cache: m}).run
-	return m
+	c := &Cache[T]{synced: make(chan struct{}), refresh: make(chan chan struct{}), items: map[model.Key]*T{}}
+	c.run = (&reflector[O, T]{cursor: &cursor{Factory: f, query: q, relist: NewSignal()}, transform: transform, cache: c}).run
+	return c
 }
 
-// Run follows the API server until the context ends. It outlasts every error, and
+// Run watches the API server until the context ends. It outlasts every error, and
 // returns one only to fit an errgroup.
-func (m *Cache[T]) Run(ctx context.Context) error {
-	m.follow(ctx)
+func (c *Cache[T]) Run(ctx context.Context) error {
+	c.run(ctx)
 	return nil
 }
 
 // Refresh lists again, and waits until the running cache holds, and its subscribers
 // have seen, a state at least as new as the call.
-func (m *Cache[T]) Refresh(ctx context.Context) error {
+func (c *Cache[T]) Refresh(ctx context.Context) error {
 	done := make(chan struct{})
 	select {
-	case m.refresh <- done:
+	case c.refresh <- done:
 	case <-ctx.Done():
 	}
 	select {
@@ -68,77 +68,77 @@ func (m *Cache[T]) Refresh(ctx context.Context) error {
 
 // Synced is closed once the cache holds, and its subscribers have seen, a state
 // at least as new as the call to Run.
-func (m *Cache[T]) Synced() <-chan struct{} { return m.synced }
+func (c *Cache[T]) Synced() <-chan struct{} { return c.synced }
 
 // Get returns an object's value, or nil if there is no such object.
-func (m *Cache[T]) Get(key model.Key) *T {
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	return m.items[key]
+func (c *Cache[T]) Get(key model.Key) *T {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.items[key]
 }
 
 // All returns every value, in no order.
-func (m *Cache[T]) All() []*T {
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	return slices.AppendSeq(make([]*T, 0, len(m.items)), maps.Values(m.items))
+func (c *Cache[T]) All() []*T {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return slices.AppendSeq(make([]*T, 0, len(c.items)), maps.Values(c.items))
 }
 
 // Subscribe tells s of every present object as if it were new, and then of each
 // change until cancel is called.
-func (m *Cache[T]) Subscribe(s Subscriber[T]) (cancel func()) {
-	m.deliver.Lock()
-	defer m.deliver.Unlock()
-	for key, value := range m.items {
+func (c *Cache[T]) Subscribe(s Subscriber[T]) (cancel func()) {
+	c.deliver.Lock()
+	defer c.deliver.Unlock()
+	for key, value := range c.items {
 		s(key, nil, value)
 	}
-	m.subscribers = append(m.subscribers, &s)
+	c.subscribers = append(c.subscribers, &s)
 	return func() {
-		m.deliver.Lock()
-		defer m.deliver.Unlock()
-		m.subscribers = slices.DeleteFunc(m.subscribers, func(o *Subscriber[T]) bool { return o == &s })
+		c.deliver.Lock()
+		defer c.deliver.Unlock()
+		c.subscribers = slices.DeleteFunc(c.subscribers, func(o *Subscriber[T]) bool { return o == &s })
 	}
 }
 
 // set stores a value; nil deletes it.
-func (m *Cache[T]) set(key model.Key, after *T) {
-	m.deliver.Lock()
-	defer m.deliver.Unlock()
-	before := m.items[key]
+func (c *Cache[T]) set(key model.Key, after *T) {
+	c.deliver.Lock()
+	defer c.deliver.Unlock()
+	before := c.items[key]
 	if reflect.DeepEqual(before, after) {
 		return
 	}
-	m.mu.Lock()
+	c.mu.Lock()
 	if after == nil {
-		delete(m.items, key)
+		delete(c.items, key)
 	} else {
-		m.items[key] = after
+		c.items[key] = after
 	}
-	m.mu.Unlock()
-	for _, s := range m.subscribers {
+	c.mu.Unlock()
+	for _, s := range c.subscribers {
 		(*s)(key, before, after)
 	}
 }
 
 // replace brings the cache to a freshly listed state. Additions and updates go
 // first, so that an object that took another's place never leaves a gap.
-func (m *Cache[T]) replace(listed map[model.Key]*T) {
+func (c *Cache[T]) replace(listed map[model.Key]*T) {
 	for key, value := range listed {
-		m.set(key, value)
+		c.set(key, value)
 	}
-	m.mu.RLock()
+	c.mu.RLock()
 	var gone []model.Key
-	for key := range m.items {
+	for key := range c.items {
 		if listed[key] == nil {
 			gone = append(gone, key)
 		}
 	}
-	m.mu.RUnlock()
+	c.mu.RUnlock()
 	for _, key := range gone {
-		m.set(key, nil)
+		c.set(key, nil)
 	}
-	if !IsSynced(m) {
-		close(m.synced)
+	if !IsSynced(c) {
+		close(c.synced)
 	}
 }
 

@@ -29,7 +29,7 @@ const faultDelay = 250 * time.Millisecond
 // when an object is replaced or renamed, before traffic is affected.
 const EditGrace = 5 * time.Second
 
-// ConfigSource follows the configuration objects of one namespace and keeps a
+// ConfigSource watches the configuration objects of one namespace and keeps a
 // config.Config built from them. It is also a prometheus.Collector.
 type ConfigSource struct {
 	namespace string
@@ -76,10 +76,10 @@ func NewConfigSource(f *Factory, namespace string, log *zap.Logger) *ConfigSourc
 	return s
 }
 
-func input[T any](s *ConfigSource, m *Cache[T]) *Cache[T] {
-	Notify(m, s.changed)
-	s.sources = append(s.sources, m)
-	return m
+func input[T any](s *ConfigSource, c *Cache[T]) *Cache[T] {
+	Notify(c, s.changed)
+	s.sources = append(s.sources, c)
+	return c
 }
 
 // withoutBookkeeping copies an object without what changes at every write.
@@ -100,7 +100,7 @@ func passwordOnly(s *corev1.Secret) *corev1.Secret {
 	return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: s.Namespace, Name: s.Name}, Type: s.Type, Data: data}
 }
 
-// Run follows the objects until the context ends.
+// Run watches the objects until the context ends.
 func (s *ConfigSource) Run(ctx context.Context) error {
 	var wg sync.WaitGroup
 	defer wg.Wait()

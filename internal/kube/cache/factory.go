@@ -7,7 +7,7 @@ import "github.com/herald-lb/herald/internal/kube/client"
 type Factory struct {
 	client   *client.Client
 	history  *history
-	troubles troubles
+	errorLog errorLog
 }
 
 // NewFactory returns a Factory whose caches read through c.

@@ -40,75 +40,75 @@ type reflector[O client.Object, T any] struct {
 	refreshing []chan struct{} // closed after the next list
 }
 
-func (f *reflector[O, T]) run(ctx context.Context) {
-	defer f.history.add(f.cursor)()
+func (r *reflector[O, T]) run(ctx context.Context) {
+	defer r.history.add(r.cursor)()
 	// While it waits, a speaker acts on an old view.
 	first := wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter: 1, Steps: 5, Cap: 2 * time.Second}
 	for backoff := first; ctx.Err() == nil; {
 		began := time.Now()
-		if version, err := f.list(ctx); err == nil {
-			f.watch(ctx, version)
+		if version, err := r.list(ctx); err == nil {
+			r.watch(ctx, version)
 		}
 		if time.Since(began) > time.Minute {
 			backoff = first
 		}
 		select {
 		case <-time.After(backoff.Step()):
-		case done := <-f.cache.refresh:
-			f.refreshing = append(f.refreshing, done)
-		case <-f.relist:
+		case done := <-r.cache.refresh:
+			r.refreshing = append(r.refreshing, done)
+		case <-r.relist:
 		case <-ctx.Done():
 		}
 	}
 }
 
-// list brings the cache to the newest state. Each page is cut down as it arrives.
-func (f *reflector[O, T]) list(ctx context.Context) (version string, err error) {
-	f.relist.Lower()
+// list brings the cache to the newest state. Each page is transformed as it arrives.
+func (r *reflector[O, T]) list(ctx context.Context) (version string, err error) {
+	r.relist.Lower()
 	listed, rewritten := map[model.Key]*T{}, false
 	began := time.Now()
-	version, err = client.Each(ctx, f.client, f.query, func(obj O) {
-		key, value := client.KeyOf(obj), f.value(obj)
+	version, err = client.Each(ctx, r.client, r.query, func(obj O) {
+		key, value := client.KeyOf(obj), r.value(obj)
 		listed[key] = value
-		if f.applied > 0 && revision(obj.GetResourceVersion()) <= f.applied && !reflect.DeepEqual(value, f.cache.Get(key)) {
+		if r.applied > 0 && revision(obj.GetResourceVersion()) <= r.applied && !reflect.DeepEqual(value, r.cache.Get(key)) {
 			rewritten = true // what happened long ago is not what we saw happen
 		}
 	})
 	if err != nil {
-		f.troubles.note(ctx, f.query, err)
+		r.errorLog.record(ctx, r.query, err)
 		return "", err
 	}
-	if rewritten || revision(version) < f.applied {
-		f.history.rolledBack(f.cursor, began)
+	if rewritten || revision(version) < r.applied {
+		r.history.rolledBack(r.cursor, began)
 	}
-	f.applied = revision(version)
-	f.history.listed(f.cursor, f.applied, began)
-	f.cache.replace(listed)
-	for _, done := range f.refreshing {
+	r.applied = revision(version)
+	r.history.listed(r.cursor, r.applied, began)
+	r.cache.replace(listed)
+	for _, done := range r.refreshing {
 		close(done)
 	}
-	f.refreshing = nil
+	r.refreshing = nil
 	return version, nil
 }
 
-func (f *reflector[O, T]) value(obj O) *T {
+func (r *reflector[O, T]) value(obj O) *T {
 	obj.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{}) // a list and a watch fill it in differently
-	return f.transform(obj)
+	return r.transform(obj)
 }
 
 // watch applies the changes since a version, until a list is needed.
-func (f *reflector[O, T]) watch(ctx context.Context, version string) {
-	f.history.watching(f.cursor, true)
-	defer f.history.watching(f.cursor, false)
+func (r *reflector[O, T]) watch(ctx context.Context, version string) {
+	r.history.watching(r.cursor, true)
+	defer r.history.watching(r.cursor, false)
 	for {
 		began, timeout := time.Now(), wait.Jitter(watchTimeout, 1).Truncate(time.Second)
-		w, err := f.client.Watch(ctx, f.query, metav1.ListOptions{
+		w, err := r.client.Watch(ctx, r.query, metav1.ListOptions{
 			ResourceVersion: version, AllowWatchBookmarks: true, TimeoutSeconds: new(int64(timeout.Seconds())),
 		})
-		if f.troubles.note(ctx, f.query, err); err != nil {
+		if r.errorLog.record(ctx, r.query, err); err != nil {
 			return
 		}
-		ended := f.consume(ctx, w, &version)
+		ended := r.consume(ctx, w, &version)
 		w.Stop()
 		if onTime := (time.Since(began) - timeout).Abs() < checkInterval; !ended || !onTime {
 			return
@@ -118,11 +118,11 @@ func (f *reflector[O, T]) watch(ctx context.Context, version string) {
 
 // consume reads one watch, and reports whether the stream ended without an error. A stale
 // watch is kept open, since its end is the sign that the API server has been restarted.
-func (f *reflector[O, T]) consume(ctx context.Context, w watch.Interface, version *string) (ended bool) {
+func (r *reflector[O, T]) consume(ctx context.Context, w watch.Interface, version *string) (ended bool) {
 	check := time.NewTicker(checkInterval)
 	defer check.Stop()
 	var poll <-chan time.Time
-	if f.stale.Load() {
+	if r.stale.Load() {
 		poll = time.After(pollInterval)
 	}
 	for {
@@ -130,54 +130,54 @@ func (f *reflector[O, T]) consume(ctx context.Context, w watch.Interface, versio
 		case <-ctx.Done():
 			return false
 		case <-check.C:
-			go f.history.check(ctx, f.cursor)
+			go r.history.check(ctx, r.cursor)
 			continue
 		case event, open := <-w.ResultChan():
 			if !open {
 				return true
 			}
-			if err := f.apply(event, version); err != nil {
-				f.troubles.note(ctx, f.query, err)
+			if err := r.apply(event, version); err != nil {
+				r.errorLog.record(ctx, r.query, err)
 				return false
 			}
 			continue
-		case done := <-f.cache.refresh:
-			f.refreshing = append(f.refreshing, done)
-		case <-f.relist:
+		case done := <-r.cache.refresh:
+			r.refreshing = append(r.refreshing, done)
+		case <-r.relist:
 		case <-poll:
 		}
-		if !f.stale.Load() {
-			f.relist.Raise()
+		if !r.stale.Load() {
+			r.relist.Raise()
 			return false
 		}
 		began := time.Now()
-		_, _ = f.list(ctx) // it has logged its error, and the next poll tries again
+		_, _ = r.list(ctx) // it has logged its error, and the next poll tries again
 		poll = time.After(pollInterval + min(10*time.Since(began), 2*pollInterval))
 	}
 }
 
-func (f *reflector[O, T]) apply(event watch.Event, version *string) error {
+func (r *reflector[O, T]) apply(event watch.Event, version *string) error {
 	if event.Type == watch.Error {
 		return apierrors.FromObject(event.Object)
 	}
 	obj, ok := event.Object.(O)
 	if !ok {
-		return fmt.Errorf("watching %s: got a %T", f.query.Plural, event.Object)
+		return fmt.Errorf("watching %s: got a %T", r.query.Plural, event.Object)
 	}
 	*version = obj.GetResourceVersion()
-	if f.stale.Load() {
+	if r.stale.Load() {
 		return nil
 	}
-	f.applied = revision(*version)
+	r.applied = revision(*version)
 	if event.Type == watch.Bookmark {
 		return nil
 	}
-	f.history.changed(f.cursor, change{client.KeyOf(obj), f.applied, event.Type == watch.Deleted})
+	r.history.changed(r.cursor, change{client.KeyOf(obj), r.applied, event.Type == watch.Deleted})
 	var value *T
 	if event.Type != watch.Deleted {
-		value = f.value(obj)
+		value = r.value(obj)
 	}
-	f.cache.set(client.KeyOf(obj), value)
+	r.cache.set(client.KeyOf(obj), value)
 	return nil
 }
 

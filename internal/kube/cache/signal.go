@@ -42,8 +42,8 @@ func (s Signal) Lower() bool {
 }
 
 // Notify raises the signals, in order, at each change in a cache.
-func Notify[T any](m *Cache[T], signals ...Signal) (cancel func()) {
-	return m.Subscribe(func(model.Key, *T, *T) {
+func Notify[T any](c *Cache[T], signals ...Signal) (cancel func()) {
+	return c.Subscribe(func(model.Key, *T, *T) {
 		for _, s := range signals {
 			s.Raise()
 		}

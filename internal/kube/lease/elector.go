@@ -74,24 +74,24 @@ func (e *Elector) Client() *client.Client { return e.fenced }
 // Task is work that only the leader does. It returns when its context ends.
 type Task func(context.Context) error
 
-// Run starts the tasks for each term in which this replica holds the Lease, and
-// stands by in between. If a task returns while the term lasts, Run ends with its error.
+// Run starts the tasks each time that this replica acquires the Lease, and
+// stands by in between. If a task returns while this replica leads, Run ends with its error.
 func (e *Elector) Run(ctx context.Context, tasks ...Task) error {
 	for {
-		lease := e.standBy(ctx)
+		lease := e.acquire(ctx)
 		if lease == nil {
 			return nil
 		}
 		e.Log.Info("leading", zap.String("identity", e.Identity))
-		lost, err := e.serve(ctx, lease, tasks)
+		lost, err := e.lead(ctx, lease, tasks)
 		if !lost {
 			return err
 		}
 	}
 }
 
-// standBy watches the Lease until it has taken it, or returns nil when the context ends.
-func (e *Elector) standBy(ctx context.Context) *coordinationv1.Lease {
+// acquire watches the Lease until it has taken it, or returns nil when the context ends.
+func (e *Elector) acquire(ctx context.Context) *coordinationv1.Lease {
 	ctx, cancel := context.WithCancel(ctx)
 	leases := cache.New(cache.NewFactory(e.client), client.Named(client.Leases, e.Lease.Namespace, e.Lease.Name), (*coordinationv1.Lease).DeepCopy)
 	changed := cache.NewSignal()
@@ -130,39 +130,39 @@ func (e *Elector) standBy(ctx context.Context) *coordinationv1.Lease {
 		} else if !expired {
 			continue
 		}
-		lease, err := e.hold(ctx, seen)
+		lease, err := e.write(ctx, seen)
 		if err == nil {
 			return lease
 		}
 		if !client.IsStale(err) && !apierrors.IsAlreadyExists(err) && ctx.Err() == nil {
 			e.Log.Warn("cannot take the Lease", zap.Stringer("lease", e.Lease), zap.Error(err))
 		}
-		due.Reset(e.renewEvery())
+		due.Reset(e.retryPeriod())
 	}
 }
 
-// serve runs one term. It goes on renewing while the tasks wind down.
-func (e *Elector) serve(ctx context.Context, lease *coordinationv1.Lease, tasks []Task) (lost bool, err error) {
-	term, endTerm := context.WithCancel(ctx)
-	defer endTerm()
+// lead runs the tasks until the Lease is lost or the context ends. It goes on renewing while the tasks wind down.
+func (e *Elector) lead(ctx context.Context, lease *coordinationv1.Lease, tasks []Task) (lost bool, err error) {
+	leading, stopTasks := context.WithCancel(ctx)
+	defer stopTasks()
 	renewing, stopRenewing := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopRenewing()
 	renewed := make(chan error)
 	go func() {
-		err := e.keep(renewing, lease)
+		err := e.keepRenewing(renewing, lease)
 		e.fence.shut()
-		endTerm()
+		stopTasks()
 		renewed <- err
 	}()
 	results := make(chan error)
 	for _, task := range tasks {
-		go func() { results <- task(term) }()
+		go func() { results <- task(leading) }()
 	}
 	for range tasks {
-		if result := <-results; term.Err() == nil || !errors.Is(result, context.Canceled) {
+		if result := <-results; leading.Err() == nil || !errors.Is(result, context.Canceled) {
 			err = errors.Join(err, result)
 		}
-		endTerm()
+		stopTasks()
 	}
 	stopRenewing()
 	if cause := <-renewed; cause != nil {
@@ -177,9 +177,9 @@ func (e *Elector) serve(ctx context.Context, lease *coordinationv1.Lease, tasks 
 	return false, err
 }
 
-// keep renews the Lease until the context ends, or returns why the term is over.
-func (e *Elector) keep(ctx context.Context, lease *coordinationv1.Lease) error {
-	tick := time.NewTicker(e.renewEvery())
+// keepRenewing renews the Lease until the context ends, or returns why it is lost.
+func (e *Elector) keepRenewing(ctx context.Context, lease *coordinationv1.Lease) error {
+	tick := time.NewTicker(e.retryPeriod())
 	defer tick.Stop()
 	cause := errors.New("the process was paused")
 	for {
@@ -204,24 +204,24 @@ func (e *Elector) keep(ctx context.Context, lease *coordinationv1.Lease) error {
 }
 
 func (e *Elector) renew(ctx context.Context, lease *coordinationv1.Lease) (*coordinationv1.Lease, error) {
-	next, err := e.hold(ctx, lease)
+	next, err := e.write(ctx, lease)
 	if !client.IsStale(err) {
 		return next, err
 	}
 	// An earlier renewal's reply was lost, or somebody edited or deleted the Lease.
 	lease, err = e.read(ctx)
 	if apierrors.IsNotFound(err) {
-		return e.hold(ctx, nil)
+		return e.write(ctx, nil)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return e.hold(ctx, lease)
+	return e.write(ctx, lease)
 }
 
 // read returns the newest state of the Lease, if it is still this replica's.
 func (e *Elector) read(ctx context.Context) (*coordinationv1.Lease, error) {
-	ctx, cancel := context.WithTimeout(ctx, e.patience())
+	ctx, cancel := context.WithTimeout(ctx, e.requestTimeout())
 	defer cancel()
 	lease := &coordinationv1.Lease{}
 	if err := e.client.Get(ctx, client.Leases, e.Lease, lease); err != nil {
@@ -233,10 +233,10 @@ func (e *Elector) read(ctx context.Context) (*coordinationv1.Lease, error) {
 	return lease, nil
 }
 
-// hold writes this replica into the given version of the Lease, or into a new one
+// write puts this replica into the given version of the Lease, or into a new one
 // for nil, and on success moves the fence's deadline.
-func (e *Elector) hold(ctx context.Context, from *coordinationv1.Lease) (*coordinationv1.Lease, error) {
-	ctx, cancel := context.WithTimeout(ctx, e.patience())
+func (e *Elector) write(ctx context.Context, from *coordinationv1.Lease) (*coordinationv1.Lease, error) {
+	ctx, cancel := context.WithTimeout(ctx, e.requestTimeout())
 	defer cancel()
 	sent := time.Now()
 	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: e.Lease.Namespace, Name: e.Lease.Name}}
@@ -285,10 +285,10 @@ func (e *Elector) release(ctx context.Context) {
 
 const releaseTimeout = 3 * time.Second
 
-// renewEvery is 2 s by default, which gives a term four chances to be extended.
-func (e *Elector) renewEvery() time.Duration { return e.Duration * 2 / 15 }
+// retryPeriod is 2 s by default, which gives a leader four attempts before its deadline.
+func (e *Elector) retryPeriod() time.Duration { return e.Duration * 2 / 15 }
 
-// patience bounds one request about the Lease.
-func (e *Elector) patience() time.Duration { return e.Duration / 3 }
+// requestTimeout bounds one request about the Lease.
+func (e *Elector) requestTimeout() time.Duration { return e.Duration / 3 }
 
 func holderOf(lease *coordinationv1.Lease) string { return ptr.Deref(lease.Spec.HolderIdentity, "") }

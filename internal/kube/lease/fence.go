@@ -12,18 +12,18 @@ import (
 
 var errNotLeading = errors.New("this replica is not the leader")
 
-// fence keeps a replica from writing outside its term.
+// fence keeps a replica from writing while it does not lead.
 //
 // Cancelling a context is not enough. A process that is paused and resumed runs its
-// goroutines in any order, so a request could leave before the timer that ends the
-// term has fired. The fence looks at the clock as each write reaches the socket.
+// goroutines in any order, so a request could leave before the timer that ends its
+// leadership has fired. The fence looks at the clock as each write reaches the socket.
 type fence struct {
 	mu       sync.Mutex
-	deadline time.Time // zero between terms
+	deadline time.Time // zero on a standby
 	conns    map[*fencedConn]struct{}
 }
 
-// openUntil starts a term or extends it. It may extend one that has just lapsed:
+// openUntil allows writes up to a deadline. It may extend one that has just passed:
 // a renewal succeeds only if no other replica has led meanwhile.
 func (f *fence) openUntil(deadline time.Time) {
 	f.mu.Lock()
@@ -31,7 +31,7 @@ func (f *fence) openUntil(deadline time.Time) {
 	f.deadline = deadline
 }
 
-// shut ends a term. Closing its connections keeps what is queued on them out of the next one.
+// shut stops all writes. Closing the connections keeps what is queued on them from leaving when this replica next leads.
 func (f *fence) shut() {
 	f.mu.Lock()
 	defer f.mu.Unlock()

@@ -13,7 +13,7 @@ import (
 	"github.com/herald-lb/herald/internal/model"
 )
 
-func TestFenceStopsWritesWhenTheTermLapses(t *testing.T) {
+func TestFenceStopsWritesWhenTheDeadlinePasses(t *testing.T) {
 	var arrived atomic.Int32
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { arrived.Add(1) }))
 	server.EnableHTTP2 = true
@@ -38,14 +38,14 @@ func TestFenceStopsWritesWhenTheTermLapses(t *testing.T) {
 			t.Fatalf("%s: %d requests arrived, and the error is %v", when, arrived.Load()-before, err)
 		}
 	}
-	check("before the first term", false)
+	check("before leading", false)
 	f.openUntil(time.Now().Add(time.Hour))
-	check("in a term", true)
+	check("while leading", true)
 	// As after a pause: the connection is open, the context alive, and no timer has fired yet.
 	f.openUntil(time.Now().Add(-time.Millisecond))
 	check("past the deadline", false)
 	f.shut()
-	check("between terms", false)
+	check("on standby", false)
 	f.openUntil(time.Now().Add(time.Hour))
-	check("in the next term", true)
+	check("leading again", true)
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/herald-lb/herald/internal/kube/client"
 )
 
-func TestATroubleIsLoggedAtItsStartAndEnd(t *testing.T) {
+func TestAnErrorIsLoggedAtItsStartAndEnd(t *testing.T) {
 	const (
 		away    = "cannot read from the API server; going on with what was last seen"
 		refused = "cannot read; trying again until it works"
@@ -34,10 +34,10 @@ func TestATroubleIsLoggedAtItsStartAndEnd(t *testing.T) {
 			klog.SetLoggerWithOptions(zapr.NewLogger(zap.New(core)), klog.ContextualLogger(true))
 			t.Cleanup(klog.ClearLogger)
 
-			var seen troubles
+			var seen errorLog
 			for _, err := range []error{c.err, c.err, c.err, nil, nil} {
-				seen.note(t.Context(), client.Query{Resource: client.IPAddressPools}, err)
-				seen.note(t.Context(), client.Query{Resource: client.BGPPeers}, err)
+				seen.record(t.Context(), client.Query{Resource: client.IPAddressPools}, err)
+				seen.record(t.Context(), client.Query{Resource: client.BGPPeers}, err)
 			}
 			var got []string
 			for _, entry := range logs.All() {

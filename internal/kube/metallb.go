@@ -17,7 +17,7 @@ import (
 	"github.com/herald-lb/herald/internal/model"
 )
 
-// MetalLB follows the pods of MetalLB in Herald's namespace. They are there during a
+// MetalLB watches the pods of MetalLB in Herald's namespace. They are there during a
 // migration, and whatever installed them may bring them back at any time after it.
 type MetalLB struct {
 	*cache.Cache[metalLBPod]
@@ -112,7 +112,7 @@ func (m *MetalLB) controller() *metalLBPod {
 	return nil
 }
 
-const rivalAdvice = "Herald assigns no address while MetalLB's controller is running; " +
+const RivalAdvice = "Herald assigns no address while MetalLB's controller is running; " +
 	"stop whatever installs MetalLB, and take over with kubectl herald migrate"
 
 // AwaitControllerGone blocks while MetalLB's controller has a pod, or until ctx ends. That
@@ -124,7 +124,7 @@ func (m *MetalLB) AwaitControllerGone(ctx context.Context) {
 		return
 	}
 	for rival := m.controller(); rival != nil && ctx.Err() == nil; rival = m.controller() {
-		m.log.Warn(rivalAdvice, zap.String("pod", rival.ref.Name))
+		m.log.Warn(RivalAdvice, zap.String("pod", rival.ref.Name))
 		reminder, cancel := context.WithTimeout(ctx, time.Minute)
 		for reminder.Err() == nil && m.controller() != nil {
 			changed.Wait(reminder)
@@ -138,16 +138,16 @@ func (m *MetalLB) AwaitControllerGone(ctx context.Context) {
 func (m *MetalLB) WhileControllerGone(task lease.Task, events *Recorder) lease.Task {
 	return func(ctx context.Context) error {
 		for m.AwaitControllerGone(ctx); ctx.Err() == nil; m.AwaitControllerGone(ctx) {
-			alone, stop := context.WithCancel(ctx)
+			running, stop := context.WithCancel(ctx)
 			unsubscribe := m.Subscribe(func(model.Key, *metalLBPod, *metalLBPod) {
-				if rival := m.controller(); rival != nil && alone.Err() == nil {
+				if rival := m.controller(); rival != nil && running.Err() == nil {
 					stop()
-					events.Warn(rival.ref, "RivalController", rivalAdvice+".")
+					events.Warn(rival.ref, "RivalController", RivalAdvice+".")
 				}
 			})
-			err := task(alone)
+			err := task(running)
 			unsubscribe()
-			interrupted := alone.Err() != nil
+			interrupted := running.Err() != nil
 			stop()
 			if !interrupted {
 				return err
