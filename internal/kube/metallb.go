@@ -13,7 +13,6 @@ import (
 
 	"github.com/herald-lb/herald/internal/kube/cache"
 	"github.com/herald-lb/herald/internal/kube/client"
-	"github.com/herald-lb/herald/internal/kube/lease"
 	"github.com/herald-lb/herald/internal/model"
 )
 
@@ -100,18 +99,35 @@ func (m *MetalLB) SubscribeSpeakers(changed func()) (cancel func()) {
 	})
 }
 
-// controller returns a pod of MetalLB's controller, or nil. One that runs the very
-// images of this program's own pod is a replica of ours, whatever it is called.
-func (m *MetalLB) controller() *metalLBPod {
-	own := m.Get(m.ownPod)
-	for _, p := range m.All() {
-		if !p.speaker && (own == nil || !slices.Equal(p.images, own.images)) {
+func (m *MetalLB) controller() *metalLBPod { return findController(m.All(), m.ownPod.Name) }
+
+// MetalLBController returns the name of the pod, if any, for which Herald's controller in ownPod stands aside.
+func MetalLBController(pods []*corev1.Pod, ownPod string) string {
+	var found []*metalLBPod
+	for _, pod := range pods {
+		if p := newMetalLBPod(pod); p != nil {
+			found = append(found, p)
+		}
+	}
+	if p := findController(found, ownPod); p != nil {
+		return p.ref.Name
+	}
+	return ""
+}
+
+// findController returns a pod of MetalLB's controller, or nil. One that runs the very
+// images of ownPod is a replica of ours, whatever it is called.
+func findController(pods []*metalLBPod, ownPod string) *metalLBPod {
+	own := slices.IndexFunc(pods, func(p *metalLBPod) bool { return p.ref.Name == ownPod })
+	for _, p := range pods {
+		if !p.speaker && (own < 0 || !slices.Equal(p.images, pods[own].images)) {
 			return p
 		}
 	}
 	return nil
 }
 
+// RivalAdvice says what to do about a running controller of MetalLB's.
 const RivalAdvice = "Herald assigns no address while MetalLB's controller is running; " +
 	"stop whatever installs MetalLB, and take over with kubectl herald migrate"
 
@@ -133,9 +149,9 @@ func (m *MetalLB) AwaitControllerGone(ctx context.Context) {
 	}
 }
 
-// WhileControllerGone returns a Task that is ended when MetalLB's controller gets a pod,
+// WhileControllerGone returns a task that is ended when MetalLB's controller gets a pod,
 // and begun afresh when it has none.
-func (m *MetalLB) WhileControllerGone(task lease.Task, events *Recorder) lease.Task {
+func (m *MetalLB) WhileControllerGone(task func(context.Context) error, events *Recorder) func(context.Context) error {
 	return func(ctx context.Context) error {
 		for m.AwaitControllerGone(ctx); ctx.Err() == nil; m.AwaitControllerGone(ctx) {
 			running, stop := context.WithCancel(ctx)
@@ -147,7 +163,7 @@ func (m *MetalLB) WhileControllerGone(task lease.Task, events *Recorder) lease.T
 			})
 			err := task(running)
 			unsubscribe()
-			interrupted := running.Err() != nil
+			interrupted := running.Err() != nil && ctx.Err() == nil
 			stop()
 			if !interrupted {
 				return err
