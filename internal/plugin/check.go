@@ -122,18 +122,8 @@ func (c *check) cluster(ctx context.Context, files []*yamlfile.File) (*inspect.S
 }
 
 func drawReview(s screen, r *inspect.Review) {
-	for _, f := range r.Diagnostics {
-		where, what := "cluster", f.Message
-		if f.File != "" {
-			where = fmt.Sprintf("%s:%d", f.File, f.Line)
-		}
-		if f.Field != "" {
-			what = f.Field + ": " + what
-		}
-		if f.Kind != "" {
-			what = fmt.Sprintf("%s %q: %s", f.Kind, f.Name, what)
-		}
-		s.line(cell{where, bold}, text(": "), severityCell(f.Severity), text(": %s", what))
+	for _, d := range r.Diagnostics {
+		s.line(cell{d.Place(), bold}, text(": "), severityCell(d.Severity), text(": %s", d.Detail()))
 	}
 	summary := fmt.Sprintf("Checked %s: %s, %s.", count(r.Objects, "object"), count(r.Count(config.Error), "error"), count(r.Count(config.Warning), "warning"))
 	if r.Ignored > 0 {

@@ -79,7 +79,7 @@ func TestWorkAfterParsingIsBounded(t *testing.T) {
 	wantOutput(t, numbered(object("Community", ""), 5001), "check -f -", 2, "more than 5000 configuration objects")
 	wantOutput(t, goodPool+numbered("  k%d: v\n", 5000), "check -f -", 1, "limit of 1000 errors")
 	wantOutput(t, strings.Replace(goodPool, "lan", strings.Repeat("n", 100_000), 1)+numbered("  k%d: v\n", 500), "check -f -", 1, "501 errors")
-	wantOutput(t, "bgp-communities:\n"+strings.Repeat("  a: b\n", 20_000), "migrate convert -f -", 2, "limit of 100 errors")
+	wantOutput(t, "bgp-communities:\n"+strings.Repeat("  a: b\n", 20_000), "migrate convert -f -", 2, "limit of 1000 errors")
 	large := filepath.Join(folder(t, map[string]string{"a.yaml": strings.Repeat("#", 15<<20)}), "a.yaml")
 	wantOutput(t, "", "check"+strings.Repeat(" -f "+large, 5), 2, "past 64 MiB")
 }

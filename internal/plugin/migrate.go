@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"strings"
 	"time"
 
@@ -151,7 +150,7 @@ a file that holds the ConfigMap, just the text under its key, or Helm values wit
 			case len(args) > 0:
 				err = errors.New("give a ConfigMap's name or --filename, not both")
 			default:
-				result, err = e.readLegacyFile(file, namespace)
+				result, err = legacy.Read(file, e.In, namespace)
 			}
 			if err != nil {
 				return err
@@ -172,19 +171,7 @@ func (e *env) readLegacyConfigMap(ctx context.Context, key model.Key) (legacy.Re
 	if err := c.Get(ctx, client.ConfigMaps, key, &m); err != nil {
 		return legacy.Result{}, fmt.Errorf("reading ConfigMap %s: %w", key, err)
 	}
-	return legacy.Convert([]byte(m.Data[legacy.DataKey]), key.Namespace)
-}
-
-func (e *env) readLegacyFile(name, namespace string) (legacy.Result, error) {
-	if name == "-" {
-		return legacy.Read("stdin", e.In, namespace)
-	}
-	f, err := os.Open(name)
-	if err != nil {
-		return legacy.Result{}, err
-	}
-	defer f.Close()
-	return legacy.Read(name, f, namespace)
+	return legacy.Convert(m.Data[legacy.DataKey], key.Namespace)
 }
 
 // printConverted prints the objects even if some are faulty, since that is where the user will mend them.

@@ -35,11 +35,11 @@ var (
 
 func proposal(t *testing.T, mode Mode, text string) Proposal {
 	t.Helper()
-	f, err := yamlfile.Read("f", strings.NewReader(text))
+	files, err := yamlfile.ReadPaths([]string{"-"}, false, strings.NewReader(text))
 	if err != nil {
 		t.Fatal(err)
 	}
-	return Proposal{Files: []*yamlfile.File{f}, Mode: mode, Namespace: api.DefaultNamespace}
+	return Proposal{Files: files, Mode: mode, Namespace: api.DefaultNamespace}
 }
 
 // cluster applies text to a cluster of one node, and lets the controller settle.
@@ -142,16 +142,16 @@ func TestFindings(t *testing.T) {
 		live *Snapshot
 		want []string
 	}{
-		"wrong namespace":          {strings.Replace(lan, "metallb-system", "default", 1), nil, []string{"f:2 Error metadata.namespace"}},
-		"no namespace":             {strings.Replace(lan, ", namespace: metallb-system", "", 1), nil, []string{"f:2 Warning metadata.namespace"}},
-		"same name":                {lan + lan, nil, []string{"f:4 Warning metadata.name"}},
-		"the later one overlaps":   {lan + object("IPAddressPool", "a", "addresses: [10.0.0.0/24]"), nil, []string{"f:4 Error spec.addresses[0]"}},
+		"wrong namespace":          {strings.Replace(lan, "metallb-system", "default", 1), nil, []string{"stdin:2 Error metadata.namespace"}},
+		"no namespace":             {strings.Replace(lan, ", namespace: metallb-system", "", 1), nil, []string{"stdin:2 Warning metadata.namespace"}},
+		"same name":                {lan + lan, nil, []string{"stdin:4 Warning metadata.name"}},
+		"the later one overlaps":   {lan + object("IPAddressPool", "a", "addresses: [10.0.0.0/24]"), nil, []string{"stdin:4 Error spec.addresses[0]"}},
 		"Secret in the files":      {object("BGPPeer", "r", peer) + secret, nil, nil},
-		"Secret may be elsewhere":  {object("BGPPeer", "r", peer), nil, []string{"f:2 Warning spec.passwordSecret"}},
-		"Secret is nowhere":        {object("BGPPeer", "r", peer), cluster(t, ""), []string{"f:2 Error spec.passwordSecret"}},
+		"Secret may be elsewhere":  {object("BGPPeer", "r", peer), nil, []string{"stdin:2 Warning spec.passwordSecret"}},
+		"Secret is nowhere":        {object("BGPPeer", "r", peer), cluster(t, ""), []string{"stdin:2 Error spec.passwordSecret"}},
 		"breaks a live object":     {object("Community", "c", ""), cluster(t, object("Community", "c", "communities: [{name: x, value: '1:1'}]")+object("BGPAdvertisement", "a", "communities: [x]")), []string{":0 Error spec.communities[0]"}},
-		"misspelt annotation":      {service("a", "metallb.io/allow-shared: k"), nil, []string{"f:2 Warning metadata.annotations[metallb.io/allow-shared]"}},
-		"bad pin beside its pools": {service("a", "herald.lb/ipv4: 10.0.0.300, herald.lb/ipv4-pool: lan"), nil, []string{"f:2 Error metadata.annotations[herald.lb/ipv4]"}},
+		"misspelt annotation":      {service("a", "metallb.io/allow-shared: k"), nil, []string{"stdin:2 Warning metadata.annotations[metallb.io/allow-shared]"}},
+		"bad pin beside its pools": {service("a", "herald.lb/ipv4: 10.0.0.300, herald.lb/ipv4-pool: lan"), nil, []string{"stdin:2 Error metadata.annotations[herald.lb/ipv4]"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var got []string

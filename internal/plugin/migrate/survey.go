@@ -211,7 +211,7 @@ func (s *survey) convertLegacy(context.Context, cluster) error {
 	if !ok || s.has(preparedKey) {
 		return nil
 	}
-	result, err := legacy.Convert([]byte(text), s.namespace)
+	result, err := legacy.Convert(text, s.namespace)
 	if err != nil {
 		return fmt.Errorf("converting ConfigMap %s/%s: %w", s.namespace, name, err)
 	}

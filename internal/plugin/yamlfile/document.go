@@ -2,7 +2,6 @@ package yamlfile
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -40,7 +39,7 @@ func (d *Document) Diagnostic(severity config.Severity, field, message string) D
 	}
 	return Diagnostic{
 		File: d.file.Name, Line: d.lines[path], Severity: severity,
-		Kind: Clip(d.Kind), Name: Clip(d.Name), Field: Clip(field), Message: message,
+		Kind: clip(d.Kind), Name: clip(d.Name), Field: clip(field), Message: message,
 	}
 }
 
@@ -50,7 +49,7 @@ func (d *Document) report(severity config.Severity, field, format string, args .
 
 const maxObjectBytes = 3 << 20
 
-// kinds are the types of the kinds that Read keeps.
+// kinds are the types of the kinds that are kept.
 var kinds = map[string]reflect.Type{
 	string(config.KindPool):             reflect.TypeFor[v1beta1.IPAddressPool](),
 	string(config.KindL2Advertisement):  reflect.TypeFor[v1beta1.L2Advertisement](),
@@ -82,21 +81,21 @@ func resemblesObject(n *yaml.Node) bool {
 
 // object reads one top-level node, or one item of a list, whose kind and version it may leave out.
 func (f *File) object(n *yaml.Node, apiVersion, kind string) {
-	if IsNull(n) || f.full() {
+	if isNull(n) || f.full() {
 		return
 	}
 	if n.Kind != yaml.MappingNode {
-		f.errorf(n.Line, "%s", notAnObject)
+		f.Errorf(n.Line, "%s", notAnObject)
 		return
 	}
 	apiVersion, kind = cmp.Or(Child(n, "apiVersion").Value, apiVersion), cmp.Or(Child(n, "kind").Value, kind)
 	if keys := slices.DeleteFunc(Pairs(n), func(p Pair) bool { return p.Merged || p.Key.Value != "kind" }); len(keys) > 1 {
-		f.errorf(keys[1].Key.Line, "a second object starts here; put a line of --- between objects")
+		f.Errorf(keys[1].Key.Line, "a second object starts here; put a line of --- between objects")
 		return
 	}
 	if itemKind, isList := strings.CutSuffix(kind, "List"); isList && Child(n, "items").Kind == yaml.SequenceNode {
 		// Each item reads these again.
-		apiVersion, itemKind = Clip(apiVersion), Clip(itemKind)
+		apiVersion, itemKind = clip(apiVersion), clip(itemKind)
 		for _, item := range Child(n, "items").Content {
 			f.object(item, apiVersion, itemKind)
 		}
@@ -109,20 +108,10 @@ func (f *File) object(n *yaml.Node, apiVersion, kind string) {
 	if schema == nil {
 		return
 	}
-	w := walker{Document: d, root: schema}
-	value := w.value(n, schema, "")
-	if f.full() {
-		return
-	}
 	d.Object, _ = reflect.New(cmp.Or(kinds[kind], schema)).Interface().(metav1.Object)
-	data, err := json.Marshal(value)
-	if err == nil {
-		err = json.Unmarshal(data, d.Object)
-	}
-	switch {
-	case err != nil:
-		d.report(config.Error, "", "cannot be read: %v", err)
-	case len(data) > maxObjectBytes:
+	switch size, ok := (walker{Document: d, root: schema}).decode(n, d.Object); {
+	case !ok:
+	case size > maxObjectBytes:
 		d.report(config.Error, "", "is larger than %d MiB, which is the API server's limit; split it", maxObjectBytes>>20)
 	case d.Name == "":
 		d.report(config.Error, "metadata.name", "is missing")
@@ -157,7 +146,7 @@ func (d *Document) schema(n *yaml.Node, apiVersion string) reflect.Type {
 		return reflect.TypeFor[v1beta1.BGPPeer]()
 	case kinds[d.Kind] != nil && (ours || misspelt || !strings.Contains(apiVersion, "/") || strings.HasPrefix(apiVersion, "herald.")):
 		if apiVersion != wanted {
-			d.report(config.Error, "apiVersion", "%q is not served; write %s", Clip(apiVersion), wanted)
+			d.report(config.Error, "apiVersion", "%q is not served; write %s", clip(apiVersion), wanted)
 		}
 		return kinds[d.Kind]
 	case ours && d.Kind == "AddressPool":
@@ -188,7 +177,7 @@ func (d *Document) serviceSchema(n *yaml.Node) reflect.Type {
 	case given.Value == "" && (Child(n, "type").Value == wanted || Child(n, "spec", "Type").Value == wanted): // the walk reports these
 	default:
 		d.file.Others++
-		other := OtherService{Namespace: Child(n, "metadata", "namespace").Value, Name: d.Name, Type: Clip(given.Value)}
+		other := OtherService{Namespace: Child(n, "metadata", "namespace").Value, Name: d.Name, Type: clip(given.Value)}
 		for _, item := range Child(n, "spec", "externalIPs").Content {
 			if addr, err := netip.ParseAddr(item.Value); err == nil {
 				other.ExternalIPs = append(other.ExternalIPs, addr.Unmap())

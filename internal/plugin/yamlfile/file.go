@@ -1,20 +1,20 @@
-// Package yamlfile reads the files that people give to kubectl apply. It keeps the objects
-// that concern Herald, knows the line of each field, and reports what the API server would
-// refuse or silently drop.
+// Package yamlfile is how the plugin reads and writes YAML and JSON. Of the files that people give to
+// kubectl apply, it keeps the objects that concern Herald, knows the line of each field, and reports
+// what the API server would refuse or silently drop. What it reads is bounded, so that callers may
+// follow every alias; what it writes is safe on a terminal.
 package yamlfile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"net/netip"
 	"strings"
 
+	"go.yaml.in/yaml/v3"
+
 	"github.com/herald-lb/herald/internal/config"
 )
-
-// maxErrors is the number of errors, in all files together, at which reading stops.
-const maxErrors = 1000
 
 // Diagnostic is an error or a warning that the plugin prints: about a place in a file, or about an object in the cluster.
 type Diagnostic struct {
@@ -26,6 +26,23 @@ type Diagnostic struct {
 	Field    string          `json:"field,omitempty"`
 	Reason   string          `json:"reason,omitempty"`
 	Message  string          `json:"message"`
+}
+
+// Place is the file and the line, as far as they are known.
+func (d Diagnostic) Place() string {
+	if d.Line == 0 {
+		return cmp.Or(d.File, "cluster")
+	}
+	return fmt.Sprintf("%s:%d", d.File, d.Line)
+}
+
+// Detail is the message, after the object and the field that it is about.
+func (d Diagnostic) Detail() string {
+	detail := config.Fault{Field: d.Field, Message: d.Message}.Detail()
+	if d.Kind == "" {
+		return detail
+	}
+	return fmt.Sprintf("%s %q: %s", d.Kind, d.Name, detail)
 }
 
 // File is what was read from one file.
@@ -40,7 +57,9 @@ type File struct {
 	// Skipped is true for a file in a folder that is no manifest, such as a chart's values.
 	Skipped bool
 
-	errors *int // of all files
+	text     string
+	input    *Input
+	inFolder bool // the user did not name it, so it need not be a manifest
 }
 
 // OtherService is a Service whose type is not LoadBalancer. Namespace and Type may be empty.
@@ -52,59 +71,40 @@ type OtherService struct {
 // Empty reports whether the file holds no object, nor an attempt at one.
 func (f *File) Empty() bool { return len(f.Documents)+len(f.Diagnostics)+f.Others == 0 }
 
-// Read reads one file of YAML or JSON, with any number of documents, and Lists.
-// A document that cannot be parsed does not hide the others.
-func Read(name string, r io.Reader) (*File, error) {
-	text, err := new(Reader).Read(name, r)
-	if err != nil {
-		return nil, err
-	}
-	return parse(source{Text: text}, new(int))
-}
-
-func parse(s source, errorCount *int) (*File, error) {
-	f := &File{Name: s.Name, errors: errorCount}
-	if s.template && strings.Contains(s.Content, "{{") {
-		if f.Skipped = true; strings.Contains(s.Content, "apiVersion: metallb.io/") {
-			f.add(Diagnostic{File: f.Name, Line: 1, Severity: config.Warning, Message: "this was not checked, as it " + TemplateAdvice})
+// findObjects parses the file as a manifest.
+func (f *File) findObjects() error {
+	if f.inFolder && strings.Contains(f.text, "{{") && inChartTemplates(f.Name) {
+		if f.Skipped = true; strings.Contains(f.text, "apiVersion: metallb.io/") {
+			f.add(Diagnostic{File: f.Name, Line: 1, Severity: config.Warning, Message: "this was not checked, as it " + templateAdvice})
 		}
-		return f, nil
+		return nil
 	}
-	var strays []int // the lines of documents that are nothing like an object
-	for root, err := range s.Documents() {
-		syntax, isSyntax := errors.AsType[*SyntaxError](err)
-		switch {
-		case isSyntax:
-			f.errorf(syntax.Line, "%s", syntax.Message)
-		case err != nil:
-			return nil, err
-		case resemblesObject(root):
+	var others []int // the lines of documents that are nothing like an object
+	err := f.Parse(func(root *yaml.Node) {
+		if resemblesObject(root) {
 			f.object(root, "", "")
-		default:
-			strays = append(strays, root.Line)
+		} else {
+			others = append(others, root.Line)
 		}
-		if f.full() {
-			return f, nil
-		}
-	}
-	if f.Skipped = s.inFolder && f.Empty() && len(strays) > 0; !f.Skipped {
-		for _, line := range strays {
-			f.errorf(line, "%s", notAnObject)
+	})
+	if f.Skipped = f.inFolder && f.Empty() && len(others) > 0; !f.Skipped {
+		for _, line := range others {
+			f.Errorf(line, "%s", notAnObject)
 		}
 	}
-	return f, nil
+	return err
 }
 
 const notAnObject = "this is not a Kubernetes object, which starts with apiVersion and kind"
 
-func (f *File) full() bool { return *f.errors >= maxErrors }
+func (f *File) full() bool { return f.input.errors >= maxErrors }
 
 func (f *File) add(diagnostic Diagnostic) {
 	if f.full() {
 		return
 	}
 	if diagnostic.Severity == config.Error {
-		*f.errors++
+		f.input.errors++
 	}
 	if f.full() {
 		diagnostic = Diagnostic{File: f.Name, Line: diagnostic.Line, Severity: config.Error, Message: fmt.Sprintf("reading stops here, at the limit of %d errors", maxErrors)}
@@ -112,6 +112,16 @@ func (f *File) add(diagnostic Diagnostic) {
 	f.Diagnostics = append(f.Diagnostics, diagnostic)
 }
 
-func (f *File) errorf(line int, format string, args ...any) {
-	f.add(Diagnostic{File: f.Name, Line: line, Severity: config.Error, Message: fmt.Sprintf(format, args...)})
+// Errorf adds an error at a line, or at none if that is 0.
+func (f *File) Errorf(line int, format string, args ...any) {
+	f.add(Diagnostic{File: f.Name, Line: line, Severity: config.Error, Message: clip(fmt.Sprintf(format, args...))})
+}
+
+// Err returns the Diagnostics as one error, or nil if there are none.
+func (f *File) Err() error {
+	var errs []error
+	for _, d := range f.Diagnostics {
+		errs = append(errs, fmt.Errorf("%s: %s", d.Place(), d.Detail()))
+	}
+	return errors.Join(errs...)
 }

@@ -25,11 +25,11 @@ const (
 
 func read(t testing.TB, text string) *File {
 	t.Helper()
-	f, err := Read("f.yaml", strings.NewReader(text))
+	files, err := ReadPaths([]string{"-"}, false, strings.NewReader(text))
 	if err != nil {
 		t.Fatal(err)
 	}
-	return f
+	return files[0]
 }
 
 func TestEveryFormReadsAlike(t *testing.T) {
@@ -148,7 +148,7 @@ func TestOtherObjectsAreCounted(t *testing.T) {
 }
 
 func TestLargeFileIsRefused(t *testing.T) {
-	if _, err := Read("f.yaml", strings.NewReader(strings.Repeat("#", MaxFileBytes+1))); err == nil || !strings.Contains(err.Error(), "16 MiB") {
+	if _, err := new(Input).Read("f.yaml", strings.NewReader(strings.Repeat("#", maxFileBytes+1))); err == nil || !strings.Contains(err.Error(), "16 MiB") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -161,11 +161,11 @@ func FuzzRead(f *testing.F) {
 		f.Add(c.text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		file, err := Read("f.yaml", strings.NewReader(text))
+		files, err := ReadPaths([]string{"-"}, false, strings.NewReader(text))
 		if err != nil {
 			return // past a limit
 		}
-		for _, diagnostic := range file.Diagnostics {
+		for _, diagnostic := range files[0].Diagnostics {
 			if diagnostic.Line < 1 || diagnostic.Message == "" {
 				t.Errorf("diagnostic without a line or a message: %+v", diagnostic)
 			}

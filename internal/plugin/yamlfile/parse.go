@@ -5,14 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"iter"
 	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 )
 
-// The limits that Documents enforces. Those on aliases are for all the files of one Reader.
+// The limits that Parse enforces. Those on aliases are for all the files of one Input.
 const (
 	maxDepth         = 200
 	maxKeys          = 100_000 // of one mapping
@@ -22,49 +21,48 @@ const (
 
 var separator = regexp.MustCompile(`^---(\s|$)`)
 
-// Documents yields the root of each document that is not blank, with every alias replaced by the
-// node that it names. A *SyntaxError hides no other document; after any other error, stop.
-func (f Text) Documents() iter.Seq2[*yaml.Node, error] {
-	return func(yield func(*yaml.Node, error) bool) {
-		start, end, firstLine, line := 0, 0, 0, 0
-		for text := range strings.Lines(f.Content) {
-			if strings.HasPrefix(text, "---") && separator.MatchString(text) {
-				if !f.parse(f.Content[start:end], firstLine, yield) {
-					return
-				}
-				start, firstLine = end, line
+// Parse visits the root of each document that is not blank, with every alias replaced by the node that
+// it names. A syntax error becomes a Diagnostic, and hides no other document. The error is a limit's.
+func (f *File) Parse(visit func(*yaml.Node)) error {
+	start, end, firstLine, line := 0, 0, 0, 0
+	for text := range strings.Lines(f.text) {
+		if strings.HasPrefix(text, "---") && separator.MatchString(text) {
+			if err := f.parse(f.text[start:end], firstLine, visit); err != nil {
+				return err
 			}
-			end, line = end+len(text), line+1
+			start, firstLine = end, line
 		}
-		f.parse(f.Content[start:], firstLine, yield)
+		end, line = end+len(text), line+1
 	}
+	return f.parse(f.text[start:], firstLine, visit)
 }
 
-// parse reads a part of the file that has offset lines before it, and reports whether to go on.
-func (f Text) parse(text string, offset int, yield func(*yaml.Node, error) bool) bool {
+// parse reads a part of the file that has offset lines before it.
+func (f *File) parse(text string, offset int, visit func(*yaml.Node)) error {
 	if strings.HasPrefix(text, "{") && json.Valid([]byte(text)) {
 		text = escape(text, yamlEscape) // JSON's strings may hold controls that YAML's may not
 	}
-	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
+	for decoder := yaml.NewDecoder(strings.NewReader(text)); !f.full(); {
 		var document yaml.Node
 		switch err := decoder.Decode(&document); {
 		case errors.Is(err, io.EOF):
-			return true
+			return nil
 		case err != nil && strings.Contains(err.Error(), "exceeded max depth"):
-			return yield(nil, fmt.Errorf("%s:%d: %w", f.Name, offset+1, errTooDeep))
+			return fmt.Errorf("%s:%d: %w", f.Name, offset+1, errTooDeep)
 		case err != nil:
-			syntax := f.reader.explain(err, text)
-			syntax.Line += offset
-			return yield(nil, syntax)
+			line, message := f.input.explain(err, text)
+			f.Errorf(offset+line, "%s", message)
+			return nil
 		}
-		e := expansion{Text: f, offset: offset, sizes: map[*yaml.Node]size{}}
+		e := expansion{File: f, offset: offset, sizes: map[*yaml.Node]size{}}
 		if _, err := e.expand(&document, 0); err != nil {
-			return yield(nil, err)
+			return err
 		}
-		if root := document.Content[0]; !IsNull(root) && !yield(root, nil) {
-			return false
+		if root := document.Content[0]; !isNull(root) {
+			visit(root)
 		}
 	}
+	return nil
 }
 
 var errTooDeep = fmt.Errorf("values are nested more than %d deep", maxDepth)
@@ -74,7 +72,7 @@ type size struct{ values, bytes, depth int }
 
 // expansion replaces the aliases of one document. It visits each node once.
 type expansion struct {
-	Text
+	*File
 	offset int
 	sizes  map[*yaml.Node]size // of the anchors that have ended
 }
@@ -87,7 +85,7 @@ func (e expansion) expand(n *yaml.Node, depth int) (size, error) {
 		if total, ended = e.sizes[n.Alias]; !ended {
 			return size{}, fmt.Errorf("%s:%d: an alias stands inside its own anchor, and would repeat without end; write the values out", e.Name, n.Line)
 		}
-		all := &e.reader.aliased
+		all := &e.input.aliased
 		all.values, all.bytes = all.values+total.values, all.bytes+total.bytes
 		if all.values > maxAliasedValues || all.bytes > maxAliasedBytes {
 			return size{}, fmt.Errorf("%s:%d: aliases and merges repeat more than %d values or %d MiB, which is the limit; use fewer",
@@ -116,8 +114,8 @@ func (e expansion) expand(n *yaml.Node, depth int) (size, error) {
 	return total, nil
 }
 
-// IsNull reports whether a value is null, left out, or the empty node that Child returns.
-func IsNull(n *yaml.Node) bool { return n.ShortTag() == "!!null" }
+// isNull reports whether a value is null, left out, or the empty node that Child returns.
+func isNull(n *yaml.Node) bool { return n.ShortTag() == "!!null" }
 
 // Pair is one key of a mapping, and its value.
 type Pair struct {

@@ -13,67 +13,39 @@ import (
 // Extensions are those of the files that are read from a folder.
 var Extensions = []string{"yaml", "yml", "json"}
 
-// source is a file that is yet to be parsed.
-type source struct {
-	Text
-	inFolder bool // the user did not name it, so it need not be a manifest
-	template bool // it is among the templates of a Helm chart
-}
-
-// ReadPaths reads files of any name, folders, and stdin for "-".
+// ReadPaths reads manifests from files of any name, from folders, and from stdin for "-".
 func ReadPaths(paths []string, recursive bool, stdin io.Reader) ([]*File, error) {
-	var c collector
+	var in Input
+	var files []*File
 	for _, path := range paths {
-		var err error
-		if path == "-" {
-			err = c.read("stdin", stdin, source{})
-		} else if info, statErr := os.Stat(path); statErr == nil && info.IsDir() {
-			err = c.readFolder(path, recursive)
-		} else {
-			err = c.readFile(path, source{})
-		}
+		names, err := expandFolder(path, recursive)
 		if err != nil {
 			return nil, err
+		}
+		for _, name := range names {
+			f, err := in.Open(name, stdin)
+			if err != nil {
+				return nil, err
+			}
+			f.inFolder = name != path
+			files = append(files, f)
 		}
 	}
-	var files []*File
-	var errorCount int
-	for _, s := range c.sources {
-		f, err := parse(s, &errorCount)
-		if err != nil {
+	for _, f := range files {
+		if err := f.findObjects(); err != nil {
 			return nil, err
-		}
-		if files = append(files, f); f.full() {
-			break
 		}
 	}
 	return files, nil
 }
 
-type collector struct {
-	reader  Reader
-	sources []source
-}
-
-func (c *collector) read(name string, r io.Reader, s source) (err error) {
-	s.Text, err = c.reader.Read(name, r)
-	c.sources = append(c.sources, s)
-	return err
-}
-
-func (c *collector) readFile(path string, s source) error {
-	f, err := os.Open(path)
-	if err != nil {
-		return err
+// expandFolder returns the files of a folder, and any other path as it is. It follows
+// links to files but not to folders, as kubectl does.
+func expandFolder(root string, recursive bool) (paths []string, err error) {
+	if info, statErr := os.Stat(root); root == "-" || statErr != nil || !info.IsDir() {
+		return []string{root}, nil //nolint:nilerr // opening it will tell
 	}
-	defer f.Close()
-	return c.read(path, f, s)
-}
-
-// readFolder follows links to files but not to folders, as kubectl does.
-func (c *collector) readFolder(root string, recursive bool) error {
-	before := len(c.sources)
-	err := fs.WalkDir(os.DirFS(root), ".", func(relative string, entry fs.DirEntry, err error) error {
+	err = fs.WalkDir(os.DirFS(root), ".", func(relative string, entry fs.DirEntry, err error) error {
 		path := filepath.Join(root, relative)
 		switch {
 		case err != nil:
@@ -91,12 +63,15 @@ func (c *collector) readFolder(root string, recursive bool) error {
 		case !info.Mode().IsRegular():
 			return fmt.Errorf("%s is a pipe, a socket or a device, and only regular files are read from a folder; move it, or name the files with -f", path)
 		}
-		return c.readFile(path, source{inFolder: true, template: inChartTemplates(path)})
+		if paths = append(paths, path); len(paths) > maxFiles {
+			return fs.SkipAll // reading them will name the limit
+		}
+		return nil
 	})
-	if err == nil && len(c.sources) == before {
+	if err == nil && len(paths) == 0 {
 		err = fmt.Errorf("%s holds no .yaml, .yml or .json file; -R reads the folders inside it", root)
 	}
-	return err
+	return paths, err
 }
 
 func inChartTemplates(path string) bool {

@@ -1,8 +1,10 @@
 package yamlfile
 
 import (
+	"cmp"
 	"fmt"
 	"io"
+	"os"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
@@ -11,67 +13,79 @@ import (
 
 // The limits that Read enforces. An entry is a key with its value, or an item of a list.
 const (
-	MaxFileBytes   = 16 << 20
+	maxFileBytes   = 16 << 20
 	maxFileEntries = 1_000_000
 	maxDirectives  = 100 // the parser compares each with every other
 
-	// These are for all the files of one Reader.
+	// These are for all the files of one Input.
 	maxFiles     = 20_000
 	maxBytes     = 64 << 20
 	maxEntries   = 4_000_000
 	maxDocuments = 100_000
+	maxErrors    = 1000 // at which parsing stops
 )
 
-// Reader reads the input of one command. The zero Reader is ready for use.
-type Reader struct {
-	files, bytes, entries, documents int
-	aliased                          size
-	searched                         int // bytes in which the line of a syntax error was looked for
+// Input is all that one command reads. The zero Input is ready for use.
+type Input struct {
+	// MaxFileBytes, if set, replaces the usual limit.
+	MaxFileBytes int
+
+	files, bytes, entries, documents, errors int
+	aliased                                  size
+	searched                                 int // bytes in which the line of a syntax error was looked for
 }
 
-// Text is text that is within the limits and has not been parsed yet. Parsing is the slow
-// part, so a caller reads all its files first.
-type Text struct {
-	Name, Content string
-	reader        *Reader
+// Open reads a file, or stdin for "-".
+func (in *Input) Open(path string, stdin io.Reader) (*File, error) {
+	if path == "-" {
+		return in.Read("stdin", stdin)
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	return in.Read(path, f)
 }
 
 // Files that were joined with cat have byte order marks in the middle.
 var plainText = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\ufeff", "")
 
-// Read takes UTF-8, or UTF-16 with a byte order mark, with any line ending.
-func (r *Reader) Read(name string, in io.Reader) (Text, error) {
-	data, err := io.ReadAll(io.LimitReader(in, MaxFileBytes+1))
+// Read takes UTF-8, or UTF-16 with a byte order mark, with any line ending. It does not
+// parse: that is the slow part, so a caller reads all its files first.
+func (in *Input) Read(name string, r io.Reader) (*File, error) {
+	most := cmp.Or(in.MaxFileBytes, maxFileBytes)
+	data, err := io.ReadAll(io.LimitReader(r, int64(most)+1))
 	if err != nil {
-		return Text{}, fmt.Errorf("reading %s: %w", name, err)
+		return nil, fmt.Errorf("reading %s: %w", name, err)
 	}
-	if len(data) > MaxFileBytes {
-		return Text{}, fmt.Errorf("%s is larger than %d MiB; split it", name, MaxFileBytes>>20)
+	if len(data) > most {
+		return nil, fmt.Errorf("%s is larger than %d MiB, which is the limit for one file", name, most>>20)
 	}
 	decoded, _, _ := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data) // it replaces what it cannot read
 	text := plainText.Replace(string(decoded))
 
 	entries := countEntries(text)
-	r.files, r.bytes, r.entries = r.files+1, r.bytes+len(data), r.entries+entries
-	r.documents += strings.Count(text, "\n---")
+	in.files, in.bytes, in.entries = in.files+1, in.bytes+len(data), in.entries+entries
+	in.documents += strings.Count(text, "\n---")
 	var limit string
 	switch {
 	case entries > maxFileEntries:
-		return Text{}, fmt.Errorf("%s has more than %d keys and list items; split it", name, maxFileEntries)
+		return nil, fmt.Errorf("%s has more than %d keys and list items; split it", name, maxFileEntries)
 	case strings.Count(text, "%TAG ")+strings.Count(text, "%TAG\t") > maxDirectives:
-		return Text{}, fmt.Errorf("%s has more than %d %%TAG directives; remove them", name, maxDirectives)
-	case r.files > maxFiles:
+		return nil, fmt.Errorf("%s has more than %d %%TAG directives; remove them", name, maxDirectives)
+	case in.files > maxFiles:
 		limit = fmt.Sprint(maxFiles, " files")
-	case r.bytes > maxBytes:
+	case in.bytes > maxBytes:
 		limit = fmt.Sprint(maxBytes>>20, " MiB")
-	case r.entries > maxEntries:
+	case in.entries > maxEntries:
 		limit = fmt.Sprint(maxEntries, " keys and list items")
-	case r.documents > maxDocuments:
+	case in.documents > maxDocuments:
 		limit = fmt.Sprint(maxDocuments, " documents")
 	default:
-		return Text{name, text, r}, nil
+		return &File{Name: name, text: text, input: in}, nil
 	}
-	return Text{}, fmt.Errorf("%s takes the input past %s; give less at a time", name, limit)
+	return nil, fmt.Errorf("%s takes the input past %s; give less at a time", name, limit)
 }
 
 // countEntries counts the signs that can start an entry, in strings and comments too. The

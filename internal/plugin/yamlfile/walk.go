@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"unicode"
 
 	"go.yaml.in/yaml/v3"
 
@@ -21,6 +22,27 @@ import (
 type walker struct {
 	*Document
 	root reflect.Type
+	// plain is set for YAML that does not go by way of kubectl and the API server. Text is then
+	// taken as it was typed, so that a password such as 0123 needs no quotes.
+	plain bool
+}
+
+// Decode fills in a struct, by its JSON names, from plain YAML. What does not fit becomes a Diagnostic.
+func Decode[T any](f *File, n *yaml.Node) (out T) {
+	walker{&Document{file: f, lines: map[string]int{"": n.Line}}, reflect.TypeFor[T](), true}.decode(n, &out)
+	return out
+}
+
+// decode returns the size of the document as JSON.
+func (w walker) decode(n *yaml.Node, into any) (size int, ok bool) {
+	data, err := json.Marshal(w.value(n, w.root, ""))
+	if err == nil {
+		err = json.Unmarshal(data, into)
+	}
+	if err != nil {
+		w.report(config.Error, "", "cannot be read: %v", err)
+	}
+	return len(data), err == nil && !w.file.full()
 }
 
 // serverOwned are fields in the output of kubectl get that applying it does not set.
@@ -31,12 +53,12 @@ var unmarshaler = reflect.TypeFor[json.Unmarshaler]()
 // value returns nil for a node that is empty or does not fit.
 func (w walker) value(n *yaml.Node, t reflect.Type, path string) any {
 	t = concrete(t)
-	if IsNull(n) || slices.Contains(serverOwned, path) || w.file.full() {
+	if isNull(n) || slices.Contains(serverOwned, path) || w.file.full() {
 		return nil
 	}
 	switch {
 	case n.Kind == yaml.MappingNode && n.Style == yaml.FlowStyle && len(n.Content) > 0 && n.Content[0].Kind == yaml.MappingNode: // {{ .Values.x }}
-		w.report(config.Error, path, "%s", TemplateAdvice)
+		w.report(config.Error, path, "%s", templateAdvice)
 		return nil
 	case reflect.PointerTo(t).Implements(unmarshaler): // a time, or a port's name or number
 		if number, ok := integer(n); ok {
@@ -100,17 +122,19 @@ func (w walker) sequence(n *yaml.Node, t reflect.Type, path string) any {
 		// Reading it as a list of one spares the user complaints that the field is empty.
 		n = &yaml.Node{Content: []*yaml.Node{n}}
 	}
-	out := make([]any, len(n.Content))
+	out := make([]any, 0, len(n.Content))
 	for i, item := range n.Content {
 		if w.file.full() {
 			break
 		}
 		at := fmt.Sprintf("%s[%d]", path, i)
 		w.lines[at] = item.Line
-		if IsNull(item) {
+		if isNull(item) && w.plain {
+			continue
+		} else if isNull(item) {
 			w.report(config.Error, at, "is empty; remove the dash")
 		}
-		out[i] = w.value(item, t.Elem(), at)
+		out = append(out, w.value(item, t.Elem(), at))
 	}
 	return out
 }
@@ -123,7 +147,9 @@ func (w walker) scalar(n *yaml.Node, t reflect.Type, path string) any {
 			w.report(config.Error, path, "must be one piece of text; check the indentation, and put text that holds a colon or brackets in quotes")
 			return nil
 		}
-		if isBool || n.ShortTag() == "!!int" || n.ShortTag() == "!!float" {
+		if w.plain && strings.ContainsRune(n.Value, unicode.ReplacementChar) {
+			w.report(config.Error, path, "is not in UTF-8; save the file as UTF-8")
+		} else if !w.plain && (isBool || n.ShortTag() == "!!int" || n.ShortTag() == "!!float") {
 			w.report(config.Error, path, "must be text, but YAML reads it as a number or a truth value; put it in quotes")
 		}
 		return n.Value
@@ -134,7 +160,7 @@ func (w walker) scalar(n *yaml.Node, t reflect.Type, path string) any {
 		return truth
 	default:
 		number, ok := integer(n)
-		if !ok || !reflect.Zero(t).CanInt() || t.OverflowInt(number) {
+		if !ok || n.Decode(reflect.New(t).Interface()) != nil {
 			w.report(config.Error, path, "must be a whole number in the field's range, without quotes or a unit")
 			return nil
 		}

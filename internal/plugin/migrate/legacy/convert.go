@@ -1,7 +1,7 @@
 package legacy
 
 import (
-	"bytes"
+	"cmp"
 	"fmt"
 	"io"
 	"maps"
@@ -17,6 +17,7 @@ import (
 	"github.com/herald-lb/herald/internal/api/metallb/v1beta1"
 	"github.com/herald-lb/herald/internal/api/metallb/v1beta2"
 	"github.com/herald-lb/herald/internal/config"
+	"github.com/herald-lb/herald/internal/plugin/yamlfile"
 )
 
 // Result is a converted configuration.
@@ -26,20 +27,35 @@ type Result struct {
 	Notes []string
 }
 
-// Convert is Read for input that is at hand.
-func Convert(input []byte, namespace string) (Result, error) {
-	return Read(DataKey, bytes.NewReader(input), namespace)
-}
-
-// Read takes the ConfigMap, a manifest that contains it, the text under its key, or Helm values
-// with configInline. The objects get the names that MetalLB's own converter gives them. What their
-// fields mean is left for config.Build to judge.
-func Read(name string, in io.Reader, namespace string) (Result, error) {
-	f, err := parse(name, in)
+// Read converts a file, or stdin for "-". It takes the ConfigMap, a manifest that contains it,
+// the text under its key, or Helm values with configInline.
+func Read(path string, stdin io.Reader, namespace string) (Result, error) {
+	in := &yamlfile.Input{MaxFileBytes: maxSize}
+	source, err := in.Open(path, stdin)
 	if err != nil {
 		return Result{}, err
 	}
-	c := converter{namespace: namespace, taken: map[[2]string]string{}}
+	return convert(in, source, namespace)
+}
+
+// Convert is Read for the text of a ConfigMap in a cluster.
+func Convert(text, namespace string) (Result, error) {
+	in := &yamlfile.Input{MaxFileBytes: maxSize}
+	source, err := in.Read(DataKey, strings.NewReader(text))
+	if err != nil {
+		return Result{}, err
+	}
+	return convert(in, source, namespace)
+}
+
+// convert gives the objects the names that MetalLB's own converter gives them.
+// What their fields mean is left for config.Build to judge.
+func convert(in *yamlfile.Input, source *yamlfile.File, namespace string) (Result, error) {
+	f, err := parse(in, source)
+	if err != nil {
+		return Result{}, err
+	}
+	c := converter{source: source, namespace: namespace, taken: map[[2]string]string{}}
 	for i, p := range f.Pools {
 		c.addPool(i, p)
 	}
@@ -50,13 +66,7 @@ func Read(name string, in io.Reader, namespace string) (Result, error) {
 		c.addPeer(p)
 	}
 	c.addCommunities(f.Communities)
-	if err := c.faults.join(); err != nil {
-		return Result{}, err
-	}
-	if err := c.Objects.CheckSize(); err != nil {
-		return Result{}, err
-	}
-	return c.Result, nil
+	return c.Result, cmp.Or(source.Err(), c.Objects.CheckSize())
 }
 
 // List returns the objects, each after those that it refers to.
@@ -77,11 +87,11 @@ type converter struct {
 	Result
 	namespace string
 	taken     map[[2]string]string // section and new name -> old name
-	faults    faults
+	source    *yamlfile.File       // takes the errors
 }
 
-func typeMeta(kind string) metav1.TypeMeta {
-	return metav1.TypeMeta{APIVersion: v1beta1.GroupVersion.String(), Kind: kind}
+func typeMeta(kind config.Kind) metav1.TypeMeta {
+	return metav1.TypeMeta{APIVersion: kind.APIVersion(), Kind: string(kind)}
 }
 
 func (c *converter) meta(name string) metav1.ObjectMeta {
@@ -109,9 +119,9 @@ func (c *converter) claimName(section string, i int, old string) string {
 	other, taken := c.taken[[2]string{section, name}]
 	switch {
 	case name == "":
-		c.faults.addf("%s[%d].name %q: give it a name with a letter or a digit", section, i, old)
+		c.source.Errorf(0, "%s[%d].name %q: give it a name with a letter or a digit", section, i, old)
 	case taken:
-		c.faults.addf("%s[%d].name %q: it and %q would both be named %q; rename one", section, i, old, other, name)
+		c.source.Errorf(0, "%s[%d].name %q: it and %q would both be named %q; rename one", section, i, old, other, name)
 	case name != old:
 		c.Notes = append(c.Notes, fmt.Sprintf("%q in %s is no legal object name and becomes %q; change whatever else names it, such as a Service's annotation", old, section, name))
 	}
@@ -122,19 +132,19 @@ func (c *converter) claimName(section string, i int, old string) string {
 func (c *converter) addPool(i int, p pool) {
 	name, o := c.claimName("address-pools", i, p.Name), &c.Objects
 	o.Pools = append(o.Pools, &v1beta1.IPAddressPool{
-		TypeMeta: typeMeta("IPAddressPool"), ObjectMeta: c.meta(name),
+		TypeMeta: typeMeta(config.KindPool), ObjectMeta: c.meta(name),
 		Spec: v1beta1.IPAddressPoolSpec{Addresses: p.Addresses, AutoAssign: p.AutoAssign, AvoidBuggyIPs: p.AvoidBuggyIPs},
 	})
 	if len(p.Addresses) == 0 {
-		c.faults.addf("address-pools[%d].addresses: pool %q needs at least one network or range", i, p.Name)
+		c.source.Errorf(0, "address-pools[%d].addresses: pool %q needs at least one network or range", i, p.Name)
 	}
 	switch strings.ToLower(p.Protocol) {
 	case "layer2":
 		if len(p.Advertisements) > 0 {
-			c.faults.addf("address-pools[%d].bgp-advertisements: pool %q is layer2; remove them or make it bgp", i, p.Name)
+			c.source.Errorf(0, "address-pools[%d].bgp-advertisements: pool %q is layer2; remove them or make it bgp", i, p.Name)
 		}
 		o.L2Advertisements = append(o.L2Advertisements, &v1beta1.L2Advertisement{
-			TypeMeta: typeMeta("L2Advertisement"), ObjectMeta: c.numbered("l2advertisement", len(o.L2Advertisements)),
+			TypeMeta: typeMeta(config.KindL2Advertisement), ObjectMeta: c.numbered("l2advertisement", len(o.L2Advertisements)),
 			Spec: v1beta1.L2AdvertisementSpec{IPAddressPools: []string{name}},
 		})
 	case "bgp":
@@ -143,7 +153,7 @@ func (c *converter) addPool(i int, p pool) {
 		}
 		for _, a := range p.Advertisements {
 			o.BGPAdvertisements = append(o.BGPAdvertisements, &v1beta1.BGPAdvertisement{
-				TypeMeta: typeMeta("BGPAdvertisement"), ObjectMeta: c.numbered("bgpadvertisement", len(o.BGPAdvertisements)),
+				TypeMeta: typeMeta(config.KindBGPAdvertisement), ObjectMeta: c.numbered("bgpadvertisement", len(o.BGPAdvertisements)),
 				Spec: v1beta1.BGPAdvertisementSpec{
 					IPAddressPools: []string{name}, AggregationLength: a.AggregationLength, AggregationLengthV6: a.AggregationLengthV6,
 					LocalPref: int64(a.LocalPref), Communities: a.Communities,
@@ -151,13 +161,13 @@ func (c *converter) addPool(i int, p pool) {
 			})
 		}
 	default:
-		c.faults.addf("address-pools[%d].protocol %q: pool %q needs layer2 or bgp", i, p.Protocol, p.Name)
+		c.source.Errorf(0, "address-pools[%d].protocol %q: pool %q needs layer2 or bgp", i, p.Protocol, p.Name)
 	}
 }
 
 func (c *converter) addBFDProfile(i int, p bfdProfile) {
 	c.Objects.BFDProfiles = append(c.Objects.BFDProfiles, &v1beta1.BFDProfile{
-		TypeMeta: typeMeta("BFDProfile"), ObjectMeta: c.meta(c.claimName("bfd-profiles", i, p.Name)),
+		TypeMeta: typeMeta(config.KindBFDProfile), ObjectMeta: c.meta(c.claimName("bfd-profiles", i, p.Name)),
 		Spec: v1beta1.BFDProfileSpec{
 			ReceiveInterval: p.ReceiveInterval, TransmitInterval: p.TransmitInterval, DetectMultiplier: p.DetectMultiplier,
 			EchoInterval: p.EchoInterval, EchoMode: p.EchoMode, PassiveMode: p.PassiveMode, MinimumTTL: p.MinimumTTL,
@@ -178,8 +188,7 @@ func (c *converter) addPeer(p peer) {
 		spec.NodeSelectors = append(spec.NodeSelectors, s.labelSelector())
 	}
 	c.Objects.Peers = append(c.Objects.Peers, &v1beta2.BGPPeer{
-		TypeMeta:   metav1.TypeMeta{APIVersion: v1beta2.GroupVersion.String(), Kind: "BGPPeer"},
-		ObjectMeta: c.numbered("peer", len(c.Objects.Peers)), Spec: spec,
+		TypeMeta: typeMeta(config.KindPeer), ObjectMeta: c.numbered("peer", len(c.Objects.Peers)), Spec: spec,
 	})
 }
 
@@ -198,22 +207,17 @@ var operators = map[string]metav1.LabelSelectorOperator{
 }
 
 func (s selector) labelSelector() metav1.LabelSelector {
-	out := metav1.LabelSelector{MatchLabels: s.MatchLabels}
-	for _, e := range s.MatchExpressions {
-		operator, ok := operators[strings.ToLower(e.Operator)]
-		if !ok {
-			operator = metav1.LabelSelectorOperator(e.Operator)
-		}
-		out.MatchExpressions = append(out.MatchExpressions, metav1.LabelSelectorRequirement{Key: e.Key, Operator: operator, Values: e.Values})
+	for i, e := range s.MatchExpressions {
+		s.MatchExpressions[i].Operator = cmp.Or(operators[strings.ToLower(string(e.Operator))], e.Operator)
 	}
-	return out
+	return metav1.LabelSelector(s)
 }
 
 func (c *converter) addCommunities(aliases map[string]string) {
 	if len(aliases) == 0 {
 		return
 	}
-	community := &v1beta1.Community{TypeMeta: typeMeta("Community"), ObjectMeta: c.meta("communities")}
+	community := &v1beta1.Community{TypeMeta: typeMeta(config.KindCommunity), ObjectMeta: c.meta("communities")}
 	for _, name := range slices.Sorted(maps.Keys(aliases)) {
 		community.Spec.Communities = append(community.Spec.Communities, v1beta1.CommunityAlias{Name: name, Value: aliases[name]})
 	}

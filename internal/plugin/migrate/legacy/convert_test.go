@@ -90,7 +90,7 @@ func TestConvert(t *testing.T) {
 		"a List in JSON":           `{"kind": "List", "items": [{"kind": "ConfigMap", "data": {"config": ` + string(asJSON) + `}}]}`,
 	} {
 		t.Run(name, func(t *testing.T) {
-			got, err := Convert([]byte(input), "lb")
+			got, err := Convert(input, "lb")
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -113,30 +113,30 @@ func TestConvertRefuses(t *testing.T) {
 		"kind: Secret":                          "found 0 ConfigMaps",
 		configMap("") + "---\n" + configMap(""): "found 2 ConfigMaps",
 		"peers: [{}]\n---\npeers: [{}]":         "several documents",
-		"address-pools:\n- name: a\n  adresses: ":                                `line 3: address-pools[0] has no key "adresses"; did you mean "addresses"?`,
-		"address-pools: {name: a}":                                               "line 1: address-pools must be a list",
-		"peers: [{my-asn: 4294967296}]":                                          "line 1: peers[0].my-asn must be a whole number",
-		configMap("peers:\n- {myASN: 1}"):                                        `line 7: peers[0] has no key "myASN"; did you mean "my-asn"?`,
-		"peers: [{password: caf\xe9}]":                                           "peers[0].password is not in UTF-8",
-		"peers: []\npeers: []":                                                   `line 2: "peers" appears twice`,
+		"address-pools:\n- name: a\n  adresses: ":                                `config:3: address-pools[0].adresses: is not a field here; did you mean "addresses"?`,
+		"address-pools: {name: a}":                                               "config:1: address-pools: must be a list",
+		"peers: [{my-asn: 4294967296}]":                                          "config:1: peers[0].my-asn: must be a whole number",
+		configMap("peers:\n- {myASN: 1}"):                                        `config:7: peers[0].myASN: is not a field here; did you mean "my-asn"?`,
+		"peers: [{password: caf\xe9}]":                                           "peers[0].password: is not in UTF-8",
+		"peers: []\npeers: []":                                                   `config:2: peers: appears twice`,
 		"address-pools: [{name: a}]":                                             `address-pools[0].protocol "": pool "a" needs layer2 or bgp`,
 		"address-pools: [{name: b}]":                                             "address-pools[0].addresses",
 		"address-pools: [{name: _}]":                                             `address-pools[0].name "_"`,
 		"address-pools: [{name: A}, {name: a}]":                                  `it and "A" would both be named "a"`,
 		"address-pools: [{name: a, protocol: layer2, bgp-advertisements: [{}]}]": "address-pools[0].bgp-advertisements",
-		strings.Repeat(" ", MaxSize+1):                                           "over 2 MiB",
+		strings.Repeat(" ", maxSize+1):                                           "larger than 2 MiB",
 	} {
-		if _, err := Convert([]byte(input), "lb"); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Convert(input, "lb"); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("Convert(%.80q) = %v, want %q", input, err, want)
 		}
 	}
 }
 
 func FuzzConvert(f *testing.F) {
-	f.Add([]byte(everyKey))
-	f.Add([]byte(configMap(everyKey)))
-	f.Add([]byte("address-pools: [&p {name: A.b, protocol: bgp, addresses: [x]}, {<<: *p, name: c}]"))
-	f.Fuzz(func(t *testing.T, input []byte) {
+	f.Add(everyKey)
+	f.Add(configMap(everyKey))
+	f.Add("address-pools: [&p {name: A.b, protocol: bgp, addresses: [x]}, {<<: *p, name: c}]")
+	f.Fuzz(func(t *testing.T, input string) {
 		result, err := Convert(input, "lb")
 		if err != nil {
 			return

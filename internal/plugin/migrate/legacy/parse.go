@@ -3,146 +3,120 @@
 package legacy
 
 import (
-	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
-	"io"
-	"reflect"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/herald-lb/herald/internal/plugin/yamlfile"
 )
 
-// MaxSize is the most input that Convert takes: a full ConfigMap, with room for its indentation.
-const MaxSize = 2 << 20
+// maxSize is the most input that is taken: a full ConfigMap, with room for its indentation.
+const maxSize = 2 << 20
 
 // DataKey is the key of the ConfigMap under which the configuration stands.
 const DataKey = "config"
 
-// file is the old format. It is not decoded by way of JSON,
-// so that a password such as 0123 stays the text that it was.
+// file is the old format.
 type file struct {
-	Peers       []peer            `yaml:"peers"`
-	Pools       []pool            `yaml:"address-pools"`
-	Communities map[string]string `yaml:"bgp-communities"`
-	BFDProfiles []bfdProfile      `yaml:"bfd-profiles"`
+	Peers       []peer            `json:"peers"`
+	Pools       []pool            `json:"address-pools"`
+	Communities map[string]string `json:"bgp-communities"`
+	BFDProfiles []bfdProfile      `json:"bfd-profiles"`
 }
 
 type peer struct {
-	MyASN         uint32     `yaml:"my-asn"`
-	PeerASN       uint32     `yaml:"peer-asn"`
-	PeerAddress   string     `yaml:"peer-address"`
-	SourceAddress string     `yaml:"source-address"`
-	PeerPort      uint16     `yaml:"peer-port"`
-	HoldTime      string     `yaml:"hold-time"`
-	KeepaliveTime string     `yaml:"keepalive-time"`
-	RouterID      string     `yaml:"router-id"`
-	Password      string     `yaml:"password"`
-	BFDProfile    string     `yaml:"bfd-profile"`
-	EBGPMultiHop  bool       `yaml:"ebgp-multihop"`
-	NodeSelectors []selector `yaml:"node-selectors"`
+	MyASN         uint32     `json:"my-asn"`
+	PeerASN       uint32     `json:"peer-asn"`
+	PeerAddress   string     `json:"peer-address"`
+	SourceAddress string     `json:"source-address"`
+	PeerPort      uint16     `json:"peer-port"`
+	HoldTime      string     `json:"hold-time"`
+	KeepaliveTime string     `json:"keepalive-time"`
+	RouterID      string     `json:"router-id"`
+	Password      string     `json:"password"`
+	BFDProfile    string     `json:"bfd-profile"`
+	EBGPMultiHop  bool       `json:"ebgp-multihop"`
+	NodeSelectors []selector `json:"node-selectors"`
 }
 
 type selector struct {
-	MatchLabels      map[string]string `yaml:"match-labels"`
-	MatchExpressions []expression      `yaml:"match-expressions"`
-}
-
-type expression struct {
-	Key      string   `yaml:"key"`
-	Operator string   `yaml:"operator"`
-	Values   []string `yaml:"values"`
+	MatchLabels      map[string]string                 `json:"match-labels"`
+	MatchExpressions []metav1.LabelSelectorRequirement `json:"match-expressions"`
 }
 
 type pool struct {
-	Name           string          `yaml:"name"`
-	Protocol       string          `yaml:"protocol"`
-	Addresses      []string        `yaml:"addresses"`
-	AutoAssign     *bool           `yaml:"auto-assign"`
-	AvoidBuggyIPs  bool            `yaml:"avoid-buggy-ips"`
-	Advertisements []advertisement `yaml:"bgp-advertisements"`
+	Name           string          `json:"name"`
+	Protocol       string          `json:"protocol"`
+	Addresses      []string        `json:"addresses"`
+	AutoAssign     *bool           `json:"auto-assign"`
+	AvoidBuggyIPs  bool            `json:"avoid-buggy-ips"`
+	Advertisements []advertisement `json:"bgp-advertisements"`
 }
 
 type advertisement struct {
-	AggregationLength   *int32   `yaml:"aggregation-length"`
-	AggregationLengthV6 *int32   `yaml:"aggregation-length-v6"`
-	LocalPref           uint32   `yaml:"localpref"`
-	Communities         []string `yaml:"communities"`
+	AggregationLength   *int32   `json:"aggregation-length"`
+	AggregationLengthV6 *int32   `json:"aggregation-length-v6"`
+	LocalPref           uint32   `json:"localpref"`
+	Communities         []string `json:"communities"`
 }
 
 type bfdProfile struct {
-	Name             string `yaml:"name"`
-	ReceiveInterval  *int64 `yaml:"receive-interval"`
-	TransmitInterval *int64 `yaml:"transmit-interval"`
-	DetectMultiplier *int64 `yaml:"detect-multiplier"`
-	EchoInterval     *int64 `yaml:"echo-interval"`
-	EchoMode         *bool  `yaml:"echo-mode"`
-	PassiveMode      *bool  `yaml:"passive-mode"`
-	MinimumTTL       *int64 `yaml:"minimum-ttl"`
+	Name             string `json:"name"`
+	ReceiveInterval  *int64 `json:"receive-interval"`
+	TransmitInterval *int64 `json:"transmit-interval"`
+	DetectMultiplier *int64 `json:"detect-multiplier"`
+	EchoInterval     *int64 `json:"echo-interval"`
+	EchoMode         *bool  `json:"echo-mode"`
+	PassiveMode      *bool  `json:"passive-mode"`
+	MinimumTTL       *int64 `json:"minimum-ttl"`
 }
 
 // parse finds the configuration: in the one ConfigMap, in the values of MetalLB's chart, or bare.
-func parse(name string, in io.Reader) (file, error) {
-	var reader yamlfile.Reader
-	roots, err := documents(&reader, name, in, 0)
+func parse(in *yamlfile.Input, f *yamlfile.File) (file, error) {
+	roots, err := documents(f)
 	if err != nil {
 		return file{}, err
 	}
-	if held, err := unwrap(roots); err != nil {
+	switch held, err := unwrap(roots); {
+	case err != nil:
 		return file{}, err
-	} else if held != nil && held.Kind == yaml.ScalarNode {
-		if roots, err = documents(&reader, name, strings.NewReader(held.Value), held.Line); err != nil {
+	case held != nil && held.Kind == yaml.ScalarNode:
+		// Blank lines keep the numbers of the file's.
+		if f, err = in.Read(f.Name, strings.NewReader(strings.Repeat("\n", held.Line)+held.Value)); err == nil {
+			roots, err = documents(f)
+		}
+		if err != nil {
 			return file{}, err
 		}
-	} else if held != nil {
+	case held != nil:
 		roots = []*yaml.Node{held}
 	}
 
-	var all file
+	var found []file
 	for _, root := range roots {
-		var f file
-		var d decoder
-		d.decode(root, reflect.ValueOf(&f).Elem(), "")
-		switch {
-		case len(d.faults) > 0:
-			return file{}, d.faults.join()
-		case f.empty():
-		case !all.empty():
-			return file{}, errors.New("the configuration has several documents, of which MetalLB read only the first; join or remove the others")
-		default:
-			all = f
+		if decoded := yamlfile.Decode[file](f, root); !decoded.empty() {
+			found = append(found, decoded)
 		}
 	}
-	if all.empty() {
+	switch {
+	case f.Err() != nil:
+		return file{}, f.Err()
+	case len(found) > 1:
+		return file{}, errors.New("the configuration has several documents, of which MetalLB read only the first; join or remove the others")
+	case len(found) == 0:
 		return file{}, errors.New(`found no address-pools and no peers; give MetalLB's ConfigMap, the text under its key "config", or Helm values with configInline`)
 	}
-	return all, nil
+	return found[0], nil
 }
 
-// documents parses a text that starts below the line offset of its file.
-func documents(reader *yamlfile.Reader, name string, in io.Reader, offset int) (roots []*yaml.Node, err error) {
-	data, err := io.ReadAll(io.LimitReader(in, MaxSize+1))
-	if err != nil {
-		return nil, err
-	}
-	if len(data) > MaxSize {
-		return nil, fmt.Errorf("the input is over %d MiB, more than a ConfigMap holds", MaxSize>>20)
-	}
-	text, err := reader.Read(name, bytes.NewReader(data))
-	if err != nil {
-		return nil, err
-	}
-	text.Content = strings.Repeat("\n", offset) + text.Content
-	for root, err := range text.Documents() {
-		if err != nil {
-			return nil, err
-		}
-		roots = append(roots, root)
-	}
-	return roots, nil
+func documents(f *yamlfile.File) (roots []*yaml.Node, err error) {
+	err = f.Parse(func(root *yaml.Node) { roots = append(roots, root) })
+	return roots, cmp.Or(err, f.Err())
 }
 
 // unwrap returns the value that holds the configuration, or nil if the documents are neither objects nor Helm values.
