@@ -49,7 +49,7 @@ func (p *Placer) BGP(addr netip.Addr, users []User) BGP {
 		if group != nil {
 			nodes, reason = narrow(group.selected, group.nodes, u, bgpNodeName)
 		}
-		out = BGP{uniteNodes(out.Nodes, nodes), max(out.Reason, reason)}
+		out = BGP{uniteByNode(out.Nodes, nodes, bgpNodeName, mergeBGPNodes), max(out.Reason, reason)}
 	}
 	return out
 }
@@ -61,7 +61,7 @@ func (p *Placer) Routes(addr netip.Addr, users []User, node string) []Route {
 	var out []Route
 	for _, u := range users {
 		group, _ := p.bgpGroupOf(addr, u)
-		if group == nil || group.selected.verdict(u, node) != Placed {
+		if group == nil || group.selected.reason(u, node) != Placed {
 			continue
 		}
 		for _, a := range group.ads {
@@ -109,7 +109,7 @@ func (p *Placer) ForeignAggregates(addr netip.Addr, u User) []Aggregate {
 			})
 		}
 		for _, n := range p.nodes {
-			if n.standing == Placed && u.Endpoints.Usable(n.Name) == 0 && slices.ContainsFunc(n.receivers(wide, addr), exposed) {
+			if n.eligibility == Placed && u.Endpoints.Usable(n.Name) == 0 && slices.ContainsFunc(n.receivers(wide, addr), exposed) {
 				out = append(out, Aggregate{n.Name, wide.Name, prefix})
 			}
 		}
@@ -177,8 +177,8 @@ func (p *Placer) bgpGroup(addr netip.Addr, ads ...*config.BGPAdvertisement) *bgp
 		}
 		switch {
 		case !selected:
-		case n.standing != Placed:
-			g.selected.add(n.Name, n.standing)
+		case n.eligibility != Placed:
+			g.selected.add(n.Name, n.eligibility)
 		case len(peers) == 0:
 			g.selected.add(n.Name, NoPeer)
 		default:
@@ -204,18 +204,4 @@ func (n node) receivers(a *config.BGPAdvertisement, addr netip.Addr) []string {
 	return out
 }
 
-func uniteNodes(a, b []BGPNode) []BGPNode {
-	if len(a) == 0 {
-		return b
-	}
-	out := slices.Clone(a)
-	for _, n := range b {
-		i, found := slices.BinarySearchFunc(out, n, func(a, b BGPNode) int { return cmp.Compare(a.Node, b.Node) })
-		if found {
-			out[i].Peers = unite(out[i].Peers, n.Peers)
-		} else {
-			out = slices.Insert(out, i, n)
-		}
-	}
-	return out
-}
+func mergeBGPNodes(a, b BGPNode) BGPNode { return BGPNode{a.Node, unite(a.Peers, b.Peers)} }

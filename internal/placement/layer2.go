@@ -94,8 +94,8 @@ func (p *Placer) layer2Group(ads ...*config.L2Advertisement) *layer2Group {
 		if !selected {
 			continue
 		}
-		g.selected.add(n.Name, n.standing)
-		if n.standing == Placed {
+		g.selected.add(n.Name, n.eligibility)
+		if n.eligibility == Placed {
 			g.candidates = append(g.candidates, c)
 		}
 	}
@@ -103,8 +103,7 @@ func (p *Placer) layer2Group(ads ...*config.L2Advertisement) *layer2Group {
 	return g
 }
 
-// intersect returns the nodes that are in both lists, with the interfaces of both
-// and the greater weight.
+// intersect returns the nodes that are in both lists.
 func intersect(a, b []election.Candidate) []election.Candidate {
 	if len(a) == len(b) && &a[0] == &b[0] {
 		return a
@@ -112,12 +111,16 @@ func intersect(a, b []election.Candidate) []election.Candidate {
 	var out []election.Candidate
 	for _, c := range a {
 		if other, ok := find(b, c.Node, candidateName); ok {
-			c.Weight = max(c.Weight, other.Weight)
-			c.Interfaces = uniteInterfaces(c.Interfaces, other.Interfaces)
-			out = append(out, c)
+			out = append(out, mergeCandidates(c, other))
 		}
 	}
 	return out
+}
+
+// mergeCandidates gives a node the interfaces of both, and the greater weight.
+func mergeCandidates(a, b election.Candidate) election.Candidate {
+	a.Weight, a.Interfaces = max(a.Weight, b.Weight), uniteInterfaces(a.Interfaces, b.Interfaces)
+	return a
 }
 
 // uniteInterfaces adds up two lists of interfaces, of which an empty one allows any.

@@ -174,9 +174,22 @@ func TestRoutes(t *testing.T) {
 	}
 }
 
-func TestVerdicts(t *testing.T) {
+type nodeReasons struct {
+	Node        string
+	Layer2, BGP Reason
+}
+
+func allReasons(p *Placer, addr netip.Addr, u User) (all []nodeReasons) {
+	for _, node := range p.Nodes() {
+		layer2, bgp := p.Reasons(addr, u, node)
+		all = append(all, nodeReasons{node, layer2, bgp})
+	}
+	return all
+}
+
+func TestReasonsOfEachNode(t *testing.T) {
 	p := New(build(t, l2(rack(2))+peers+ads("")), nodes(), nil)
-	got := fmt.Sprint(p.Verdicts(v6, user("web", true, "a", "c", "cp")))
+	got := fmt.Sprint(allReasons(p, v6, user("web", true, "a", "c", "cp")))
 	const want = "[{a NodeNotSelected Placed} {b NoLocalEndpoint NoLocalEndpoint} {c Placed NoPeer} " +
 		"{cp NodeNotSelected NodeExcluded} {down NoLocalEndpoint NoLocalEndpoint}]"
 	if got != want {
@@ -229,13 +242,13 @@ func TestProperties(t *testing.T) {
 			addr := netip.AddrFrom4([4]byte{192, 0, 2, last})
 			layer2, routed := after.Layer2(addr, users), after.BGP(addr, users)
 			same := reflect.DeepEqual(before.Layer2(addr, users), layer2) && reflect.DeepEqual(before.BGP(addr, users), routed)
-			for _, v := range after.Verdicts(addr, u) {
+			for _, v := range allReasons(after, addr, u) {
 				routes := after.Routes(addr, users, v.Node)
 				same = same && slices.Equal(before.Routes(addr, users, v.Node), routes)
 				_, candidate := find(layer2.Candidates, v.Node, candidateName)
 				_, sends := find(routed.Nodes, v.Node, bgpNodeName)
 				if candidate != (v.Layer2 == Placed) || sends != (v.BGP == Placed) || sends != (len(routes) > 0) {
-					t.Fatalf("%s: verdict %v, but candidates %v, senders %v and routes %v", addr, v, layer2.Candidates, routed.Nodes, routes)
+					t.Fatalf("%s: reasons %v, but candidates %v, senders %v and routes %v", addr, v, layer2.Candidates, routed.Nodes, routes)
 				}
 			}
 			if !same && !changed.Contains(addr) {

@@ -1,5 +1,8 @@
 // Package placement decides which nodes may announce an address and how, or why
 // none may. It does no I/O, and gives every program the same answer from the same view.
+//
+// A Placer holds the rules that follow from the configuration, the Nodes and the endpoints,
+// and a Tracker those of time. Which candidate holds a layer 2 address is for package election.
 package placement
 
 import (
@@ -33,8 +36,8 @@ type Placer struct {
 
 type node struct {
 	*model.Node
-	standing Reason // Placed, or why the node announces nothing
-	peers    []*config.Peer
+	eligibility Reason // Placed, or why the node announces nothing
+	peers       []*config.Peer
 }
 
 // New returns a Placer. ignoresExclusion tells whether a node's speaker runs with
@@ -47,12 +50,12 @@ func New(cfg *config.Config, nodes []*model.Node, ignoresExclusion func(node str
 		bgp:    map[bgpKey]*bgpGroup{},
 	}
 	for _, n := range nodes {
-		one := node{Node: n, standing: Placed}
+		one := node{Node: n, eligibility: Placed}
 		switch {
 		case n.Excluded() && (ignoresExclusion == nil || !ignoresExclusion(n.Name)):
-			one.standing = NodeExcluded
+			one.eligibility = NodeExcluded
 		case n.NetworkUnavailable || n.OutOfService:
-			one.standing = NodeUnavailable
+			one.eligibility = NodeUnavailable
 		}
 		for _, peer := range cfg.Peers {
 			if peer.NodeSelectors.Matches(n.Labels) {
@@ -65,27 +68,26 @@ func New(cfg *config.Config, nodes []*model.Node, ignoresExclusion func(node str
 	return p
 }
 
-// Verdict says, for one node and each protocol, whether it may announce a Service.
-type Verdict struct {
-	Node        string
-	Layer2, BGP Reason
+// Nodes returns the nodes' names, sorted.
+func (p *Placer) Nodes() []string {
+	names := make([]string, len(p.nodes))
+	for i, n := range p.nodes {
+		names[i] = n.Name
+	}
+	return names
 }
 
-// Verdicts returns one Verdict for each node, sorted by name.
-func (p *Placer) Verdicts(addr netip.Addr, u User) []Verdict {
-	layer2, layer2Reason := p.layer2GroupOf(addr, u)
-	bgp, bgpReason := p.bgpGroupOf(addr, u)
-	out := make([]Verdict, len(p.nodes))
-	for i, n := range p.nodes {
-		out[i] = Verdict{n.Name, layer2Reason, bgpReason}
-		if layer2 != nil {
-			out[i].Layer2 = layer2.selected.verdict(u, n.Name)
-		}
-		if bgp != nil {
-			out[i].BGP = bgp.selected.verdict(u, n.Name)
-		}
+// Reasons says, for each protocol, whether one node may announce a Service.
+func (p *Placer) Reasons(addr netip.Addr, u User, node string) (layer2, bgp Reason) {
+	answering, layer2 := p.layer2GroupOf(addr, u)
+	if answering != nil {
+		layer2 = answering.selected.reason(u, node)
 	}
-	return out
+	routing, bgp := p.bgpGroupOf(addr, u)
+	if routing != nil {
+		bgp = routing.selected.reason(u, node)
+	}
+	return layer2, bgp
 }
 
 func (p *Placer) node(name string) (node, bool) {
@@ -99,6 +101,23 @@ func find[T any](list []T, node string, nameOf func(T) string) (found T, ok bool
 		found = list[i]
 	}
 	return found, ok
+}
+
+// uniteByNode adds up two lists that are sorted by node, and merges the items of a node that is in both.
+func uniteByNode[T any](a, b []T, nameOf func(T) string, merge func(T, T) T) []T {
+	if len(a) == 0 {
+		return b
+	}
+	out := slices.Clone(a)
+	for _, item := range b {
+		i, found := slices.BinarySearchFunc(out, item, func(x, y T) int { return cmp.Compare(nameOf(x), nameOf(y)) })
+		if found {
+			out[i] = merge(out[i], item)
+		} else {
+			out = slices.Insert(out, i, item)
+		}
+	}
+	return out
 }
 
 // covering narrows the advertisements of an address's pool to those for one
@@ -151,7 +170,7 @@ func (s *selection) add(node string, r Reason) {
 	s.best = max(s.best, r)
 }
 
-func (s selection) verdict(u User, node string) Reason {
+func (s selection) reason(u User, node string) Reason {
 	if u.Service.Local && (node == "" || u.Endpoints.Usable(node) == 0) {
 		return NoLocalEndpoint
 	}
@@ -170,9 +189,9 @@ func narrow[T any](s selection, all []T, u User, nameOf func(T) string) ([]T, Re
 	var out []T
 	best := NoLocalEndpoint
 	for _, e := range u.Endpoints {
-		verdict := s.verdict(u, e.Node)
-		best = max(best, verdict)
-		if item, ok := find(all, e.Node, nameOf); ok && verdict == Placed {
+		reason := s.reason(u, e.Node)
+		best = max(best, reason)
+		if item, ok := find(all, e.Node, nameOf); ok && reason == Placed {
 			out = append(out, item)
 		}
 	}

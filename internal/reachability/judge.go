@@ -247,13 +247,14 @@ func (j Judge) Nodes(s *model.Service, addr netip.Addr) []Node {
 	at, candidates := j.clients(addr, placed.First), placed.Candidates
 	holders, _ := j.Speakers.layer2(at, candidates)
 	var out []Node
-	for _, v := range j.Placer.Verdicts(addr, users[self]) {
-		n := Node{Name: v.Node, Layer2: nodeObstacle(v.Layer2), BGP: nodeObstacle(v.BGP)}
-		if i := slices.IndexFunc(candidates, func(c election.Candidate) bool { return c.Node == v.Node }); i >= 0 {
+	for _, name := range j.Placer.Nodes() {
+		layer2, bgp := j.Placer.Reasons(addr, users[self], name)
+		n := Node{Name: name, Layer2: nodeObstacle(layer2), BGP: nodeObstacle(bgp)}
+		if i := slices.IndexFunc(candidates, func(c election.Candidate) bool { return c.Node == name }); i >= 0 {
 			n.Layer2 = j.Speakers.candidate(at, candidates[i], holders)
 		}
 		for _, r := range routers {
-			if r.Node == v.Node {
+			if r.Node == name {
 				n.BGP = j.sessions(addr, r.Node, r.Peers)
 			}
 		}

@@ -2,6 +2,7 @@ package speaker
 
 import (
 	"fmt"
+	"net/netip"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -71,11 +72,11 @@ peers: [{metadata: {name: tor}, spec: {myASN: 64512, peerASN: 64513, peerAddress
 				table.flush(placer(c.before, usual), false)
 
 				after := placer(c.after, c.nodes)
-				table.touchAll()
+				table.mark(table.services.All())
 				table.flush(after, false)
 				if c.endpointsGo {
 					table.endpoints = func(model.Key) model.Endpoints { return nil }
-					table.touchAll()
+					table.mark(table.services.All())
 					table.flush(after, false)
 				}
 				want("at once", c.soon)
@@ -83,11 +84,24 @@ peers: [{metadata: {name: tor}, spec: {myASN: 64512, peerASN: 64513, peerAddress
 				synctest.Wait()
 				table.flush(after, false)
 				want("after the grace", c.later)
-				if len(table.grace.kept) > 0 {
-					t.Error("something is still kept")
-				}
 			})
 		})
+	}
+}
+
+func TestANewAddressGetsNothingFromAConfigurationThatIsGone(t *testing.T) {
+	table, net := newTestTable()
+	table.replaceService(nil, localService("a", "old", 1))
+	table.flush(newTestPlacer(t, 1), false)
+
+	table.replaceService(nil, localService("a", "new", 9))
+	table.mark(table.services.All())
+	table.flush(placement.New(config.Build(config.Objects{}, config.Memory{}, nil), nil, nil), false)
+	for addr, want := range map[netip.Addr]bool{address(1): true, address(9): false} {
+		_, answered := net.wants[addr]
+		if routed := slices.Contains(table.routes.addresses(), addr); answered != want || routed != want {
+			t.Errorf("%s: answered %t and routed %t, want %t", addr, answered, routed, want)
+		}
 	}
 }
 

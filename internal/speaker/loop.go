@@ -63,20 +63,16 @@ type Loop struct {
 	reporter *reporter
 	placed   prometheus.Counter
 
-	pace    *pacer       // woken when some address is marked, or replan is raised
 	replan  cache.Signal // the configuration, a Node or the migration's hold has changed
 	started atomic.Bool  // the first whole view has been handed on
-	atWork  atomic.Bool  // Ready has seen the start-up end
+	ready   atomic.Bool  // Ready has seen the start-up end
 
-	// Only the goroutine that calls announce uses these.
-	placer *placement.Placer
-	hold   hold
+	hold hold // only the goroutine that calls announce uses it
 }
 
 // New returns a Loop that does nothing until Run.
 func New(o Options) *Loop {
 	l := &Loop{Options: o, view: newView(o), links: link.NewMonitor(o.Log), replan: cache.NewSignal()}
-	l.pace = newPacer()
 	changed := cache.NewSignal()
 	l.layer2 = layer2.New(layer2.Options{
 		Node: o.Node, Failover: o.Failover, Refresh: o.Refresh, Promiscuous: o.Promiscuous, Exclude: l.excluded(nil),
@@ -84,8 +80,8 @@ func New(o Options) *Loop {
 		SamePool: func(a, b netip.Addr) bool { return l.view.config.Current().SamePool(a, b) },
 	})
 	l.bgp = bgp.New(bgp.Options{Node: o.Node, Links: l.links, IsService: l.isService, Log: o.Log, Registerer: o.Registerer, OnChange: changed.Raise})
-	l.table = newTable(o.Node, l.view.endpoints.Of, l.layer2, newRoutes(l.bgp, changed.Raise), l.pace.changed)
-	l.table.grace.session, l.sessions.expired = l.sessions.of, l.edited
+	l.table = newTable(o.Node, l.view.endpoints.Of, l.sessions.of, l.layer2, newRoutes(l.bgp, changed.Raise))
+	l.sessions.expired = l.edited
 	l.reporter = newReporter(l, changed)
 	l.placed = prometheus.NewCounter(prometheus.CounterOpts{
 		Name: "herald_speaker_placements_total",
@@ -100,17 +96,15 @@ func (l *Loop) subscribe() {
 	v := l.view
 	v.services.Subscribe(func(_ model.Key, before, after *model.Service) {
 		l.table.replaceService(before, after)
-		l.pace.changed()
 	})
 	v.endpoints.SubscribeServices(func(key model.Key) {
 		if s := v.services.Get(key); s != nil {
-			l.table.touch(s.Addresses)
-			l.pace.changed()
+			l.table.mark(s.Addresses)
 		}
 	})
 	v.config.Subscribe(func(*config.Config) { l.edited() })
-	cache.Notify(v.nodes, l.replan, l.pace.wake)
-	cache.Notify(v.migration, l.replan, l.pace.wake)
+	cache.Notify(v.nodes, l.replan, l.table.wake)
+	cache.Notify(v.migration, l.replan, l.table.wake)
 	v.reports.Subscribe(func(key model.Key, _, after *heraldv1.Speaker) {
 		switch {
 		case key.Name == l.Node:
@@ -139,7 +133,7 @@ func (l *Loop) subscribe() {
 // edited has the loop work out the nodes and the peers again.
 func (l *Loop) edited() {
 	l.replan.Raise()
-	l.pace.changed()
+	l.table.wake.Raise()
 }
 
 // excluded returns the patterns for interfaces that layer 2 never uses. As in
@@ -168,9 +162,7 @@ func (l *Loop) Run(ctx context.Context) error {
 		if cache.WaitSynced(ctx, l.view.sources()...) == nil {
 			l.start()
 			g.Go(func() error { l.reporter.run(ctx); return nil })
-			for l.pace.wait(ctx) {
-				l.announce()
-			}
+			inBatches(ctx, l.table.wake, l.announce)
 		}
 		return nil
 	})
@@ -199,20 +191,21 @@ func (l *Loop) start() {
 
 // announce hands on what has changed since it last ran.
 func (l *Loop) announce() {
+	placer := l.table.placer
 	if l.replan.Lower() {
-		placer := placement.New(l.view.config.Current(), l.view.nodes.All(), func(string) bool { return l.IgnoreExclusion })
+		placer = placement.New(l.view.config.Current(), l.view.nodes.All(), func(string) bool { return l.IgnoreExclusion })
 		hold := l.view.hold(l.Node)
 		moved := l.sessions.update(placer.Peers(l.Node))
-		if l.placer == nil || moved || hold.layer2 != l.hold.layer2 {
-			l.table.touchAll()
+		if l.table.placer == nil || moved || hold.layer2 != l.hold.layer2 {
+			l.table.mark(l.table.services.All())
 		} else {
-			l.table.touchSet(placement.Changed(l.placer, placer))
+			l.table.mark(l.table.services.Within(placement.Changed(l.table.placer, placer)))
 		}
-		l.placer, l.hold = placer, hold
+		l.hold = hold
 		// Peers go last, so that a new session finds its routes before its End-of-RIB.
 		defer l.setPeers()
 	}
-	l.placed.Add(float64(l.table.flush(l.placer, l.hold.layer2)))
+	l.placed.Add(float64(l.table.flush(placer, l.hold.layer2)))
 }
 
 func (l *Loop) setPeers() {
@@ -224,6 +217,9 @@ func (l *Loop) setPeers() {
 	l.reporter.changed.Raise() // a peer may have a new name
 }
 
+// isService reports whether some Service lists an address.
+func (l *Loop) isService(addr netip.Addr) bool { return l.table.services.At(addr) != nil }
+
 // Alive says why the speaker should be restarted, or returns nil.
 func (l *Loop) Alive() error { return l.layer2.Alive() }
 
@@ -233,7 +229,7 @@ func (l *Loop) Alive() error { return l.layer2.Alive() }
 func (l *Loop) Ready() error {
 	untried := func(p bgp.PeerStatus) bool { return p.State != bgp.Established && p.LastError == "" }
 	switch {
-	case l.atWork.Load():
+	case l.ready.Load():
 	case !l.started.Load():
 		return errors.New("still reading Services and configuration from the API server")
 	case !l.layer2.Status().Settled:
@@ -241,7 +237,7 @@ func (l *Loop) Ready() error {
 	case slices.ContainsFunc(l.bgp.Status(), untried):
 		return errors.New("still opening BGP sessions")
 	}
-	l.atWork.Store(true)
+	l.ready.Store(true)
 	return l.nodeExists()
 }
 

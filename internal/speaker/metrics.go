@@ -37,7 +37,7 @@ func (a announced) Collect(out chan<- prometheus.Metric) {
 func (a announced) collect(out chan<- prometheus.Metric, protocol string, addrs []netip.Addr) {
 	for _, addr := range addrs {
 		for _, s := range a.table.holders(addr) {
-			out <- prometheus.MustNewConstMetric(announcedDesc, prometheus.GaugeValue, 1, s.String(), protocol, a.table.grace.node, addr.String())
+			out <- prometheus.MustNewConstMetric(announcedDesc, prometheus.GaugeValue, 1, s.String(), protocol, a.table.tracker.Node, addr.String())
 		}
 	}
 }

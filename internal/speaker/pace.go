@@ -16,27 +16,11 @@ const (
 	batchInterval = 50 * time.Millisecond
 )
 
-// pacer decides when the loop hands changes on.
-type pacer struct {
-	wake    cache.Signal
-	batches *rate.Limiter
-}
-
-func newPacer() *pacer {
-	return &pacer{
-		wake:    cache.NewSignal(),
-		batches: rate.NewLimiter(rate.Every(batchInterval), batchAfter),
+// inBatches calls handle for each batch of changes, until the context ends.
+func inBatches(ctx context.Context, changed cache.Signal, handle func()) {
+	batches := rate.NewLimiter(rate.Every(batchInterval), batchAfter)
+	for changed.Wait(ctx) && batches.Wait(ctx) == nil {
+		changed.Lower()
+		handle()
 	}
-}
-
-// changed says that there is something to hand on.
-func (p *pacer) changed() { p.wake.Raise() }
-
-// wait returns when changes are due, or false when the context ends.
-func (p *pacer) wait(ctx context.Context) bool {
-	if !p.wake.Wait(ctx) || p.batches.Wait(ctx) != nil {
-		return false
-	}
-	p.wake.Lower()
-	return true
 }

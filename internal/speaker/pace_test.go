@@ -4,29 +4,27 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/herald-lb/herald/internal/kube/cache"
 )
 
 func TestPace(t *testing.T) {
 	const ms = time.Millisecond
-	changed := (*pacer).changed
+	changed := cache.Signal.Raise
 	for name, tc := range map[string]struct {
-		flood, one func(*pacer)
+		flood, one func(cache.Signal)
 		// passes is how many a second the flood causes, and wait the longest that one more change waits in it.
 		passes int
 		wait   time.Duration
 	}{
-		"a change alone":         {func(*pacer) {}, changed, 0, 0},
+		"a change alone":         {func(cache.Signal) {}, changed, 0, 0},
 		"a change among changes": {changed, changed, 20, 50 * ms},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				p := newPacer()
+				p := cache.NewSignal()
 				passes := make(chan time.Time, 10_000)
-				go func() {
-					for p.wait(t.Context()) {
-						passes <- time.Now()
-					}
-				}()
+				go inBatches(t.Context(), p, func() { passes <- time.Now() })
 				flood := func(d time.Duration) (n int) {
 					for range d / ms {
 						tc.flood(p)

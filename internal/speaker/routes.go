@@ -99,6 +99,3 @@ func (r *routes) addresses() []netip.Addr {
 	defer r.mu.Unlock()
 	return slices.Collect(maps.Keys(r.byAddress))
 }
-
-// isService reports whether some Service lists an address.
-func (l *Loop) isService(addr netip.Addr) bool { return len(l.table.holders(addr)) > 0 }

@@ -14,7 +14,7 @@ import (
 
 // sessions says which BGP sessions to run for this node's peers.
 //
-// A peer that is removed keeps its session for kube.EditGrace. Peers that differ in nothing but
+// A peer that is removed keeps its session for cache.EditGrace. Peers that differ in nothing but
 // their names share one, which keeps the name that it began with. So a peer can be replaced or
 // renamed, in either order, without its router noticing.
 type sessions struct {

@@ -1,13 +1,9 @@
 package speaker
 
 import (
-	"maps"
 	"net/netip"
-	"slices"
 	"sync"
 	"time"
-
-	"go4.org/netipx"
 
 	"github.com/herald-lb/herald/internal/allocator"
 	"github.com/herald-lb/herald/internal/kube/cache"
@@ -16,8 +12,8 @@ import (
 	"github.com/herald-lb/herald/internal/placement"
 )
 
-// segments is the part of the layer 2 engine that takes addresses.
-type segments interface {
+// responder is the part of the layer 2 engine that takes addresses.
+type responder interface {
 	Set(netip.Addr, layer2.Want)
 	Remove(netip.Addr)
 }
@@ -25,152 +21,94 @@ type segments interface {
 // table knows which Services list each address, and passes each address's
 // placement on to layer 2 and BGP when something that it depends on has changed.
 type table struct {
+	services  *model.AddressIndex
 	endpoints func(service model.Key) model.Endpoints
-	segments  segments
+	layer2    responder
 	routes    *routes
-	wake      func()
+	wake      cache.Signal // raised when a flush is due
 
-	// Only flush uses these.
-	arrivals arrivals
-	grace    grace
-	placer   *placement.Placer // of the last flush
+	// Only the goroutine that calls flush uses these.
+	tracker placement.Tracker
+	placer  *placement.Placer // of the last flush
 
-	mu      sync.Mutex // covers the rest; mirrors' subscribers take it
-	listing map[netip.Addr][]*model.Service
-	stale   map[netip.Addr]struct{}
-	// relabelled has the labels at the last flush of each Service whose labels have changed since.
-	relabelled map[model.Key]model.Pairs
+	mu sync.Mutex
+	// stale has the addresses for the next flush, each with its Services as they were at the last.
+	stale map[netip.Addr][]*model.Service
 }
 
-// newTable makes a table that calls wake when it needs a flush although nothing has changed.
-func newTable(node string, endpoints func(model.Key) model.Endpoints, s segments, r *routes, wake func()) *table {
-	t := &table{
-		endpoints: endpoints, segments: s, routes: r, wake: wake,
-		grace:      grace{node: node, session: func(peer string) string { return peer }, kept: map[netip.Addr][]earlier{}},
-		relabelled: map[model.Key]model.Pairs{},
-		listing:    map[netip.Addr][]*model.Service{},
-		stale:      map[netip.Addr]struct{}{},
+// newTable makes the table of a node. session returns the BGP session that serves a peer.
+func newTable(node string, endpoints func(model.Key) model.Endpoints, session func(peer string) string, l2 responder, r *routes) *table {
+	return &table{
+		services: model.NewAddressIndex(), endpoints: endpoints, layer2: l2, routes: r, wake: cache.NewSignal(),
+		tracker: placement.Tracker{Node: node, Session: session, EditGrace: cache.EditGrace},
+		stale:   map[netip.Addr][]*model.Service{},
 	}
-	t.arrivals = arrivals{hosts: map[netip.Addr][]host{}, revisit: func(addr netip.Addr) {
-		t.touch([]netip.Addr{addr})
-		wake()
-	}}
-	return t
 }
 
 // replaceService records a change of a Service; either version may be nil.
 func (t *table) replaceService(before, after *model.Service) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if before != nil && after != nil && !slices.Equal(before.Labels, after.Labels) {
-		if _, known := t.relabelled[before.Key]; !known {
-			t.relabelled[before.Key] = before.Labels
+	for _, s := range []*model.Service{before, after} {
+		if s != nil {
+			t.markLocked(s.Addresses)
 		}
 	}
-	if before != nil {
-		for _, addr := range before.Addresses {
-			// A copy, since readers keep the old list after they unlock.
-			rest := slices.DeleteFunc(slices.Clone(t.listing[addr]), func(s *model.Service) bool { return s.Key == before.Key })
-			if t.listing[addr] = rest; len(rest) == 0 {
-				delete(t.listing, addr)
-			}
-			t.stale[addr] = struct{}{}
-		}
-	}
-	if after != nil {
-		for _, addr := range after.Addresses {
-			t.listing[addr] = append(t.listing[addr], after)
-			t.stale[addr] = struct{}{}
-		}
-	}
+	t.services.Update(before, after)
 }
 
-// touch marks addresses for the next flush.
-func (t *table) touch(addrs []netip.Addr) {
+// mark has the next flush place some addresses.
+func (t *table) mark(addrs []netip.Addr) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	t.markLocked(addrs)
+}
+
+func (t *table) markLocked(addrs []netip.Addr) {
 	for _, addr := range addrs {
-		t.stale[addr] = struct{}{}
-	}
-}
-
-// touchSet marks the addresses in use that lie in a set. It walks the set if that
-// is small, and the addresses in use otherwise.
-func (t *table) touchSet(set *netipx.IPSet) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	addrs, whole := expand(set, len(t.listing))
-	if !whole {
-		addrs = slices.Collect(maps.Keys(t.listing))
-	}
-	for _, addr := range addrs {
-		if t.listing[addr] != nil && set.Contains(addr) {
-			t.stale[addr] = struct{}{}
+		if _, marked := t.stale[addr]; !marked {
+			t.stale[addr] = t.services.At(addr)
 		}
 	}
-}
-
-// touchAll marks every address in use.
-func (t *table) touchAll() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for addr := range t.listing {
-		t.stale[addr] = struct{}{}
-	}
+	t.wake.Raise()
 }
 
 // flush places the marked addresses, and returns how many there were.
 func (t *table) flush(p *placement.Placer, holdLayer2 bool) int {
 	t.mu.Lock()
-	stale, relabelled := t.stale, t.relabelled
-	t.stale, t.relabelled = map[netip.Addr]struct{}{}, map[model.Key]model.Pairs{}
+	stale := t.stale
+	t.stale = map[netip.Addr][]*model.Service{}
 	t.mu.Unlock()
 
-	edited := t.placer != nil && (t.placer != p || len(relabelled) > 0)
-	var kept []netip.Addr
-	for addr := range stale {
+	now := time.Now()
+	due := map[time.Time][]netip.Addr{}
+	for addr, before := range stale {
 		var users []placement.User
 		for _, s := range t.holders(addr) {
 			users = append(users, placement.User{Service: s, Endpoints: t.endpoints(s.Key)})
 		}
-		t.arrivals.filter(addr, users)
-		u := use{addr, users, slices.Clone(users)}
-		t.arrivals.overlap(addr, u.bgp, t.grace.node)
-		if edited && t.grace.edited(t.placer, p, relabelled, u) {
-			kept = append(kept, addr)
-		}
-		out := t.grace.outcome(p, u)
-		if l2 := out.layer2; l2.Reason == placement.Placed && !holdLayer2 {
-			t.segments.Set(addr, layer2.Want{First: l2.First, Candidates: l2.Candidates})
+		out, next := t.tracker.Place(p, addr, users, placement.Previous{Placer: t.placer, Services: before}, now)
+		if l2 := out.Layer2; l2.Reason == placement.Placed && !holdLayer2 {
+			t.layer2.Set(addr, layer2.Want{First: l2.First, Candidates: l2.Candidates})
 		} else {
-			t.segments.Remove(addr)
+			t.layer2.Remove(addr)
 		}
-		t.routes.replace(addr, out.routes)
+		t.routes.replace(addr, out.Routes)
+		if !next.IsZero() {
+			due[next] = append(due[next], addr)
+		}
 	}
-	if t.placer = p; len(kept) > 0 {
-		time.AfterFunc(cache.EditGrace, func() { t.touch(kept); t.wake() })
+	for at, addrs := range due {
+		time.AfterFunc(time.Until(at), func() { t.mark(addrs) })
 	}
+	t.placer = p
 	return len(stale)
 }
 
 // holders returns the Services for which an address is announced. One that lists
 // it without a right to it has no say in where it goes.
 func (t *table) holders(addr netip.Addr) []*model.Service {
-	t.mu.Lock()
-	listing := t.listing[addr]
-	t.mu.Unlock()
-	return allocator.Holders(addr, listing)
+	return allocator.Holders(addr, t.services.At(addr))
 }
 
-// expand lists a set's addresses up to a limit, and reports whether that was all.
-func expand(set *netipx.IPSet, limit int) (addrs []netip.Addr, whole bool) {
-	for _, r := range set.Ranges() {
-		for addr := r.From(); r.Contains(addr); addr = addr.Next() {
-			if len(addrs) == limit {
-				return addrs, false
-			}
-			addrs = append(addrs, addr)
-		}
-	}
-	return addrs, true
-}
+var expand = model.Expand

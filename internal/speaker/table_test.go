@@ -49,7 +49,7 @@ func (n *network) Withdraw(peer string, prefix netip.Prefix) {
 func newTestTable() (*table, *network) {
 	n := &network{wants: map[netip.Addr]layer2.Want{}, routes: map[destination]route.Attributes{}}
 	endpoints := func(key model.Key) model.Endpoints { return model.Endpoints{{Node: key.Namespace, Ready: 1}} }
-	return newTable("a", endpoints, n, newRoutes(n, func() {}), func() {}), n
+	return newTable("a", endpoints, func(peer string) string { return peer }, n, newRoutes(n, func() {})), n
 }
 
 func newTestPlacer(t interface{ Fatal(...any) }, community int) *placement.Placer {
@@ -83,7 +83,7 @@ func TestAggregateLastsWhileAnyAddressIsInIt(t *testing.T) {
 	table.replaceService(nil, two)
 	table.flush(placer, false)
 
-	table.touchAll()
+	table.mark(table.services.All())
 	table.flush(newTestPlacer(t, 2), false)
 	if got := net.routes[block].String(); got != "communities [2:2]" || net.withdrawals > 0 {
 		t.Errorf("after an edit of the communities: %q with %d withdrawals, want the new ones with none", got, net.withdrawals)
@@ -97,8 +97,8 @@ func TestAggregateLastsWhileAnyAddressIsInIt(t *testing.T) {
 	}
 	table.replaceService(two, nil)
 	table.flush(placer, false)
-	if len(net.routes)+len(net.wants)+len(table.listing)+len(table.routes.aggregates) > 0 {
-		t.Errorf("left behind: %v, %v, %v, %v", net.routes, net.wants, table.listing, table.routes.aggregates)
+	if len(net.routes)+len(net.wants)+len(table.services.All())+len(table.routes.aggregates) > 0 {
+		t.Errorf("left behind: %v, %v, %v, %v", net.routes, net.wants, table.services.All(), table.routes.aggregates)
 	}
 }
 
@@ -123,7 +123,7 @@ func TestHoldKeepsLayer2Silent(t *testing.T) {
 	}
 }
 
-func TestTouchSetTakesAHugeSet(t *testing.T) {
+func TestMarkingTakesAHugeSet(t *testing.T) {
 	table, _ := newTestTable()
 	placer := newTestPlacer(t, 1)
 	table.replaceService(nil, localService("a", "in", 1))
@@ -133,7 +133,7 @@ func TestTouchSetTakesAHugeSet(t *testing.T) {
 	b.AddPrefix(netip.MustParsePrefix("::/0"))
 	b.AddPrefix(netip.MustParsePrefix("192.0.2.0/25"))
 	set, _ := b.IPSet()
-	table.touchSet(set)
+	table.mark(table.services.Within(set))
 	if got := slices.Collect(maps.Keys(table.stale)); !slices.Equal(got, []netip.Addr{address(1)}) {
 		t.Errorf("marked %v, want %s", got, address(1))
 	}
@@ -169,7 +169,7 @@ func TestChangesEqualAFreshStart(t *testing.T) {
 				delete(services, s.Key)
 			case 1:
 				next := newTestPlacer(t, rapid.IntRange(0, 2).Draw(t, "community"))
-				table.touchSet(placement.Changed(placer, next))
+				table.mark(table.services.Within(placement.Changed(placer, next)))
 				placer = next
 			case 2:
 				table.flush(placer, false)

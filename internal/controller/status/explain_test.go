@@ -29,13 +29,13 @@ func TestIndexFindsServicesInSmallAndHugeSets(t *testing.T) {
 		}
 		return s
 	}
-	x := newAddressIndex()
+	x := model.NewAddressIndex()
 	moved := service("moved", "192.0.2.1")
 	for _, s := range []*model.Service{service("b", "192.0.2.1", "2001:db8::1"), moved, service("a", "192.0.2.1")} {
-		x.update(nil, s)
+		x.Update(nil, s)
 	}
 	kept := x.At(moved.Addresses[0])
-	x.update(moved, service("moved", "255.255.255.255"))
+	x.Update(moved, service("moved", "255.255.255.255"))
 	if len(kept) != 3 || kept[2] != moved {
 		t.Error("an update changed a list that had been handed out")
 	}
@@ -47,8 +47,10 @@ func TestIndexFindsServicesInSmallAndHugeSets(t *testing.T) {
 		"198.51.100.1":                    "",
 	} {
 		var names []string
-		for _, s := range x.within(heraldv1.ParseRanges([]string{ranges})) {
-			names = append(names, s.Name)
+		for _, addr := range x.Within(heraldv1.ParseRanges([]string{ranges})) {
+			for _, s := range x.At(addr) {
+				names = append(names, s.Name)
+			}
 		}
 		if got := strings.Join(names, " "); got != want {
 			t.Errorf("%s: got %q, want %q", ranges, got, want)

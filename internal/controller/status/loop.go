@@ -94,7 +94,7 @@ type term struct {
 
 	mirrors mirrors
 	status  *kube.StatusWriter
-	index   *addressIndex
+	index   *model.AddressIndex
 	tally   tally
 	echo    echo
 	queue   workqueue.TypedRateLimitingInterface[model.Key]
@@ -112,7 +112,7 @@ func newTerm(opts Options) *term {
 		Options:          opts,
 		mirrors:          newMirrors(opts.Caches, opts.Client, opts.Namespace),
 		status:           kube.NewStatusWriter(opts.Client),
-		index:            newAddressIndex(),
+		index:            model.NewAddressIndex(),
 		queue:            workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[model.Key](100*time.Millisecond, 30*time.Second)),
 		nodesChanged:     cache.NewSignal(),
 		misplacedChanged: cache.NewSignal(),

@@ -128,7 +128,7 @@ func (t *term) serviceChanged(key model.Key, before, after *model.Service) {
 	if before == nil && after == nil {
 		return
 	}
-	t.index.update(before, after)
+	t.index.Update(before, after)
 	t.tally.update(before, after)
 	t.echo.changed()
 	t.queue.Add(key)

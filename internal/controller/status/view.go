@@ -31,7 +31,7 @@ func newView() view {
 
 // services is the term's side of verdict.Services.
 type services struct {
-	*addressIndex
+	*model.AddressIndex
 
 	endpoints *cache.Endpoints
 }
@@ -94,13 +94,10 @@ func (t *term) refresh(now time.Time) {
 	}
 
 	change := reachability.Changed(old.Speakers, next.Speakers)
-	affected := t.index.within(change.Addresses)
-	affected = append(affected, t.index.within(reachability.ChangedAggregates(next.Config, old.Speakers, next.Speakers))...)
+	t.enqueueAt(t.index.Within(change.Addresses))
+	t.enqueueAt(t.index.Within(reachability.ChangedAggregates(next.Config, old.Speakers, next.Speakers)))
 	if next.Placer != old.Placer {
-		affected = append(affected, t.index.within(placement.Changed(old.Placer, next.Placer))...)
-	}
-	for _, s := range affected {
-		t.queue.Add(s.Key)
+		t.enqueueAt(t.index.Within(placement.Changed(old.Placer, next.Placer)))
 	}
 	// A message that says what to change may point at a bad or misplaced object.
 	rewording := misplacedChanged || !slices.Equal(next.Config.Faults, old.Config.Faults)
