@@ -1,5 +1,10 @@
 // Package layer2 makes Service addresses reachable by ARP and NDP. It runs an
 // election on each of the node's interfaces, and answers for the addresses that it wins.
+//
+// What goes here is about the node as a whole: which interfaces are used, on which of them
+// an address belongs, and what the node reports. Who holds an address on one segment is
+// decided in package election; beacon, neighbor and mld are the protocols on the wire.
+// Its input and output are plain values, so it runs with no Kubernetes client.
 package layer2
 
 import (
@@ -15,7 +20,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 
+	heraldv1 "github.com/herald-lb/herald/internal/api/herald/v1"
 	"github.com/herald-lb/herald/internal/layer2/beacon"
+	"github.com/herald-lb/herald/internal/layer2/election"
 	"github.com/herald-lb/herald/internal/link"
 )
 
@@ -79,13 +86,17 @@ type linkSource interface {
 
 // updates is what callers have asked for since the loop last looked.
 type updates struct {
-	wants    map[netip.Addr]*Want // nil removes
-	peers    map[string]*Peer     // nil removes
-	keys     *beacon.Keyring
-	exclude  *[]*regexp.Regexp
-	restored []Interface
-	recalled []Interface
-	synced   bool
+	wants   map[netip.Addr]*election.Want // nil removes
+	peers   map[string]*report            // nil removes
+	keys    *beacon.Keyring
+	exclude *[]*regexp.Regexp
+	synced  *lastReport
+}
+
+// lastReport is this node's own report from before the speaker started.
+type lastReport struct {
+	interfaces []heraldv1.Interface
+	rebooted   bool
 }
 
 // New returns an Engine that does nothing until Run.
@@ -102,20 +113,19 @@ func New(opts Options) *Engine {
 
 // Set says who may hold addr. It is called for every layer 2 address in the cluster,
 // since a node also stands in for peers that are restarting.
-func (e *Engine) Set(addr netip.Addr, want Want) {
+func (e *Engine) Set(addr netip.Addr, want election.Want) {
 	e.post(func(in *updates) { put(&in.wants, addr, &want) })
 }
 
 // Remove says that nobody should answer for addr.
 func (e *Engine) Remove(addr netip.Addr) { e.post(func(in *updates) { put(&in.wants, addr, nil) }) }
 
-// SetPeer passes on another speaker's report.
-func (e *Engine) SetPeer(node string, peer Peer) {
-	e.post(func(in *updates) { put(&in.peers, node, &peer) })
+// SetPeer passes on another speaker's report, which must not change afterwards, or nil once it is gone.
+func (e *Engine) SetPeer(node string, status *heraldv1.SpeakerStatus) {
+	if r := parseReport(node, status); node != e.state.opts.Node {
+		e.post(func(in *updates) { put(&in.peers, node, r) })
+	}
 }
-
-// RemovePeer says that a speaker's report is gone.
-func (e *Engine) RemovePeer(node string) { e.post(func(in *updates) { put(&in.peers, node, nil) }) }
 
 // SetKeys replaces the keys. A keyring without keys is ignored, so that deleting the
 // Secret does not part running speakers.
@@ -130,20 +140,12 @@ func (e *Engine) SetExclude(exclude []*regexp.Regexp) {
 	e.post(func(in *updates) { in.exclude = &exclude })
 }
 
-// Restore passes on this node's own report from before the speaker started. Call it
-// before Synced, and only if the node has not rebooted since.
-func (e *Engine) Restore(interfaces []Interface) {
-	e.post(func(in *updates) { in.restored = interfaces })
+// Synced says that every address and every report has been passed on once. Nothing is claimed before. Call it once.
+// last is from this node's own report, if an earlier speaker left one. A reboot since then
+// voids its claims, but not all that it says of the segments.
+func (e *Engine) Synced(last []heraldv1.Interface, rebooted bool) {
+	e.post(func(in *updates) { in.synced = &lastReport{last, rebooted} })
 }
-
-// Recall passes on the same report for what it says of the segments, which a reboot
-// does not void. Call it before Synced.
-func (e *Engine) Recall(interfaces []Interface) {
-	e.post(func(in *updates) { in.recalled = interfaces })
-}
-
-// Synced says that every address and every report has been passed on once. Nothing is claimed before.
-func (e *Engine) Synced() { e.post(func(in *updates) { in.synced = true }) }
 
 func (e *Engine) post(edit func(*updates)) {
 	e.mu.Lock()
@@ -174,12 +176,12 @@ func (e *Engine) Status() Status {
 func (e *Engine) Alive() error {
 	const longestStep = 30 * time.Second
 	if began := e.stepStarted.Load(); began != nil && time.Since(*began) > longestStep {
-		return fmt.Errorf("layer 2 has not come to rest for %s", time.Since(*began).Round(time.Second))
+		return fmt.Errorf("layer 2 has been stuck in one step for %s", time.Since(*began).Round(time.Second))
 	}
 	return nil
 }
 
-// Run answers until ctx ends, then says goodbye to the other speakers. It may be called once.
+// Run answers until ctx ends, then tells the other speakers that it is stopping. It may be called once.
 // An interface that fails is reported in Status and tried again, so there is no error to return.
 func (e *Engine) Run(ctx context.Context) error {
 	s := e.state
@@ -196,9 +198,7 @@ func (e *Engine) Run(ctx context.Context) error {
 
 	var first event
 	for linksStale := true; ; {
-		if due, ok := e.step(ctx, first, linksStale); ok {
-			timer.Reset(time.Until(due))
-		}
+		timer.Reset(time.Until(e.step(ctx, first, linksStale)))
 		first, linksStale = event{}, false
 		select {
 		case first = <-s.events:
@@ -216,7 +216,7 @@ func (e *Engine) Run(ctx context.Context) error {
 }
 
 // step does all that has come up. Frames go first, so that no decision rests on less than has arrived.
-func (e *Engine) step(ctx context.Context, first event, linksStale bool) (due time.Time, ok bool) {
+func (e *Engine) step(ctx context.Context, first event, linksStale bool) (due time.Time) {
 	e.stepStarted.Store(new(time.Now()))
 	defer e.stepStarted.Store(nil)
 	e.mu.Lock()
@@ -238,10 +238,10 @@ func (e *Engine) step(ctx context.Context, first event, linksStale bool) (due ti
 	}
 	s.apply(now, in)
 	s.openInstances(ctx, now)
-	if in.synced {
-		s.sync(now)
+	if in.synced != nil {
+		s.sync(now, *in.synced)
 	}
-	due, ok = s.tick(now)
+	due = s.tick(now)
 	changed := s.changed
 	s.changed = false
 	e.stateMu.Unlock()
@@ -249,5 +249,5 @@ func (e *Engine) step(ctx context.Context, first event, linksStale bool) (due ti
 	if changed {
 		s.opts.OnChange()
 	}
-	return due, ok
+	return due
 }

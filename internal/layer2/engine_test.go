@@ -15,7 +15,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 
+	heraldv1 "github.com/herald-lb/herald/internal/api/herald/v1"
 	"github.com/herald-lb/herald/internal/layer2/beacon"
+	"github.com/herald-lb/herald/internal/layer2/election"
 	"github.com/herald-lb/herald/internal/link"
 	"github.com/herald-lb/herald/internal/model"
 )
@@ -32,7 +34,7 @@ type cluster struct {
 	t     *testing.T
 	nodes []*testNode
 	keys  beacon.Keyring
-	wants map[netip.Addr]Want
+	wants map[netip.Addr]election.Want
 }
 
 type testNode struct {
@@ -60,7 +62,7 @@ func testKeys(t *testing.T, key string) beacon.Keyring {
 
 func withCluster(t *testing.T, nodes int, setUp, run func(*cluster)) {
 	synctest.Test(t, func(t *testing.T) {
-		c := &cluster{network: &network{}, t: t, keys: testKeys(t, "a"), wants: map[netip.Addr]Want{}}
+		c := &cluster{network: &network{}, t: t, keys: testKeys(t, "a"), wants: map[netip.Addr]election.Want{}}
 		for i := 1; i <= nodes; i++ {
 			h := &host{net: c.network, changed: make(chan struct{}, 1), broken: map[string]error{}, links: []link.Link{
 				testLink(i, 1, "eth0", 1, "10.1.0.%d/16", "fd00:1::%d/64"),
@@ -87,15 +89,13 @@ func (c *cluster) start(n *testNode, reports map[string]Status) {
 	e.links, e.state.dial, n.Engine = n.host, n.dial, e
 	e.state.routeTo = n.routeTo
 	e.SetKeys(c.keys)
-	e.Restore(reports[n.name].Interfaces)
-	e.Recall(reports[n.name].Interfaces)
 	for node, report := range reports {
-		e.SetPeer(node, Peer{Interfaces: report.Interfaces})
+		e.SetPeer(node, &heraldv1.SpeakerStatus{Interfaces: report.Interfaces})
 	}
 	for addr, want := range c.wants {
 		e.Set(addr, want)
 	}
-	e.Synced()
+	e.Synced(reports[n.name].Interfaces, false)
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan struct{})
 	go func() {
@@ -112,8 +112,8 @@ func (c *cluster) wait(d time.Duration) {
 	synctest.Wait()
 }
 
-func (c *cluster) set(addr, first netip.Addr, candidates ...Candidate) {
-	c.wants[addr] = Want{First: first, Candidates: candidates}
+func (c *cluster) set(addr, first netip.Addr, candidates ...election.Candidate) {
+	c.wants[addr] = election.Want{First: first, Candidates: candidates}
 	for _, n := range c.nodes {
 		n.Set(addr, c.wants[addr])
 	}
@@ -126,7 +126,7 @@ func (c *cluster) expect(addr netip.Addr, want ...string) {
 	var answering, reported []string
 	for _, n := range c.nodes {
 		for _, i := range n.Status().Interfaces {
-			if slices.ContainsFunc(i.Held, func(h Claims) bool { return slices.Contains(h.Addrs, addr) }) {
+			if slices.ContainsFunc(i.Held, func(h heraldv1.Claims) bool { return heraldv1.ParseRanges(h.Ranges).Contains(addr) }) {
 				reported = append(reported, n.name+"/"+i.Name)
 			}
 		}
@@ -143,7 +143,7 @@ func (c *cluster) expect(addr netip.Addr, want ...string) {
 	}
 }
 
-func (c *cluster) expectProblem(n *testNode, reason Reason, text string) {
+func (c *cluster) expectProblem(n *testNode, reason heraldv1.ProblemReason, text string) {
 	c.t.Helper()
 	got := n.Status().Problems
 	if reason == "" && len(got) == 0 {
@@ -154,7 +154,7 @@ func (c *cluster) expectProblem(n *testNode, reason Reason, text string) {
 	}
 }
 
-var one, two = Candidate{Node: "node1"}, Candidate{Node: "node2"}
+var one, two = election.Candidate{Node: "node1"}, election.Candidate{Node: "node2"}
 
 func TestChoiceOfInterface(t *testing.T) {
 	bare := func(c *cluster) { c.hosts[0].links = append(c.hosts[0].links, testLink(1, 4, "vlan5", 5)) }
@@ -166,7 +166,7 @@ func TestChoiceOfInterface(t *testing.T) {
 		c.set(offSubnet6, onLAN, one)
 		c.expect(offSubnet6, "node1/eth0")
 
-		c.set(onLAN6, onLAN6, Candidate{Node: "node1", Interfaces: []string{"mgmt0", "veth7", "absent"}})
+		c.set(onLAN6, onLAN6, election.Candidate{Node: "node1", Interfaces: []string{"mgmt0", "veth7", "absent"}})
 		c.expect(onLAN6, "node1/mgmt0")
 
 		c.set(elsewhere, elsewhere, one)
@@ -224,7 +224,7 @@ func TestTwoInterfacesOnOneSegment(t *testing.T) {
 		c.set(onLAN, onLAN, one)
 		c.wait(time.Second)
 		c.expect(onLAN, "node1/eth0")
-		c.set(onLAN, onLAN, Candidate{Node: "node1", Interfaces: []string{"eth1"}})
+		c.set(onLAN, onLAN, election.Candidate{Node: "node1", Interfaces: []string{"eth1"}})
 		c.expect(onLAN, "node1/eth1")
 		c.expectProblem(c.nodes[0], "", "")
 	})
@@ -262,15 +262,15 @@ func TestRestartWithoutAnInterfaceEndsTheGrace(t *testing.T) {
 		c.set(onLAN, onLAN, one, two)
 		first.stop()
 		last := first.Status().Interfaces
-		second.SetPeer(first.name, Peer{Stopped: true, Interfaces: last})
+		second.SetPeer(first.name, &heraldv1.SpeakerStatus{State: heraldv1.SpeakerStopped, Interfaces: last})
 		c.wait(2 * time.Second)
 		if held := second.Status().Interfaces[0].Held; len(held) > 0 {
 			t.Fatalf("%s took %v during the grace period", second.name, held)
 		}
 
-		second.SetPeer(first.name, Peer{Interfaces: last[1:]})
+		second.SetPeer(first.name, &heraldv1.SpeakerStatus{Interfaces: last[1:]})
 		c.wait(10 * time.Millisecond)
-		if held := second.Status().Interfaces[0].Held; len(held) != 1 || !slices.Contains(held[0].Addrs, onLAN) {
+		if held := second.Status().Interfaces[0].Held; len(held) != 1 || !slices.Contains(held[0].Ranges, onLAN.String()) {
 			t.Errorf("%s holds %v, want %s", second.name, held, onLAN)
 		}
 	})
@@ -280,7 +280,7 @@ func TestFailedInterfaceIsReportedAndTriedAgain(t *testing.T) {
 	withCluster(t, 1, func(c *cluster) { c.hosts[0].broken["mgmt0"] = os.ErrPermission }, func(c *cluster) {
 		c.set(elsewhere, elsewhere, one)
 		c.expect(elsewhere, "node1/eth0")
-		c.expectProblem(c.nodes[0], InterfaceFailed, "NET_RAW")
+		c.expectProblem(c.nodes[0], heraldv1.ProblemInterfaceFailed, "NET_RAW")
 		c.hosts[0].edit(func() { clear(c.hosts[0].broken) })
 		c.wait(retryInterval + time.Second)
 		c.expect(elsewhere, "node1/eth0", "node1/mgmt0")
@@ -291,22 +291,22 @@ func TestFailedInterfaceIsReportedAndTriedAgain(t *testing.T) {
 func TestKeys(t *testing.T) {
 	withCluster(t, 2, func(c *cluster) { c.keys = beacon.Keyring{} }, func(c *cluster) {
 		first, second := c.nodes[0], c.nodes[1]
-		first.SetPeer(second.name, Peer{Interfaces: second.Status().Interfaces})
-		second.SetPeer(first.name, Peer{Interfaces: first.Status().Interfaces})
-		second.Set(onLAN, Want{First: onLAN, Candidates: []Candidate{one}}) // so that it hears the announcement
+		first.SetPeer(second.name, &heraldv1.SpeakerStatus{Interfaces: second.Status().Interfaces})
+		second.SetPeer(first.name, &heraldv1.SpeakerStatus{Interfaces: first.Status().Interfaces})
+		second.Set(onLAN, election.Want{First: onLAN, Candidates: []election.Candidate{one}}) // so that it hears the announcement
 		c.wait(time.Millisecond)
 		c.set(onLAN, onLAN, one)
 		c.set(onLAN, onLAN, one, two)
 		steps := []struct {
 			do     func()
-			reason Reason
+			reason heraldv1.ProblemReason
 			text   string
 		}{
-			{func() {}, BeaconKeyMissing, "controller"},
+			{func() {}, heraldv1.ProblemBeaconKeyMissing, "controller"},
 			{func() { first.SetKeys(testKeys(t, "a")); second.SetKeys(testKeys(t, "a")) }, "", ""},
 			{func() { second.SetKeys(beacon.Keyring{}) }, "", ""},
 			{func() { second.SetKeys(testKeys(t, "b")) }, "", ""}, // it still accepts the old key
-			{func() { c.wait(keyOverlap) }, BeaconsBlocked, "0x88b5"},
+			{func() { c.wait(keyOverlap) }, heraldv1.ProblemBeaconsBlocked, "0x88b5"},
 			{func() { first.SetKeys(testKeys(t, "b")) }, "", ""},
 		}
 		for _, step := range steps {
@@ -329,7 +329,7 @@ func TestOnlyAHungEngineIsNotAlive(t *testing.T) {
 		n.stateMu.Lock()
 		n.state.opts.OnChange = func() { <-release }
 		n.stateMu.Unlock()
-		c.set(onLAN, onLAN, Candidate{Node: n.name})
+		c.set(onLAN, onLAN, election.Candidate{Node: n.name})
 		c.wait(time.Minute)
 		if n.Alive() == nil {
 			t.Error("an engine that has hung for a minute counts as alive")

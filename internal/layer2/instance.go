@@ -10,6 +10,7 @@ import (
 
 	"go.uber.org/zap"
 
+	heraldv1 "github.com/herald-lb/herald/internal/api/herald/v1"
 	"github.com/herald-lb/herald/internal/layer2/afpacket"
 	"github.com/herald-lb/herald/internal/layer2/beacon"
 	"github.com/herald-lb/herald/internal/layer2/election"
@@ -21,13 +22,14 @@ import (
 // instance is the election on one interface, with its sockets, as VRRP has an instance on each.
 // It lasts until the link loses carrier or changes its MAC.
 type instance struct {
+	sockets
+
 	state         *state
 	iface         *iface
 	log           *zap.Logger
 	self          election.Member
 	election      *election.Election
 	session       *beacon.Session
-	sockets       sockets
 	stop          func()
 	readNeighbors func() // looks for probe targets among the hosts that the kernel knows
 
@@ -49,94 +51,72 @@ func newInstance(ctx context.Context, now time.Time, s *state, n *iface) (*insta
 		state:   s,
 		iface:   n,
 		log:     s.opts.Log.With(zap.String("interface", n.link.Name)),
+		self:    s.member(n.link),
 		session: beacon.NewSession(n.link.MAC),
 		moves:   map[election.Cause]moves{},
 	}
 	if err := p.connect(ctx); err != nil {
 		return nil, err
 	}
-	p.self = p.describe()
 	p.election = election.New(now, election.Config{
 		Self: p.self, Failover: s.opts.Failover, RestartGrace: s.opts.RestartGrace, Flaps: n.flaps, Speaker: p.speaker,
 	}, p)
-	p.followOtherLinks(now)
+	p.followLinks(now)
 	p.joinsSiblings = slices.ContainsFunc(p.siblings, func(o *iface) bool { return o.instance != nil && o.instance.started })
 	return p, nil
 }
 
-func (p *instance) describe() election.Member {
-	l := p.iface.link
-	return member(p.state.opts.Node, Interface{Name: l.Name, MAC: l.MAC, Addrs: l.Addrs}, p.state.interfaces())
+// member describes an interface that has carrier to its election.
+func (s *state) member(l link.Link) election.Member {
+	return withProbeAddrs(election.Member{Node: s.opts.Node, Interface: l.Name, MAC: l.MAC, Addrs: l.Addrs}, s.members())
 }
 
-// follow passes on changes of the link that leave the instance open.
-func (p *instance) follow(now time.Time) {
-	p.sockets.SetLink(p.iface.link)
-	p.followOtherLinks(now)
-}
-
-// followOtherLinks passes on the link's state, and what the node's other links and its routes say about it.
-func (p *instance) followOtherLinks(now time.Time) {
-	l := p.iface.link
+// followLinks passes on the link's state, and what the node's other links and its routes say about it.
+func (p *instance) followLinks(now time.Time) {
+	s, l := p.state, p.iface.link
 	if l.Name != p.self.Interface {
-		p.state.metrics.held.DeleteLabelValues(p.self.Interface)
+		s.metrics.held.DeleteLabelValues(p.self.Interface)
+		p.revision = 0 // so that the series is set under its new name
 	}
-	p.self = p.describe()
-	p.election.SetLink(now, election.Link{
-		Name: l.Name, Addrs: p.self.Addrs, Gateways: l.Gateways, UplinkDown: l.UplinkDown(p.state.links, p.state.uplinks),
-	})
+	p.self = s.member(l)
+	p.SetLink(l)
+	p.election.SetLink(now, election.Link{Name: l.Name, Addrs: p.self.Addrs, Gateways: l.Gateways, UplinkDown: l.UplinkDown(s.links, s.uplinks)})
 	p.findSiblings()
 }
 
-// start gives the election what the reports say, and lets it claim.
-func (p *instance) start(now time.Time) {
-	s := p.state
+// start gives the election what the reports say, and lets it claim. restored is this node's own from before a restart.
+func (p *instance) start(now time.Time, restored []heraldv1.Interface) {
 	var reports []election.Report
-	for _, i := range s.restored {
-		if i.Name == p.self.Interface && i.MAC == p.self.MAC {
-			reports = append(reports, election.Report{Member: p.self, Claims: p.claims(i)})
-		}
+	addrs := p.state.placedOn(p.iface)
+	if i := slices.IndexFunc(restored, p.iface.is); i >= 0 {
+		reports = append(reports, election.Report{Member: p.self, Claims: claimsAmong(addrs, restored[i].Held)})
 	}
-	for node, peer := range s.peers {
-		for _, i := range peer.Interfaces {
-			reports = append(reports, election.Report{Member: member(node, i, peer.Interfaces), Claims: p.claims(i), Stopped: peer.Stopped})
+	for _, r := range p.state.peers {
+		for i, m := range r.members {
+			reports = append(reports, election.Report{Member: withProbeAddrs(m, r.members), Claims: claimsAmong(addrs, r.held[i]), Stopped: r.stopped})
 		}
 	}
 	p.election.Start(now, reports)
 }
 
-// claims returns those of a report's claims that concern this segment.
-func (p *instance) claims(i Interface) []election.Claim {
-	var out []election.Claim
-	for _, held := range i.Held {
-		for _, addr := range held.Addrs {
-			if p.state.placement(addr, p.state.wants[addr]).includes(p.iface) {
-				out = append(out, election.Claim{Addr: addr, Term: held.Term})
-			}
-		}
-	}
-	return out
-}
-
 // speaker finds a MAC in the reports, or among this node's other interfaces.
 func (p *instance) speaker(mac model.MAC) (election.Member, bool) {
 	s := p.state
-	var all []Interface
-	node, ok := s.speakers[mac]
-	if ok {
-		all = s.peers[node].Interfaces
-	} else if slices.ContainsFunc(s.ifaces, func(n *iface) bool { return n.link.MAC == mac }) {
-		node, all = s.opts.Node, s.interfaces()
+	var all []election.Member
+	if r := s.speakers[mac]; r != nil {
+		all = r.members
+	} else if s.isOwn(mac) {
+		all = s.members()
 	}
 	// VLANs share their parent's MAC. The one that is on this segment most likely has this name.
-	i := slices.IndexFunc(all, func(i Interface) bool { return i.MAC == mac && i.Name == p.self.Interface })
+	i := slices.IndexFunc(all, func(m election.Member) bool { return m.MAC == mac && m.Interface == p.self.Interface })
 	if i < 0 {
-		i = slices.IndexFunc(all, func(i Interface) bool { return i.MAC == mac })
+		i = slices.IndexFunc(all, func(m election.Member) bool { return m.MAC == mac })
 	}
 	if i < 0 {
 		return election.Member{}, false
 	}
-	return member(node, all[i], all), true
+	return withProbeAddrs(all[i], all), true
 }
 
 func (p *instance) receive(now time.Time, frame []byte) {
@@ -150,7 +130,7 @@ func (p *instance) receive(now time.Time, frame []byte) {
 		return
 	}
 	s.metrics.received.Inc()
-	s.learnFromBeacon(p.iface, m.From)
+	s.learn(p.iface, m.From.Addrs)
 	s.placeAll(now)
 	p.election.Receive(now, m)
 }
@@ -173,7 +153,7 @@ func (p *instance) snoop(now time.Time, ev neighbor.Event) {
 }
 
 func (p *instance) addProbeTargets(now time.Time, hosts []link.Neighbor) {
-	hosts = slices.DeleteFunc(hosts, func(h link.Neighbor) bool { return p.state.speakers[h.MAC] != "" })
+	hosts = slices.DeleteFunc(hosts, func(h link.Neighbor) bool { return p.state.speakers[h.MAC] != nil })
 	for _, h := range hosts[:min(len(hosts), maxNeighborTargets)] {
 		p.election.Observe(now, election.Cached, h.MAC, h.Addr)
 	}
@@ -208,20 +188,13 @@ func (p *instance) send(to model.MAC, frame []byte) {
 	}
 }
 
-// The methods below make an instance an election.Network.
+// With those of its sockets, the methods below make an instance an election.Network.
 
 func (p *instance) Send(m election.Message) {
 	if keys := p.state.keys; !keys.IsZero() {
 		p.send(beacon.Group(), p.session.Seal(keys, m))
 	}
 }
-
-func (p *instance) AnswerFor(addr netip.Addr, mac model.MAC)   { p.sockets.AnswerFor(addr, mac) }
-func (p *instance) Forget(addr netip.Addr)                     { p.sockets.Forget(addr) }
-func (p *instance) Announce(addr netip.Addr)                   { p.sockets.Announce(addr) }
-func (p *instance) SetQuiet(quiet bool)                        { p.sockets.SetQuiet(quiet) }
-func (p *instance) ProbeKernel(mac model.MAC, addr netip.Addr) { p.sockets.ProbeKernel(mac, addr) }
-func (p *instance) ProbeHost(mac model.MAC, addr netip.Addr)   { p.sockets.ProbeHost(mac, addr) }
 
 func (p *instance) Record(ev election.Event) {
 	switch ev.Kind {

@@ -10,6 +10,7 @@ import (
 
 	"go.uber.org/zap"
 
+	heraldv1 "github.com/herald-lb/herald/internal/api/herald/v1"
 	"github.com/herald-lb/herald/internal/layer2/election"
 	"github.com/herald-lb/herald/internal/link"
 	"github.com/herald-lb/herald/internal/model"
@@ -28,10 +29,9 @@ type iface struct {
 	// Otherwise the addresses that belong here would be claimed on every other interface.
 	addrs   []netip.Prefix
 	subnets model.Subnets
-	// neighbors and asked are as in Interface.
-	neighbors  model.Subnets
-	asked      []netip.Addr
-	unreported []model.MAC // speakers that were heard here before their reports came
+	// neighbors and asked are NeighborSubnets and Asked in the report.
+	neighbors model.Subnets
+	asked     []netip.Addr
 
 	wanted   bool // some address has been placed here
 	instance *instance
@@ -39,6 +39,15 @@ type iface struct {
 
 	failure error
 	retryAt time.Time
+}
+
+// is reports whether an interface in one of this node's reports is this one.
+func (n *iface) is(i heraldv1.Interface) bool {
+	return i.Name == n.link.Name && i.MAC == n.link.MAC.String()
+}
+
+func (s *state) isOwn(mac model.MAC) bool {
+	return slices.ContainsFunc(s.ifaces, func(n *iface) bool { return n.link.MAC == mac })
 }
 
 func (s *state) usable(l link.Link) bool { return l.CanAnnounce() && !s.excluded(l) }
@@ -59,7 +68,7 @@ func (n *iface) needsInstance() bool {
 }
 
 // requested reports whether an advertisement has named the link, or its subnet holds one of the addresses.
-func (s *state) requested(l link.Link, wants map[netip.Addr]*Want) bool {
+func (s *state) requested(l link.Link, wants map[netip.Addr]*election.Want) bool {
 	if s.named[l.Name] {
 		return true
 	}
@@ -109,7 +118,7 @@ func (s *state) setLinks(now time.Time, links []link.Link) {
 	slices.SortFunc(ifaces, func(a, b *iface) int { return strings.Compare(a.link.Name, b.link.Name) })
 	s.ifaces = ifaces
 	for p := range s.instances {
-		p.follow(now)
+		p.followLinks(now)
 	}
 }
 
@@ -144,7 +153,7 @@ func (s *state) setLink(now time.Time, n *iface, l link.Link) {
 }
 
 // place tells each election about an address, or that it is not its concern.
-func (s *state) place(now time.Time, addr netip.Addr, want *Want) {
+func (s *state) place(now time.Time, addr netip.Addr, want *election.Want) {
 	where := s.placement(addr, want)
 	for _, n := range s.ifaces {
 		included := where.includes(n)
@@ -170,13 +179,11 @@ func (s *state) openInstances(ctx context.Context, now time.Time) {
 			continue
 		}
 		n.instance, s.changed = p, true
-		for addr, want := range s.wants {
-			if s.placement(addr, want).includes(n) {
-				p.set(now, addr, want)
-			}
+		for _, addr := range s.placedOn(n) {
+			p.set(now, addr, s.wants[addr])
 		}
 		if s.synced {
-			p.start(now)
+			p.start(now, nil)
 		}
 	}
 }
@@ -202,37 +209,11 @@ func (s *state) fail(now time.Time, n *iface, err error) {
 	n.failure, n.retryAt = err, now.Add(retryInterval)
 }
 
-// interfaces describes this node as its report does, without claims.
-func (s *state) interfaces() []Interface {
-	out := make([]Interface, len(s.ifaces))
+// members describes this node's interfaces as a report does.
+func (s *state) members() []election.Member {
+	out := make([]election.Member, len(s.ifaces))
 	for i, n := range s.ifaces {
-		out[i] = Interface{
-			Name: n.link.Name, MAC: n.link.MAC, Carrier: n.link.Carrier, Addrs: n.addrs, Gateways: n.link.Gateways,
-			NeighborSubnets: n.neighbors, Asked: n.asked,
-		}
+		out[i] = election.Member{Node: s.opts.Node, Interface: n.link.Name, MAC: n.link.MAC, Addrs: n.addrs}
 	}
 	return out
-}
-
-// member describes one of a node's interfaces to an election.
-func member(node string, i Interface, all []Interface) election.Member {
-	var v4, linkLocal, v6 []netip.Prefix
-	for _, p := range i.Addrs {
-		switch {
-		case p.Addr().Is4():
-			v4 = append(v4, p)
-		case p.Addr().IsLinkLocalUnicast():
-			linkLocal = []netip.Prefix{p}
-		default:
-			v6 = append(v6, p)
-		}
-	}
-	// By default Linux answers ARP for any of its addresses on any interface.
-	for _, other := range all {
-		if j := slices.IndexFunc(other.Addrs, func(p netip.Prefix) bool { return p.Addr().Is4() }); j >= 0 && v4 == nil {
-			v4 = []netip.Prefix{netip.PrefixFrom(other.Addrs[j].Addr(), 32)}
-		}
-	}
-	addrs := slices.Concat(v4[:min(len(v4), election.MaxAddrs/2)], linkLocal, v6)
-	return election.Member{Node: node, Interface: i.Name, MAC: i.MAC, Addrs: addrs[:min(len(addrs), election.MaxAddrs)]}
 }

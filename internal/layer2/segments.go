@@ -1,9 +1,11 @@
 package layer2
 
 import (
+	"maps"
 	"net/netip"
 	"slices"
 
+	heraldv1 "github.com/herald-lb/herald/internal/api/herald/v1"
 	"github.com/herald-lb/herald/internal/layer2/election"
 	"github.com/herald-lb/herald/internal/layer2/neighbor"
 	"github.com/herald-lb/herald/internal/model"
@@ -14,13 +16,13 @@ const maxNeighborSubnets = 32
 
 // placement says on which of this node's interfaces an address belongs.
 type placement struct {
-	want *Want
-	me   *Candidate
+	want *election.Want
+	me   *election.Candidate
 	// suits is nil if no node has the subnet of the address, or of the Service's first.
 	suits func(*iface) bool
 }
 
-func (s *state) placement(addr netip.Addr, want *Want) placement {
+func (s *state) placement(addr netip.Addr, want *election.Want) placement {
 	if want == nil {
 		return placement{}
 	}
@@ -59,15 +61,21 @@ func (p placement) includes(n *iface) bool {
 	case p.suits == nil && n.uplink, p.suits != nil && p.suits(n):
 		return true
 	}
-	return p.me == nil && slices.ContainsFunc(p.want.Candidates, func(c Candidate) bool { return slices.Contains(c.Interfaces, n.link.Name) })
+	return p.me == nil && slices.ContainsFunc(p.want.Candidates, func(c election.Candidate) bool { return slices.Contains(c.Interfaces, n.link.Name) })
+}
+
+// placedOn returns the addresses that belong on an interface, sorted.
+func (s *state) placedOn(n *iface) []netip.Addr {
+	all := slices.SortedFunc(maps.Keys(s.wants), netip.Addr.Compare)
+	return slices.DeleteFunc(all, func(addr netip.Addr) bool { return !s.placement(addr, s.wants[addr]).includes(n) })
 }
 
 // updateSegments follows the subnets in the other speakers' reports.
 func (s *state) updateSegments() {
 	next := model.Map{}
-	for _, peer := range s.peers {
-		for _, i := range peer.Interfaces {
-			next.Add(model.SubnetsOf(i.Addrs))
+	for _, r := range s.peers {
+		for _, m := range r.members {
+			next.Add(model.SubnetsOf(m.Addrs))
 		}
 	}
 	if next.Equal(s.segments) {
@@ -77,17 +85,6 @@ func (s *state) updateSegments() {
 		n.neighbors = slices.DeleteFunc(slices.Clone(n.neighbors), func(p netip.Prefix) bool { return s.segments[p] != nil && next[p] == nil })
 	}
 	s.segments, s.needsPlacing, s.changed = next, true, true
-}
-
-func (p *Peer) subnets() []model.Subnets {
-	if p == nil {
-		return nil
-	}
-	out := make([]model.Subnets, len(p.Interfaces))
-	for j, i := range p.Interfaces {
-		out[j] = model.SubnetsOf(i.Addrs)
-	}
-	return out
 }
 
 // learn records that other hosts on the interface's segment have these addresses.
@@ -102,21 +99,12 @@ func (s *state) learn(n *iface, addrs []netip.Prefix) {
 	}
 }
 
-// learnFromBeacon notes the sender of a beacon.
-func (s *state) learnFromBeacon(n *iface, from election.Member) {
-	s.learn(n, from.Addrs)
-	if s.speakers[from.MAC] == "" && !slices.Contains(n.unreported, from.MAC) {
-		n.unreported = append(n.unreported, from.MAC)
-	}
-}
-
 // learnFromRequest notes that a host has asked for a Service's address, which shows where
 // its clients are. What speakers and their nodes ask shows nothing.
 func (s *state) learnFromRequest(n *iface, ev neighbor.Event) {
 	addr := ev.Target
 	if s.wants[addr] == nil || n.subnets.Contains(addr) || ev.Addr.IsUnspecified() ||
-		s.speakers[ev.Source] != "" || slices.Contains(n.unreported, ev.Source) ||
-		slices.ContainsFunc(s.ifaces, func(own *iface) bool { return own.link.MAC == ev.Source }) {
+		s.speakers[ev.Source] != nil || n.instance.session.Knows(ev.Source) || s.isOwn(ev.Source) {
 		return
 	}
 	known := s.segments.Of(addr)
@@ -133,19 +121,19 @@ func (s *state) learnFromRequest(n *iface, ev neighbor.Event) {
 }
 
 // recall takes from this node's last report what its interfaces had found out about their segments.
-func (s *state) recall(interfaces []Interface) {
-	for _, i := range interfaces {
-		for _, n := range s.ifaces {
-			if n.link.Name != i.Name || n.link.MAC != i.MAC {
-				continue
-			}
-			if !n.link.Carrier && len(n.addrs) < len(i.Addrs) {
-				n.addrs, n.subnets = i.Addrs, model.SubnetsOf(i.Addrs)
-			}
-			if s.restored != nil { // a node that has rebooted may have been plugged in elsewhere
-				s.learn(n, i.NeighborSubnets)
-			}
-			n.asked, s.needsPlacing = i.Asked, true
+func (s *state) recall(last lastReport) {
+	for _, n := range s.ifaces {
+		at := slices.IndexFunc(last.interfaces, n.is)
+		if at < 0 {
+			continue
 		}
+		i := last.interfaces[at]
+		if addrs := heraldv1.ParseAll(i.Subnets, netip.ParsePrefix); !n.link.Carrier && len(n.addrs) < len(addrs) {
+			n.addrs, n.subnets = addrs, model.SubnetsOf(addrs)
+		}
+		if !last.rebooted { // else it may have been plugged in elsewhere
+			s.learn(n, heraldv1.ParseAll(i.NeighborSubnets, netip.ParsePrefix))
+		}
+		n.asked, s.needsPlacing = heraldv1.ParseAll(i.Asked, netip.ParseAddr), true
 	}
 }

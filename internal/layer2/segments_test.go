@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	heraldv1 "github.com/herald-lb/herald/internal/api/herald/v1"
+	"github.com/herald-lb/herald/internal/layer2/election"
 	"github.com/herald-lb/herald/internal/layer2/neighbor"
 	"github.com/herald-lb/herald/internal/link"
 	"github.com/herald-lb/herald/internal/model"
@@ -19,7 +21,7 @@ func (c *cluster) report() map[string]Status {
 	for _, from := range c.nodes {
 		reports[from.name] = from.Status()
 		for _, to := range c.nodes {
-			to.SetPeer(from.name, Peer{Interfaces: reports[from.name].Interfaces})
+			to.SetPeer(from.name, &heraldv1.SpeakerStatus{Interfaces: reports[from.name].Interfaces})
 		}
 	}
 	c.wait(time.Second)
@@ -102,7 +104,7 @@ func TestRequestsShowWhereClientsAre(t *testing.T) {
 		n, client := c.nodes[0], model.MAC{2, 1, 9, 9, 9, 9}
 		expect := func(when string, want ...netip.Addr) {
 			t.Helper()
-			if got := n.Status().Interfaces[0].Asked; !slices.Equal(got, want) {
+			if got := n.Status().Interfaces[0].Asked; !slices.Equal(got, texts(want)) {
 				t.Errorf("%s: asked for %v, want %v", when, got, want)
 			}
 		}
@@ -150,7 +152,7 @@ func TestPodLinksCostNothingUnlessRequested(t *testing.T) {
 		}
 
 		onBridge := netip.MustParseAddr("10.244.1.200")
-		c.set(onLAN, onLAN, Candidate{Node: n.name, Interfaces: []string{"eni7"}})
+		c.set(onLAN, onLAN, election.Candidate{Node: n.name, Interfaces: []string{"eni7"}})
 		c.set(onBridge, onBridge, one)
 		c.wait(time.Second)
 		c.expect(onLAN, "node1/eni7")

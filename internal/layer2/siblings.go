@@ -46,7 +46,7 @@ func (p *instance) works() bool {
 }
 
 // set passes an address on to the election, with the choice among siblings made.
-func (p *instance) set(now time.Time, addr netip.Addr, want *Want) {
+func (p *instance) set(now time.Time, addr netip.Addr, want *election.Want) {
 	if me := want.Candidate(p.state.opts.Node); len(p.siblings) > 0 && me.Allows(p.iface.link.Name) {
 		narrowed := *want
 		narrowed.Candidates = slices.Clone(want.Candidates)
@@ -57,7 +57,7 @@ func (p *instance) set(now time.Time, addr netip.Addr, want *Want) {
 }
 
 // choose returns which of this interface and its siblings may hold addr.
-func (p *instance) choose(addr netip.Addr, want *Want) *iface {
+func (p *instance) choose(addr netip.Addr, want *election.Want) *iface {
 	s := p.state
 	where := s.placement(addr, want)
 	able := slices.DeleteFunc(append([]*iface{p.iface}, p.siblings...), func(n *iface) bool {
@@ -120,14 +120,14 @@ func (s *state) followSiblings(now time.Time) bool {
 }
 
 // withSiblings adds the siblings that have an address which this instance holds. Its probes do not reach a macvlan.
-func (p *instance) withSiblings(strangers []election.AddressConflict) []election.AddressConflict {
+func (p *instance) withSiblings(conflicts []election.AddressConflict) []election.AddressConflict {
 	for _, n := range p.siblings {
 		for _, own := range n.link.Addrs {
 			s := election.AddressConflict{Addr: own.Addr(), MAC: n.link.MAC, Node: p.self.Node, Interface: n.link.Name}
-			if n.link.Carrier && p.election.Holds(s.Addr) && !slices.Contains(strangers, s) {
-				strangers = append(strangers, s)
+			if n.link.Carrier && p.election.Holds(s.Addr) && !slices.Contains(conflicts, s) {
+				conflicts = append(conflicts, s)
 			}
 		}
 	}
-	return strangers
+	return conflicts
 }

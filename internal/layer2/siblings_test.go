@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	heraldv1 "github.com/herald-lb/herald/internal/api/herald/v1"
+	"github.com/herald-lb/herald/internal/layer2/election"
 	"github.com/herald-lb/herald/internal/link"
 )
 
@@ -48,7 +50,7 @@ func TestOnlyTheSiblingThatIsRoutedByAnswers(t *testing.T) {
 func TestMacvlanWithoutAnAddressIsASibling(t *testing.T) {
 	setUp := func(c *cluster) { c.hosts[0].links = append(c.hosts[0].links, macvlan(4, "mv0")) }
 	withCluster(t, 1, setUp, func(c *cluster) {
-		c.set(onLAN, onLAN, Candidate{Node: "node1", Interfaces: []string{"eth0", "mv0"}})
+		c.set(onLAN, onLAN, election.Candidate{Node: "node1", Interfaces: []string{"eth0", "mv0"}})
 		c.wait(3 * time.Second)
 		c.expect(onLAN, "node1/eth0")
 	})
@@ -63,7 +65,7 @@ func TestSiblingThatHasTheAddressIsAConflict(t *testing.T) {
 		n.edit(func() { n.host.links[3].Addrs = append(slices.Clone(before), netip.PrefixFrom(onLAN, 32)) })
 		c.wait(time.Second)
 		c.expect(onLAN, "node1/eth0")
-		c.expectProblem(n, AddressConflict, `Node node1 also answers for 10.1.128.1, on its interface "mv0"`)
+		c.expectProblem(n, heraldv1.ProblemAddressConflict, `Node node1 also answers for 10.1.128.1, on its interface "mv0"`)
 		n.edit(func() { n.host.links[3].Addrs = before })
 		c.wait(time.Second)
 		c.expectProblem(n, "", "")
@@ -95,7 +97,7 @@ func TestBridgeWithoutItsCableIsCutOff(t *testing.T) {
 		c.expectProblem(n, "", "")
 		n.edit(func() { n.host.links[3].Carrier = false })
 		c.wait(time.Second)
-		c.expectProblem(n, CutOff, "none of its ports")
+		c.expectProblem(n, heraldv1.ProblemCutOff, "none of its ports")
 		c.expect(onLAN, "node1/eth0") // for its guests
 		n.edit(func() { n.host.links[4].Carrier = true })
 		c.wait(time.Second)

@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/herald-lb/herald/internal/layer2/beacon"
+	"github.com/herald-lb/herald/internal/layer2/election"
 	"github.com/herald-lb/herald/internal/link"
 	"github.com/herald-lb/herald/internal/model"
 )
@@ -41,11 +42,9 @@ type state struct {
 
 	ifaces   []*iface // by name
 	siblings siblings
-	wants    map[netip.Addr]*Want
-	peers    map[string]*Peer
-	speakers map[model.MAC]string // the node of each MAC in peers
-	restored []Interface
-	recalled []Interface
+	wants    map[netip.Addr]*election.Want
+	peers    map[string]*report
+	speakers map[model.MAC]*report // peers, by the MAC of each member
 	synced   bool
 	settled  bool
 
@@ -64,9 +63,9 @@ func newState(opts Options) *state {
 		routeTo:  link.RouteTo,
 		events:   make(chan event, queueLength),
 		named:    map[string]bool{},
-		wants:    map[netip.Addr]*Want{},
-		peers:    map[string]*Peer{},
-		speakers: map[model.MAC]string{},
+		wants:    map[netip.Addr]*election.Want{},
+		peers:    map[string]*report{},
+		speakers: map[model.MAC]*report{},
 	}
 	s.exclude.Store(&opts.Exclude)
 	return s
@@ -76,12 +75,9 @@ func (s *state) apply(now time.Time, in updates) {
 	if in.keys != nil {
 		s.setKeys(now, *in.keys)
 	}
-	if in.restored != nil && !s.synced {
-		s.restored = in.restored
-	}
 	remap := false
 	for node, peer := range in.peers {
-		remap = remap || !slices.EqualFunc(s.peers[node].subnets(), peer.subnets(), slices.Equal)
+		remap = remap || !peer.sameAddrs(s.peers[node])
 		s.setPeer(now, node, peer)
 	}
 	if remap {
@@ -94,12 +90,8 @@ func (s *state) apply(now time.Time, in updates) {
 	if len(in.wants) > 0 && slices.ContainsFunc(s.podLinks, func(l link.Link) bool { return s.requested(l, in.wants) }) {
 		s.setLinks(now, s.links)
 	}
-	if in.recalled != nil {
-		s.recalled = in.recalled
-	}
-	if in.synced { // by now each link that is requested has its iface
-		s.recall(s.recalled)
-		s.recalled = nil
+	if in.synced != nil { // by now each link that is requested has its iface
+		s.recall(*in.synced)
 	}
 	for addr, want := range in.wants {
 		s.place(now, addr, want)
@@ -108,7 +100,7 @@ func (s *state) apply(now time.Time, in updates) {
 	s.changed = s.changed || hadWants != (len(s.wants) > 0)
 }
 
-func (s *state) setWant(addr netip.Addr, want *Want) {
+func (s *state) setWant(addr netip.Addr, want *election.Want) {
 	if want == nil {
 		delete(s.wants, addr)
 		return
@@ -147,13 +139,10 @@ func (s *state) acceptedKeys(now time.Time) beacon.Keyring {
 	return s.keys
 }
 
-func (s *state) setPeer(now time.Time, node string, peer *Peer) {
-	if node == s.opts.Node {
-		return
-	}
+func (s *state) setPeer(now time.Time, node string, peer *report) {
 	if old := s.peers[node]; old != nil {
-		for _, i := range old.Interfaces {
-			if s.speakers[i.MAC] == node {
+		for _, i := range old.members {
+			if s.speakers[i.MAC] == old {
 				delete(s.speakers, i.MAC)
 			}
 			if peer.hasDropped(i.MAC) {
@@ -171,28 +160,28 @@ func (s *state) setPeer(now time.Time, node string, peer *Peer) {
 		return
 	}
 	s.peers[node] = peer
-	for _, i := range peer.Interfaces {
-		s.speakers[i.MAC] = node
+	for _, i := range peer.members {
+		s.speakers[i.MAC] = peer
 	}
 }
 
 // sync lets the elections start, once they have had all that was known before.
-func (s *state) sync(now time.Time) {
-	if s.synced {
-		return
+func (s *state) sync(now time.Time, last lastReport) {
+	if last.rebooted {
+		last.interfaces = nil
 	}
 	s.synced, s.changed = true, true
 	for p := range s.instances {
-		p.start(now)
+		p.start(now, last.interfaces)
 	}
-	s.restored = nil
 }
 
 // tick runs the elections that are due, and returns when it is next needed.
-func (s *state) tick(now time.Time) (due time.Time, ok bool) {
+func (s *state) tick(now time.Time) time.Time {
+	due := now.Add(time.Hour)
 	by := func(t time.Time) {
-		if !ok || t.Before(due) {
-			due, ok = t, true
+		if t.Before(due) {
+			due = t
 		}
 	}
 	if s.followSiblings(now) {
@@ -210,7 +199,7 @@ func (s *state) tick(now time.Time) (due time.Time, ok bool) {
 	if settled && !s.settled {
 		s.settled, s.changed = true, true
 	}
-	return due, ok
+	return due
 }
 
 func (s *state) handle(now time.Time, ev event) {
@@ -235,7 +224,7 @@ func (s *state) leave(now time.Time) {
 	for p := range s.instances {
 		p.election.Leave(now)
 		p.stop()
-		p.log.Debug("said goodbye", zap.Int("addresses", p.election.Summary().Held))
+		p.log.Debug("told the peers that this speaker stops", zap.Int("addresses", p.election.Summary().Held))
 	}
 }
 

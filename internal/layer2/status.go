@@ -10,85 +10,110 @@ import (
 	"slices"
 
 	"github.com/herald-lb/herald/internal/api"
+	heraldv1 "github.com/herald-lb/herald/internal/api/herald/v1"
 	"github.com/herald-lb/herald/internal/layer2/beacon"
 	"github.com/herald-lb/herald/internal/layer2/election"
 )
 
+// Status is the engine's part of this node's report.
+type Status struct {
+	// Settled is false while the engine is still finding out what it held before it
+	// started. Until then, the previous report is the better one.
+	Settled bool
+	// Interfaces are sorted by name.
+	Interfaces []heraldv1.Interface
+	// Held has the addresses that are held, once for each interface that holds them.
+	Held []netip.Addr
+	// Problems keep their messages while they last.
+	Problems []heraldv1.Problem
+}
+
 func (s *state) status() Status {
-	status := Status{Settled: s.settled, Interfaces: s.interfaces()}
+	status := Status{Settled: s.settled}
 	keyMissing := s.synced && s.keys.IsZero() && len(s.wants) > 0
 	if keyMissing {
-		status.Problems = append(status.Problems, Problem{Reason: BeaconKeyMissing, Message: fmt.Sprintf(
+		status.add(heraldv1.ProblemBeaconKeyMissing, "",
 			"Secret %q is missing or invalid, so speakers know of each other only by ARP and NDP and a new address may briefly be answered twice. "+
-				"Check that the controller runs: it creates the Secret.", api.BeaconKeySecret)})
+				"Check that the controller runs: it creates the Secret.", api.BeaconKeySecret)
 	}
-	for i, n := range s.ifaces {
+	for _, n := range s.ifaces {
+		i := heraldv1.Interface{
+			Name: n.link.Name, MAC: n.link.MAC.String(), Carrier: n.link.Carrier,
+			Subnets: texts(n.addrs), Gateways: texts(n.link.Gateways), NeighborSubnets: texts(n.neighbors), Asked: texts(n.asked),
+		}
 		if n.failure != nil {
-			status.Problems = append(status.Problems, failed(n))
+			fix := "If it is not meant for Services, leave it out with --exclude-interfaces."
+			if errors.Is(n.failure, os.ErrPermission) {
+				fix = "Give the speaker the NET_RAW capability."
+			}
+			status.add(heraldv1.ProblemInterfaceFailed, i.Name, "Interface %q cannot be used: %v. %s", i.Name, n.failure, fix)
 		}
-		if n.instance == nil {
-			continue
+		if n.instance != nil {
+			es := n.instance.election.Status()
+			i.Held, i.Lost = status.addHeld(es.Held), es.Lost
+			es.Conflicts = n.instance.withSiblings(es.Conflicts)
+			if keyMissing {
+				es.Filtered = nil
+			}
+			status.addProblems(i.Name, es)
 		}
-		es := n.instance.election.Status()
-		status.Interfaces[i].Held, status.Interfaces[i].Lost = byTerm(es.Held), es.Lost
-		es.Conflicts = n.instance.withSiblings(es.Conflicts)
-		if keyMissing {
-			es.Filtered = nil
-		}
-		status.Problems = append(status.Problems, problems(n.link.Name, es)...)
+		status.Interfaces = append(status.Interfaces, i)
 	}
 	return status
 }
 
-func byTerm(claims []election.Claim) []Claims {
-	addrs := map[uint32][]netip.Addr{}
-	for _, c := range claims {
-		addrs[c.Term] = append(addrs[c.Term], c.Addr)
-	}
-	var out []Claims
-	for _, term := range slices.Sorted(maps.Keys(addrs)) {
-		out = append(out, Claims{Term: term, Addrs: addrs[term]})
+// texts never returns nil, which in NeighborSubnets would mean a speaker too old to tell.
+func texts[T fmt.Stringer](values []T) []string {
+	out := make([]string, len(values))
+	for i, v := range values {
+		out[i] = v.String()
 	}
 	return out
 }
 
-func failed(n *iface) Problem {
-	fix := "If it is not meant for Services, leave it out with --exclude-interfaces."
-	if errors.Is(n.failure, os.ErrPermission) {
-		fix = "Give the speaker the NET_RAW capability."
+// addHeld also returns the claims as a report lists them, by term.
+func (s *Status) addHeld(claims []election.Claim) (out []heraldv1.Claims) {
+	addrs := map[uint32][]netip.Addr{}
+	for _, c := range claims {
+		addrs[c.Term], s.Held = append(addrs[c.Term], c.Addr), append(s.Held, c.Addr)
 	}
-	return Problem{Reason: InterfaceFailed, Interface: n.link.Name, Message: fmt.Sprintf("Interface %q cannot be used: %v. %s", n.link.Name, n.failure, fix)}
+	for _, term := range slices.Sorted(maps.Keys(addrs)) {
+		out = append(out, heraldv1.Claims{Term: int64(term), Ranges: heraldv1.FormatRanges(addrs[term])})
+	}
+	return out
 }
 
-func problems(name string, s election.Status) []Problem {
-	var out []Problem
-	if s.UplinkDown {
-		out = append(out, Problem{Reason: CutOff, Interface: name, Message: fmt.Sprintf(
-			"Bridge %q has carrier, but none of its ports to the LAN has, so only its guests reach this node there. Check its cable and switch port.", name)})
-	} else if s.CutOff {
-		out = append(out, Problem{Reason: CutOff, Interface: name, Message: fmt.Sprintf(
-			"Interface %q has carrier but hears no other host, so this node takes no address there. Check its cable, switch port and VLAN.", name)})
+func (s *Status) add(reason heraldv1.ProblemReason, iface, format string, args ...any) {
+	s.Problems = append(s.Problems, heraldv1.Problem{Reason: reason, Interface: iface, Message: fmt.Sprintf(format, args...)})
+}
+
+func (s *Status) addProblems(name string, es election.Status) {
+	if es.UplinkDown {
+		s.add(heraldv1.ProblemCutOff, name,
+			"Bridge %q has carrier, but none of its ports to the LAN has, so only its guests reach this node there. Check its cable and switch port.", name)
+	} else if es.CutOff {
+		s.add(heraldv1.ProblemCutOff, name,
+			"Interface %q has carrier but hears no other host, so this node takes no address there. Check its cable, switch port and VLAN.", name)
 	}
-	if len(s.Filtered) > 0 {
-		out = append(out, Problem{Reason: BeaconsBlocked, Interface: name, Message: fmt.Sprintf(
+	if len(es.Filtered) > 0 {
+		s.add(heraldv1.ProblemBeaconsBlocked, name,
 			"On interface %q, other speakers answer ARP or NDP but their beacons do not arrive, so a new address may briefly be answered twice. "+
 				"Let EtherType %#x to multicast address %s pass between the nodes, and check that all speakers can read Secret %q.",
-			name, beacon.EtherType, beacon.Group(), api.BeaconKeySecret)})
+			name, beacon.EtherType, beacon.Group(), api.BeaconKeySecret)
 	}
-	slices.SortFunc(s.Conflicts, func(a, b election.AddressConflict) int {
+	slices.SortFunc(es.Conflicts, func(a, b election.AddressConflict) int {
 		return cmp.Or(a.Addr.Compare(b.Addr), slices.Compare(a.MAC[:], b.MAC[:]))
 	})
-	for _, stranger := range s.Conflicts {
+	for _, c := range es.Conflicts {
 		message := fmt.Sprintf(
 			"The host with MAC %s also answers for %s on interface %q. Take the address off that host or out of the pool, or turn off its proxy ARP.",
-			stranger.MAC, stranger.Addr, name)
-		if stranger.Node != "" {
+			c.MAC, c.Addr, name)
+		if c.Node != "" {
 			message = fmt.Sprintf("Node %s also answers for %s, on its interface %q with MAC %s, though its speaker does not claim the address. "+
 				"Take the address off all of that node's interfaces or out of the pool, or turn off the node's proxy ARP. "+
 				"If kube-proxy runs in IPVS mode, set ipvs.strictARP to true.",
-				stranger.Node, stranger.Addr, stranger.Interface, stranger.MAC)
+				c.Node, c.Addr, c.Interface, c.MAC)
 		}
-		out = append(out, Problem{Reason: AddressConflict, Interface: name, Address: stranger.Addr, Message: message})
+		s.Problems = append(s.Problems, heraldv1.Problem{Reason: heraldv1.ProblemAddressConflict, Interface: name, Address: c.Addr.String(), Message: message})
 	}
-	return out
 }

@@ -110,9 +110,9 @@ func (l *Loop) subscribe() {
 		case key.Name == l.Node:
 			l.reporter.observe(after)
 		case after == nil:
-			l.layer2.RemovePeer(key.Name)
+			l.layer2.SetPeer(key.Name, nil)
 		default:
-			l.layer2.SetPeer(key.Name, layer2.Peer{Stopped: after.Status.State == heraldv1.SpeakerStopped, Interfaces: readInterfaces(after.Status.Interfaces)})
+			l.layer2.SetPeer(key.Name, &after.Status)
 		}
 	})
 	v.keys.Subscribe(func(_ model.Key, _, after *beacon.Keyring) {
@@ -171,16 +171,13 @@ func (l *Loop) Run(ctx context.Context) error {
 
 // start hands on the first whole view.
 func (l *Loop) start() {
-	own := l.view.reports.Get(l.view.key(l.Node))
-	if own != nil {
-		l.layer2.Recall(readInterfaces(own.Status.Interfaces))
-	}
-	if own != nil && own.Status.BootID != "" && own.Status.BootID == l.reporter.identity.BootID {
-		l.layer2.Restore(readInterfaces(own.Status.Interfaces))
+	var last heraldv1.SpeakerStatus
+	if own := l.view.reports.Get(l.view.key(l.Node)); own != nil {
+		last = own.Status
 	}
 	l.replan.Raise()
 	l.announce()
-	l.layer2.Synced()
+	l.layer2.Synced(last.Interfaces, last.BootID == "" || last.BootID != l.reporter.identity.BootID)
 	l.bgp.Synced()
 	l.started.Store(true)
 	if err := l.nodeExists(); err != nil {

@@ -23,12 +23,7 @@ type announced struct {
 func (announced) Describe(out chan<- *prometheus.Desc) { out <- announcedDesc }
 
 func (a announced) Collect(out chan<- prometheus.Metric) {
-	var held []netip.Addr
-	for _, i := range a.layer2().Interfaces {
-		for _, claims := range i.Held {
-			held = append(held, claims.Addrs...)
-		}
-	}
+	held := a.layer2().Held
 	slices.SortFunc(held, netip.Addr.Compare)
 	a.collect(out, "layer2", slices.Compact(held)) // an address may be held on several segments
 	a.collect(out, "bgp", a.table.routes.addresses())

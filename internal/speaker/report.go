@@ -1,7 +1,6 @@
 package speaker
 
 import (
-	"fmt"
 	"net/netip"
 	"slices"
 
@@ -11,61 +10,9 @@ import (
 	heraldv1 "github.com/herald-lb/herald/internal/api/herald/v1"
 	"github.com/herald-lb/herald/internal/bgp"
 	"github.com/herald-lb/herald/internal/config"
-	"github.com/herald-lb/herald/internal/layer2"
 	"github.com/herald-lb/herald/internal/link"
 	"github.com/herald-lb/herald/internal/model"
 )
-
-// maxReportedAddresses bounds how many held addresses are read from one report, in
-// which a few bytes can name a whole network.
-const maxReportedAddresses = 1 << 17
-
-func writeInterfaces(interfaces []layer2.Interface) []heraldv1.Interface {
-	var out []heraldv1.Interface
-	for _, i := range interfaces {
-		one := heraldv1.Interface{
-			Name: i.Name, MAC: i.MAC.String(), Carrier: i.Carrier, Lost: i.Lost,
-			Subnets: texts(i.Addrs), Gateways: texts(i.Gateways), NeighborSubnets: texts(i.NeighborSubnets), Asked: texts(i.Asked),
-		}
-		for _, c := range i.Held {
-			one.Held = append(one.Held, heraldv1.Claims{Term: int64(c.Term), Ranges: heraldv1.FormatRanges(slices.Clone(c.Addrs))})
-		}
-		out = append(out, one)
-	}
-	return out
-}
-
-// texts never returns nil.
-func texts[T fmt.Stringer](values []T) []string {
-	out := make([]string, len(values))
-	for i, v := range values {
-		out[i] = v.String()
-	}
-	return out
-}
-
-// readInterfaces is the reverse of writeInterfaces. It leaves out what it cannot read.
-func readInterfaces(interfaces []heraldv1.Interface) []layer2.Interface {
-	var out []layer2.Interface
-	room := maxReportedAddresses
-	for _, i := range interfaces {
-		mac, err := model.ParseMAC(i.MAC)
-		if err != nil {
-			continue
-		}
-		one := layer2.Interface{
-			Name: i.Name, MAC: mac, Carrier: i.Carrier, Lost: i.Lost, Addrs: heraldv1.ParseAll(i.Subnets, netip.ParsePrefix),
-			NeighborSubnets: heraldv1.ParseAll(i.NeighborSubnets, netip.ParsePrefix), Asked: heraldv1.ParseAll(i.Asked, netip.ParseAddr),
-		}
-		for _, c := range i.Held {
-			addrs, _ := expand(heraldv1.ParseRanges(c.Ranges), room)
-			room -= len(addrs)
-			one.Held = append(one.Held, layer2.Claims{Term: uint32(c.Term), Addrs: addrs})
-		}
-		out = append(out, one)
-	}
-	return out
-}
 
 func writePeers(peers []bgp.PeerStatus) []heraldv1.Peer {
 	var out []heraldv1.Peer
@@ -78,51 +25,45 @@ func writePeers(peers []bgp.PeerStatus) []heraldv1.Peer {
 	return out
 }
 
-// problems adds to layer 2's own findings the kernel's settings that would defeat
-// it.
-func problems(status layer2.Status, links []link.Link, cfg *config.Config) []heraldv1.Problem {
+// kernelProblems returns the kernel's settings that defeat what a report says the node announces.
+func kernelProblems(status *heraldv1.SpeakerStatus, links []link.Link, cfg *config.Config) []heraldv1.Problem {
 	var out []heraldv1.Problem
-	for _, p := range status.Problems {
-		one := heraldv1.Problem{Reason: heraldv1.ProblemReason(p.Reason), Message: p.Message, Interface: p.Interface}
-		if p.Address.IsValid() {
-			one.Address = p.Address.String()
-		}
-		out = append(out, one)
-	}
 	check := link.NewChecker(links)
-	for _, i := range status.Interfaces {
-		at := slices.IndexFunc(links, func(l link.Link) bool { return l.Name == i.Name })
-		if at < 0 {
-			continue
+	for _, l := range links {
+		var i heraldv1.Interface
+		if at := slices.IndexFunc(status.Interfaces, func(i heraldv1.Interface) bool { return i.Name == l.Name }); at >= 0 {
+			i = status.Interfaces[at]
 		}
-		add := func(reason heraldv1.ProblemReason, err error) {
-			if err != nil {
-				out = append(out, heraldv1.Problem{Reason: reason, Message: err.Error(), Interface: i.Name})
+		add := func(reason heraldv1.ProblemReason, matters bool, check func(link.Link) error) {
+			if !matters {
+				return
+			}
+			if err := check(l); err != nil {
+				out = append(out, heraldv1.Problem{Reason: reason, Message: err.Error(), Interface: l.Name})
 			}
 		}
-		if askedForIPv4(i, cfg) {
-			add(heraldv1.ProblemIPVSStrictARP, check.StrictARP(links[at]))
-		}
-		if holds(i, netip.Addr.Is4) {
-			add(heraldv1.ProblemIPv4Forwarding, check.IPv4Forwarding(links[at]))
-			add(heraldv1.ProblemReversePathFilter, check.ReversePath(links[at]))
-		}
-		if holds(i, netip.Addr.Is6) {
-			add(heraldv1.ProblemIPv6Forwarding, check.IPv6Forwarding(links[at]))
-		}
+		add(heraldv1.ProblemIPVSStrictARP, askedForIPv4(i, cfg), check.StrictARP)
+		add(heraldv1.ProblemIPv4Forwarding, holds(i, model.IPv4), check.IPv4Forwarding)
+		add(heraldv1.ProblemReversePathFilter, holds(i, model.IPv4), check.ReversePath)
+		add(heraldv1.ProblemIPv6Forwarding, holds(i, model.IPv6), check.IPv6Forwarding)
 	}
 	return out
 }
 
-func holds(i layer2.Interface, family func(netip.Addr) bool) bool {
-	return slices.ContainsFunc(i.Held, func(c layer2.Claims) bool { return slices.ContainsFunc(c.Addrs, family) })
+func holds(i heraldv1.Interface, family model.Family) bool {
+	return slices.ContainsFunc(i.Held, func(c heraldv1.Claims) bool { return hasFamily(c.Ranges, family) })
+}
+
+func hasFamily(ranges []string, family model.Family) bool {
+	return slices.ContainsFunc(heraldv1.ParseRanges(ranges).Ranges(), func(r netipx.IPRange) bool { return model.FamilyOf(r.From()) == family })
 }
 
 // askedForIPv4 reports whether ARP requests for Service addresses reach an interface.
 // Without strict ARP the kernel answers them whichever node holds the address.
-func askedForIPv4(i layer2.Interface, cfg *config.Config) bool {
-	return holds(i, netip.Addr.Is4) || i.Carrier && slices.ContainsFunc(cfg.Origins, func(o config.Origin) bool {
+func askedForIPv4(i heraldv1.Interface, cfg *config.Config) bool {
+	subnets := heraldv1.ParseAll(i.Subnets, netip.ParsePrefix)
+	return holds(i, model.IPv4) || i.Carrier && slices.ContainsFunc(cfg.Origins, func(o config.Origin) bool {
 		return len(o.L2) > 0 && o.Range.From().Is4() &&
-			slices.ContainsFunc(i.Addrs, func(own netip.Prefix) bool { return netipx.RangeOfPrefix(own).Overlaps(o.Range) })
+			slices.ContainsFunc(subnets, func(own netip.Prefix) bool { return netipx.RangeOfPrefix(own).Overlaps(o.Range) })
 	})
 }

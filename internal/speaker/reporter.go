@@ -183,10 +183,10 @@ func (r *reporter) write(ctx context.Context, state heraldv1.SpeakerState) error
 	}
 	status := r.identity
 	status.State = state
-	status.Interfaces = writeInterfaces(segments.Interfaces)
+	status.Interfaces = segments.Interfaces
 	status.Peers = writePeers(l.sessions.byPeer(l.bgp.Status()))
 	status.Routed = heraldv1.FormatRanges(l.table.routes.addresses())
-	status.Problems = problems(segments, l.links.Links(), l.view.config.Current())
+	status.Problems = append(segments.Problems, kernelProblems(&status, l.links.Links(), l.view.config.Current())...)
 	status.Problems = append(duplicates, status.Problems...)
 	body, err := json.Marshal(status)
 	if err != nil {

@@ -7,14 +7,14 @@ import (
 
 	"github.com/herald-lb/herald/internal/allocator"
 	"github.com/herald-lb/herald/internal/kube/cache"
-	"github.com/herald-lb/herald/internal/layer2"
+	"github.com/herald-lb/herald/internal/layer2/election"
 	"github.com/herald-lb/herald/internal/model"
 	"github.com/herald-lb/herald/internal/placement"
 )
 
 // responder is the part of the layer 2 engine that takes addresses.
 type responder interface {
-	Set(netip.Addr, layer2.Want)
+	Set(netip.Addr, election.Want)
 	Remove(netip.Addr)
 }
 
@@ -89,7 +89,7 @@ func (t *table) flush(p *placement.Placer, holdLayer2 bool) int {
 		}
 		out, next := t.tracker.Place(p, addr, users, placement.Previous{Placer: t.placer, Services: before}, now)
 		if l2 := out.Layer2; l2.Reason == placement.Placed && !holdLayer2 {
-			t.layer2.Set(addr, layer2.Want{First: l2.First, Candidates: l2.Candidates})
+			t.layer2.Set(addr, election.Want{First: l2.First, Candidates: l2.Candidates})
 		} else {
 			t.layer2.Remove(addr)
 		}

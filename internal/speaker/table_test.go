@@ -18,18 +18,19 @@ import (
 	"github.com/herald-lb/herald/internal/bgp/route"
 	"github.com/herald-lb/herald/internal/config"
 	"github.com/herald-lb/herald/internal/layer2"
+	"github.com/herald-lb/herald/internal/layer2/election"
 	"github.com/herald-lb/herald/internal/model"
 	"github.com/herald-lb/herald/internal/placement"
 )
 
 // network records what a table hands to layer 2 and BGP.
 type network struct {
-	wants       map[netip.Addr]layer2.Want
+	wants       map[netip.Addr]election.Want
 	routes      map[destination]route.Attributes
 	withdrawals int
 }
 
-func (n *network) Set(addr netip.Addr, want layer2.Want) {
+func (n *network) Set(addr netip.Addr, want election.Want) {
 	n.wants[addr] = want
 }
 
@@ -47,7 +48,7 @@ func (n *network) Withdraw(peer string, prefix netip.Prefix) {
 // newTestTable returns the table of node a. Each Service has one endpoint, on the
 // node that is named like its namespace.
 func newTestTable() (*table, *network) {
-	n := &network{wants: map[netip.Addr]layer2.Want{}, routes: map[destination]route.Attributes{}}
+	n := &network{wants: map[netip.Addr]election.Want{}, routes: map[destination]route.Attributes{}}
 	endpoints := func(key model.Key) model.Endpoints { return model.Endpoints{{Node: key.Namespace, Ready: 1}} }
 	return newTable("a", endpoints, func(peer string) string { return peer }, n, newRoutes(n, func() {})), n
 }
@@ -143,8 +144,7 @@ func TestAnnouncedSeries(t *testing.T) {
 	table, _ := newTestTable()
 	table.replaceService(nil, localService("a", "web", 1))
 	table.flush(newTestPlacer(t, 1), false)
-	held := layer2.Interface{Held: []layer2.Claims{{Addrs: []netip.Addr{address(1)}}}}
-	collector := announced{table, func() layer2.Status { return layer2.Status{Interfaces: []layer2.Interface{held, held}} }}
+	collector := announced{table, func() layer2.Status { return layer2.Status{Held: []netip.Addr{address(1), address(1)}} }}
 	const want = `# HELP metallb_speaker_announced 1 for each Service address that this node answers for by layer 2 or offers to a BGP peer.
 # TYPE metallb_speaker_announced gauge
 metallb_speaker_announced{ip="192.0.2.1",node="a",protocol="bgp",service="a/web"} 1

@@ -100,6 +100,9 @@ func (s *Session) Open(now time.Time, keys Keyring, b []byte) (election.Message,
 	return f.Message, nil, nil
 }
 
+// Knows reports whether a speaker has lately signed a frame as mac.
+func (s *Session) Knows(mac model.MAC) bool { return s.senders[mac] != nil }
+
 // forgetSilent keeps the senders to those that still exist, as nodes and their MACs come and go.
 func (s *Session) forgetSilent(now time.Time) {
 	if now.Sub(s.sweptAt) < forgetAfter {
