@@ -29,6 +29,7 @@ func writePeers(peers []bgp.PeerStatus) []heraldv1.Peer {
 func kernelProblems(status *heraldv1.SpeakerStatus, links []link.Link, cfg *config.Config) []heraldv1.Problem {
 	var out []heraldv1.Problem
 	check := link.NewChecker(links)
+	routed4, routed6 := routedOn(status, model.IPv4, links), routedOn(status, model.IPv6, links)
 	for _, l := range links {
 		var i heraldv1.Interface
 		if at := slices.IndexFunc(status.Interfaces, func(i heraldv1.Interface) bool { return i.Name == l.Name }); at >= 0 {
@@ -43,11 +44,39 @@ func kernelProblems(status *heraldv1.SpeakerStatus, links []link.Link, cfg *conf
 			}
 		}
 		add(heraldv1.ProblemIPVSStrictARP, askedForIPv4(i, cfg), check.StrictARP)
-		add(heraldv1.ProblemIPv4Forwarding, holds(i, model.IPv4), check.IPv4Forwarding)
+		add(heraldv1.ProblemIPv4Forwarding, holds(i, model.IPv4) || slices.Contains(routed4, l.Index), check.IPv4Forwarding)
 		add(heraldv1.ProblemReversePathFilter, holds(i, model.IPv4), check.ReversePath)
-		add(heraldv1.ProblemIPv6Forwarding, holds(i, model.IPv6), check.IPv6Forwarding)
+		add(heraldv1.ProblemIPv6Forwarding, holds(i, model.IPv6) || slices.Contains(routed6, l.Index), check.IPv6Forwarding)
 	}
 	return out
+}
+
+// routedOn returns the indexes of the links on which routers send the node a family's
+// traffic: those that its peers are on, and for a peer farther away those with a default route.
+func routedOn(status *heraldv1.SpeakerStatus, family model.Family, links []link.Link) (indexes []int) {
+	if !hasFamily(status.Routed, family) {
+		return nil
+	}
+	for _, p := range status.Peers {
+		if p.State != heraldv1.PeerEstablished || !slices.Contains(p.Families, family.String()) {
+			continue
+		}
+		name := p.Address // of the interface, if the session is unnumbered
+		router, err := netip.ParseAddrPort(p.Address)
+		if err == nil {
+			name = router.Addr().Zone()
+		}
+		leadsThere := func(l link.Link) bool { return l.Name == name || l.Covers(router.Addr()) }
+		if !slices.ContainsFunc(links, leadsThere) {
+			leadsThere = func(l link.Link) bool { return len(l.Gateways) > 0 }
+		}
+		for _, l := range links {
+			if leadsThere(l) {
+				indexes = append(indexes, l.Index)
+			}
+		}
+	}
+	return indexes
 }
 
 func holds(i heraldv1.Interface, family model.Family) bool {

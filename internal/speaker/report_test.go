@@ -1,6 +1,8 @@
 package speaker
 
 import (
+	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 
@@ -9,7 +11,37 @@ import (
 	heraldv1 "github.com/herald-lb/herald/internal/api/herald/v1"
 	"github.com/herald-lb/herald/internal/config"
 	"github.com/herald-lb/herald/internal/kube/cache"
+	"github.com/herald-lb/herald/internal/link"
+	"github.com/herald-lb/herald/internal/model"
 )
+
+func TestForwardingMattersWhereRoutersSend(t *testing.T) {
+	subnets := func(text string) []netip.Prefix { return []netip.Prefix{netip.MustParsePrefix(text)} }
+	links := []link.Link{
+		{Index: 1, Name: "eth0", Addrs: subnets("192.0.2.11/24"), Gateways: []netip.Addr{netip.MustParseAddr("192.0.2.1")}},
+		{Index: 2, Name: "eth1", Addrs: subnets("198.51.100.11/24")},
+		{Index: 3, Name: "swp1", Addrs: subnets("fe80::11/64")},
+		{Index: 4, Name: "eni1", Addrs: subnets("fe80::12/64")},
+	}
+	const up, routed = heraldv1.PeerEstablished, "203.0.113.1-203.0.113.9"
+	for name, c := range map[string]struct {
+		peer, state, carries, routed string
+		want                         []int
+	}{
+		"on a subnet":             {"198.51.100.1:179", up, "IPv4", routed, []int{2}},
+		"multihop":                {"10.0.0.1:179", up, "IPv4", routed, []int{1}},
+		"unnumbered":              {"swp1", up, "IPv4", routed, []int{3}},
+		"link-local":              {"[fe80::1%swp1]:179", up, "IPv4", routed, []int{3}},
+		"down":                    {"198.51.100.1:179", "Active", "IPv4", routed, nil},
+		"without the family":      {"198.51.100.1:179", up, "IPv6", routed, nil},
+		"no route of that family": {"198.51.100.1:179", up, "IPv4", "2001:db8::1", nil},
+	} {
+		status := &heraldv1.SpeakerStatus{Routed: []string{c.routed}, Peers: []heraldv1.Peer{{Address: c.peer, State: c.state, Families: []string{c.carries}}}}
+		if got := routedOn(status, model.IPv4, links); !slices.Equal(got, c.want) {
+			t.Errorf("%s: got links %v, want %v", name, got, c.want)
+		}
+	}
+}
 
 func TestStrictARPMattersWhereverRequestsArrive(t *testing.T) {
 	own := []string{"192.0.2.11/24", "2001:db8::11/64"}
