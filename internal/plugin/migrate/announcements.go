@@ -1,8 +1,6 @@
 package migrate
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -29,8 +27,8 @@ type announcement struct {
 	addr    netip.Addr
 	bgp     bool                // or else layer 2
 	senders []placement.BGPNode // under Herald
-	// fault says why Herald has no place for it, or is "" if it has one.
-	fault string
+	// obstacle says why Herald has no place for it, or is "" if it has one.
+	obstacle string
 }
 
 func (a announcement) String() string {
@@ -56,7 +54,7 @@ func (s *survey) withDualStack(peers []object) *config.Config {
 	c.Peers = nil
 	for _, p := range s.config.Peers {
 		peer := *p
-		peer.DualStack = p.DualStack || slices.ContainsFunc(peers, func(o object) bool { return o.GetName() == p.Name })
+		peer.DualStack = p.DualStack || hasName(peers, p.Name)
 		c.Peers = append(c.Peers, &peer)
 	}
 	return &c
@@ -111,17 +109,12 @@ func (s *survey) metalLBPlacer() *placement.Placer {
 
 // announcements returns what MetalLB announces. Herald's side is that of speakers on the given
 // nodes. Of those, only the ones where MetalLB has run count for BGP: no router need know the others.
-func (s *survey) announcements(ctx context.Context, c cluster, speakers []*model.Node, ignoresExclusion func(node string) bool) ([]announcement, error) {
-	allSlices, err1 := listAs[discoveryv1.EndpointSlice](ctx, c, from(client.EndpointSlices), metav1.NamespaceAll)
-	saysLayer2, err2 := s.servicesWithStatus(ctx, c, client.ServiceL2Statuses)
-	saysBGP, err3 := s.servicesWithStatus(ctx, c, client.ServiceBGPStatuses)
-	if err := errors.Join(err1, err2, err3); err != nil {
-		return nil, err
-	}
+func (s *survey) announcements(l *lister, speakers []*model.Node, ignoresExclusion func(node string) bool) []announcement {
+	saysLayer2, saysBGP := s.servicesWithStatus(l, client.ServiceL2Statuses), s.servicesWithStatus(l, client.ServiceBGPStatuses)
 	slicesOf := map[model.Key][]*model.Slice{}
-	for _, slice := range allSlices {
-		cut := model.NewSlice(slice)
-		slicesOf[cut.Service] = append(slicesOf[cut.Service], cut)
+	for _, o := range listAs[discoveryv1.EndpointSlice](l, from(client.EndpointSlices), metav1.NamespaceAll) {
+		slice := model.NewSlice(o)
+		slicesOf[slice.Service] = append(slicesOf[slice.Service], slice)
 	}
 	cfg, known := s.withDualStack(s.peersLackingDualStack()), s.knownNodes()
 	metalLB, layer2 := s.metalLBPlacer(), placement.New(cfg, speakers, ignoresExclusion)
@@ -140,23 +133,23 @@ func (s *survey) announcements(ctx context.Context, c cluster, speakers []*model
 		})
 		for _, addr := range svc.Addresses {
 			if saysLayer2[svc.Key] || metalLB.Layer2(addr, users).Reason == placement.Placed {
-				out = append(out, announcement{service: svc.Key, addr: addr, fault: faults[layer2.Layer2(addr, users).Reason]})
+				out = append(out, announcement{service: svc.Key, addr: addr, obstacle: placementAdvice[layer2.Layer2(addr, users).Reason]})
 			}
 			if before := metalLB.BGP(addr, users); unexplained || before.Reason == placement.Placed {
 				after := bgp.BGP(addr, users)
-				a := announcement{svc.Key, addr, true, after.Nodes, faults[after.Reason]}
-				if lost := s.lostPeers(before, after); a.fault == "" && len(lost) > 0 {
-					a.fault = fmt.Sprintf("it would no longer reach the AS of BGPPeer %s; see `kubectl herald explain` for the nodes that peer with it", enumerate(lost))
+				a := announcement{svc.Key, addr, true, after.Nodes, placementAdvice[after.Reason]}
+				if lost := s.lostPeers(before, after); a.obstacle == "" && len(lost) > 0 {
+					a.obstacle = fmt.Sprintf("it would no longer reach the AS of BGPPeer %s; see `kubectl herald explain` for the nodes that peer with it", enumerate(lost))
 				}
 				out = append(out, a)
 			}
 		}
 	}
-	return out, nil
+	return out
 }
 
-// faults say why Herald does not announce what MetalLB does.
-var faults = map[placement.Reason]string{
+// placementAdvice says why Herald does not announce what MetalLB does.
+var placementAdvice = map[placement.Reason]string{
 	placement.NotInPool:          "it is in no usable IPAddressPool; add it to one",
 	placement.NoAdvertisement:    "no advertisement covers its pool; add one",
 	placement.ServiceNotSelected: "the advertisements' serviceSelectors leave it out; change them",
@@ -180,53 +173,44 @@ func (s *survey) lostPeers(before, after placement.BGP) (lost []string) {
 	return lost
 }
 
-func (s *survey) servicesWithStatus(ctx context.Context, c cluster, r client.Resource) (map[model.Key]bool, error) {
-	all, err := c.list(ctx, from(r), s.namespace)
+func (s *survey) servicesWithStatus(l *lister, r client.Resource) map[model.Key]bool {
 	found := map[model.Key]bool{}
-	for _, o := range filter(all, writtenByMetalLB) {
+	for _, o := range filter(l.list(from(r), s.namespace), writtenByMetalLB) {
 		if slices.ContainsFunc(s.nodes, func(n *model.Node) bool { return n.Name == o.text("status", "node") }) || o.text("status", "node") == "" {
 			found[model.Key{Namespace: o.text("status", "serviceNamespace"), Name: o.text("status", "serviceName")}] = true
 		}
 	}
-	return found, err
+	return found
 }
 
 // forecast applies the rule before anything is changed, to a Herald that is installed as advised.
-func (s *survey) forecast(ctx context.Context, c cluster) error {
-	if len(s.speakers) == 0 {
-		return nil
+func (s *survey) forecast(l *lister) {
+	if ignores := s.needsIgnoreExclusion(); len(s.speakers) > 0 {
+		s.unplaced = filter(s.announcements(l, s.nodes, func(string) bool { return ignores }), func(a announcement) bool { return a.obstacle != "" })
 	}
-	ignores := s.needsIgnoreExclusion()
-	all, err := s.announcements(ctx, c, s.nodes, func(string) bool { return ignores })
-	s.unplaced = filter(all, func(a announcement) bool { return a.fault != "" })
-	return err
 }
 
 // unserved applies the rule to Herald's running speakers. It names each announcement that has no place, that
 // nobody holds, or that a node does not send although its turn has come.
-func (m *migration) unserved(ctx context.Context) ([]string, error) {
-	live, err := m.cluster.liveNodes(ctx)
-	if err != nil {
-		return nil, err
-	}
-	reports, err := m.reports(ctx)
-	if err != nil {
-		return nil, err
-	}
+func (m *migration) unserved(l *lister) []string {
+	live := l.liveNodes()
+	reports := m.reports(l)
 	maps.DeleteFunc(reports, func(node string, _ heraldv1.SpeakerStatus) bool { return live[node] == nil })
 	// All Services and endpoints are read again only if a change to them might explain a gap.
 	if m.expected != nil && len(m.notAccepted(gaps(m.expected, reports, m.hasHadTurn))) == 0 {
-		return nil, nil
+		return nil
 	}
 	var speakers []*model.Node
 	for node := range reports {
 		speakers = append(speakers, model.NewNode(live[node]))
 	}
-	if err := errors.Join(m.readNodes(ctx, m.cluster), m.readServices(ctx, m.cluster)); err != nil {
-		return nil, err
+	m.readNodes(l)
+	m.readServices(l)
+	m.expected = m.announcements(l, speakers, func(node string) bool { return reports[node].IgnoresExcludeLabel })
+	if l.err != nil {
+		m.expected = nil // what is missing from it would never be waited for
 	}
-	m.expected, err = m.announcements(ctx, m.cluster, speakers, func(node string) bool { return reports[node].IgnoresExcludeLabel })
-	return gaps(m.expected, reports, m.hasHadTurn), err
+	return gaps(m.expected, reports, m.hasHadTurn)
 }
 
 func gaps(expected []announcement, reports map[string]heraldv1.SpeakerStatus, hasHadTurn func(node string) bool) (missing []string) {
@@ -244,8 +228,8 @@ func gaps(expected []announcement, reports map[string]heraldv1.SpeakerStatus, ha
 	}
 	held := heraldv1.ParseRanges(ranges)
 	for _, a := range expected {
-		if a.fault != "" {
-			missing = append(missing, fmt.Sprintf("Herald has no place for %s: %s", a, a.fault))
+		if a.obstacle != "" {
+			missing = append(missing, fmt.Sprintf("Herald has no place for %s: %s", a, a.obstacle))
 		} else if !a.bgp && !held.Contains(a.addr) {
 			missing = append(missing, fmt.Sprintf("no speaker of Herald's holds %s", a.addr))
 		}

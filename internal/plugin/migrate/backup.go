@@ -25,7 +25,7 @@ const (
 )
 
 // WriteYAML writes objects as a manifest that can be applied: without what the API server fills in.
-func WriteYAML(w io.Writer, objects []runtime.Object) error {
+func WriteYAML[T runtime.Object](w io.Writer, objects []T) error {
 	for _, o := range objects {
 		content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(o.DeepCopyObject())
 		if err != nil {
@@ -77,12 +77,8 @@ func (s *survey) save(dir string) error {
 }
 
 func saveObjects(path string, objects []object) error {
-	list := make([]runtime.Object, len(objects))
-	for i, o := range objects {
-		list[i] = o.Unstructured
-	}
 	var text bytes.Buffer
-	if err := WriteYAML(&text, list); err != nil {
+	if err := WriteYAML(&text, objects); err != nil {
 		return err
 	}
 	return saveFile(path, text.Bytes())

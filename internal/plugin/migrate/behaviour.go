@@ -2,7 +2,6 @@ package migrate
 
 import (
 	"cmp"
-	"context"
 	"path"
 	"slices"
 	"strings"
@@ -22,7 +21,7 @@ type behaviour struct {
 
 // readBehaviour adds up the speakers, which differ during an upgrade. A version
 // that cannot be told counts as the oldest with CRDs, which announces the most.
-func (s *survey) readBehaviour(context.Context, cluster) error {
+func (s *survey) readBehaviour() {
 	b := &s.behaviour
 	for _, pod := range s.speakers {
 		v := cmp.Or(imageVersion(pod), parseVersion(s.versionHint()), version.MustParseGeneric("0.13.0"))
@@ -32,23 +31,10 @@ func (s *survey) readBehaviour(context.Context, cluster) error {
 		b.excludedNodes = b.excludedNodes || before("0.14.0") || ignoresExclusion(pod)
 		b.bothFamilies = b.bothFamilies || (before("0.15.0") && strings.HasPrefix(bgpType(pod), "frr"))
 	}
-	return nil
 }
 
 func ignoresExclusion(pod *corev1.PodSpec) bool {
 	return slices.Contains([]string{"true", "True", "TRUE", "t", "T", "1"}, flagValue(pod, "ignore-exclude-lb"))
-}
-
-// bgpType is "frr", "frr-k8s", or something else for MetalLB's native BGP.
-func bgpType(pod *corev1.PodSpec) (value string) {
-	for _, c := range pod.Containers {
-		for _, e := range c.Env {
-			if e.Name == "METALLB_BGP_TYPE" {
-				value = e.Value
-			}
-		}
-	}
-	return value
 }
 
 // parseVersion returns nil for what is no version of MetalLB's, such as "main" or a distribution's own "v4.16".

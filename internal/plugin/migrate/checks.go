@@ -23,45 +23,33 @@ func isReady(p *corev1.Pod) bool {
 }
 
 // liveNodes leaves out those whose kubelet is away: no pod starts or ends there.
-func (c cluster) liveNodes(ctx context.Context) (map[string]*corev1.Node, error) {
-	all, err := listAs[corev1.Node](ctx, c, nodes, "")
+func (l *lister) liveNodes() map[string]*corev1.Node {
 	live := map[string]*corev1.Node{}
-	for _, n := range all {
+	for _, n := range listAs[corev1.Node](l, nodes, "") {
 		if !slices.ContainsFunc(n.Status.Conditions, func(c corev1.NodeCondition) bool {
 			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionUnknown
 		}) {
 			live[n.Name] = n
 		}
 	}
-	return live, err
+	return live
 }
 
 // reports returns those of Herald's speakers that are running, by node.
-func (m *migration) reports(ctx context.Context) (map[string]heraldv1.SpeakerStatus, error) {
-	all, err := listAs[heraldv1.Speaker](ctx, m.cluster, from(client.Speakers), m.Namespace)
+func (m *migration) reports(l *lister) map[string]heraldv1.SpeakerStatus {
 	running := map[string]heraldv1.SpeakerStatus{}
-	for _, s := range all {
+	for _, s := range listAs[heraldv1.Speaker](l, from(client.Speakers), m.Namespace) {
 		if s.Status.State == heraldv1.SpeakerRunning {
 			running[s.Name] = s.Status
 		}
 	}
-	return running, err
+	return running
 }
 
-func (m *migration) heraldUnready(ctx context.Context) (missing []string, err error) {
-	all, err := listAs[corev1.Pod](ctx, m.cluster, pods, m.Namespace)
-	if err != nil {
-		return nil, err
-	}
-	reports, err := m.reports(ctx)
-	if err != nil {
-		return nil, err
-	}
-	live, err := m.cluster.liveNodes(ctx)
-	if err != nil {
-		return nil, err
-	}
-	ready := filter(all, func(p *corev1.Pod) bool { return isHerald(p) && isReady(p) })
+func (m *migration) heraldUnready(l *lister) (missing []string) {
+	reports := m.reports(l)
+	live := l.liveNodes()
+	ready := filter(listAs[corev1.Pod](l, pods, m.Namespace), func(p *corev1.Pod) bool { return isHerald(p) && isReady(p) })
 	if !slices.ContainsFunc(ready, func(p *corev1.Pod) bool { return is(p, "controller") }) {
 		missing = append(missing, "no controller of Herald's is ready")
 	}
@@ -85,7 +73,7 @@ func (m *migration) heraldUnready(ctx context.Context) (missing []string, err er
 			missing = append(missing, "the speaker on "+node+" has no beacon key yet")
 		}
 	}
-	return missing, nil
+	return missing
 }
 
 func serves(herald *corev1.Pod, class string) bool {
@@ -96,13 +84,9 @@ func serves(herald *corev1.Pod, class string) bool {
 	return slices.Contains(classes, class)
 }
 
-func (m *migration) sessionsDown(ctx context.Context) (down []string, err error) {
-	live, err := m.cluster.liveNodes(ctx)
-	if err != nil {
-		return nil, err
-	}
-	reports, err := m.reports(ctx)
-	for node, report := range reports {
+func (m *migration) sessionsDown(l *lister) (down []string) {
+	live := l.liveNodes()
+	for node, report := range m.reports(l) {
 		if !m.hasHadTurn(node) || live[node] == nil {
 			continue
 		}
@@ -117,20 +101,18 @@ func (m *migration) sessionsDown(ctx context.Context) (down []string, err error)
 		}
 	}
 	slices.Sort(down)
-	return down, err
+	return down
 }
 
-// stillRunning names those of the deleted pods that a live node has yet to stop.
-func (m *migration) stillRunning(ctx context.Context, deleted []object) (running []string, err error) {
-	all, err := m.cluster.list(ctx, pods, m.Namespace)
-	if err != nil {
-		return nil, err
-	}
-	live, err := m.cluster.liveNodes(ctx)
-	for _, pod := range all {
-		if live[pod.text("spec", "nodeName")] != nil && slices.ContainsFunc(deleted, func(o object) bool { return o.GetName() == pod.GetName() }) {
-			running = append(running, pod.String()+" is still there")
+// awaitStopped waits for those of the deleted pods that are on a live node.
+func (m *migration) awaitStopped(ctx context.Context, deleted []object) error {
+	return m.await(ctx, func(l *lister) (running []string) {
+		live := l.liveNodes()
+		for _, pod := range l.list(pods, m.Namespace) {
+			if live[pod.text("spec", "nodeName")] != nil && hasName(deleted, pod.GetName()) {
+				running = append(running, pod.String()+" is still there")
+			}
 		}
-	}
-	return running, err
+		return running
+	})
 }

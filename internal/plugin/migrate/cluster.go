@@ -10,7 +10,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
@@ -71,24 +70,8 @@ func (o object) text(path ...string) string {
 	return s
 }
 
-// as decodes an object into the type of its kind.
-func as[T any](o object) (*T, error) {
-	out := new(T)
-	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(o.Object, out); err != nil {
-		return nil, fmt.Errorf("decoding %s: %w", o, err)
-	}
-	return out, nil
-}
-
-func asAll[T any](objects []object) ([]*T, error) {
-	out := make([]*T, len(objects))
-	for i, o := range objects {
-		var err error
-		if out[i], err = as[T](o); err != nil {
-			return nil, err
-		}
-	}
-	return out, nil
+func hasName(objects []object, name string) bool {
+	return slices.ContainsFunc(objects, func(o object) bool { return o.GetName() == name })
 }
 
 func filter[T any](all []T, keep func(T) bool) []T {
@@ -121,33 +104,6 @@ func enumerate[T any](all []T) string {
 
 // cluster makes requests that can be repeated: what is already gone counts as removed.
 type cluster struct{ dynamic.Interface }
-
-// list returns nothing for a resource that the cluster does not serve.
-func (c cluster) list(ctx context.Context, r resource, namespace string) ([]object, error) {
-	var out []object
-	for options := (metav1.ListOptions{Limit: 500}); ; {
-		page, err := c.Resource(r).Namespace(namespace).List(ctx, options)
-		if apierrors.IsNotFound(err) {
-			return nil, nil
-		} else if err != nil {
-			return nil, fmt.Errorf("listing %s: %w", r.GroupResource(), err)
-		}
-		for i := range page.Items {
-			out = append(out, object{&page.Items[i], r})
-		}
-		if options.Continue = page.GetContinue(); options.Continue == "" {
-			return out, nil
-		}
-	}
-}
-
-func listAs[T any](ctx context.Context, c cluster, r resource, namespace string) ([]*T, error) {
-	objects, err := c.list(ctx, r, namespace)
-	if err != nil {
-		return nil, err
-	}
-	return asAll[T](objects)
-}
 
 func (c cluster) at(o object) dynamic.ResourceInterface {
 	return c.Resource(o.resource).Namespace(o.GetNamespace())

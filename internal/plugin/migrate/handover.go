@@ -47,21 +47,7 @@ func (m *migration) releaseLayer2(ctx context.Context) error {
 	if err := m.holdNewNodes(ctx); err != nil {
 		return err
 	}
-	return m.awaitUnlessForced(ctx, m.unready)
-}
-
-// unready names what Herald does not do yet of all that has been handed to it.
-func (m *migration) unready(ctx context.Context) ([]string, error) {
-	down, err := m.sessionsDown(ctx)
-	if err != nil {
-		return nil, err
-	}
-	// Force must see all at once, or it would wait for the sessions and then for their routes.
-	if len(down) > 0 && !m.Force {
-		return down, nil
-	}
-	missing, err := m.unserved(ctx)
-	return append(down, missing...), err
+	return m.awaitReady(ctx)
 }
 
 // holdNewNodes gives a turn to each node on which a speaker of MetalLB's has started since the first run.
@@ -83,20 +69,19 @@ func (m *migration) orphanPods(ctx context.Context) error {
 	if err := m.cluster.remove(ctx, metav1.DeletePropagationOrphan, m.daemonSets...); err != nil {
 		return err
 	}
-	err := m.await(ctx, func(ctx context.Context) (left []string, err error) {
-		all, err := m.cluster.list(ctx, daemonSets, m.Namespace)
-		for _, o := range filter(all, belongs) {
+	err := m.await(ctx, func(l *lister) (left []string) {
+		for _, o := range filter(l.list(daemonSets, m.Namespace), belongs) {
 			left = append(left, o.String()+" is still there")
 		}
-		return left, err
+		return left
 	})
 	if err != nil {
 		return err
 	}
 	// No more pods can come now, but one may have since the survey.
-	before := m.speakerNodes
-	if err := m.findNodePods(ctx, m.cluster, m.Namespace); err != nil {
-		return err
+	before, l := m.speakerNodes, m.cluster.lister(ctx)
+	if m.findNodePods(l); l.err != nil {
+		return l.err
 	}
 	if !slices.Equal(before, m.speakerNodes) {
 		m.expected = nil
@@ -105,7 +90,7 @@ func (m *migration) orphanPods(ctx context.Context) error {
 		}
 	}
 	// Besides, a run may have ended between a node's turn and seeing its sessions come up.
-	return m.awaitUnlessForced(ctx, m.unready)
+	return m.awaitReady(ctx)
 }
 
 // stopSpeakers stops all together, because one that outlived another would take over its addresses.
@@ -122,7 +107,7 @@ func (m *migration) stopSpeakers(ctx context.Context) error {
 	if err := g.Wait(); err != nil {
 		return err
 	}
-	return m.await(ctx, func(ctx context.Context) ([]string, error) { return m.stillRunning(ctx, all) })
+	return m.awaitStopped(ctx, all)
 }
 
 func (m *migration) replaceSessionsInTurn(ctx context.Context) error {
@@ -132,12 +117,12 @@ func (m *migration) replaceSessionsInTurn(ctx context.Context) error {
 	for _, node := range unite(m.heldNodes(), m.speakerNodes) {
 		fmt.Fprintln(m.out, " ", node)
 		holders := m.sessionPods(node)
-		doomed := holders
+		obsolete := holders
 		if !m.outlivesSessions(node) {
 			// An frr-k8s that stays keeps a session open for as long as the FRRConfiguration exists.
-			doomed = slices.Concat(holders, filter(m.frrOwn, func(o object) bool { return o.GetName() == "metallb-"+node }))
+			obsolete = slices.Concat(holders, filter(m.frrOwn, func(o object) bool { return o.GetName() == "metallb-"+node }))
 		}
-		if err := m.cluster.remove(ctx, metav1.DeletePropagationBackground, doomed...); err != nil {
+		if err := m.cluster.remove(ctx, metav1.DeletePropagationBackground, obsolete...); err != nil {
 			return err
 		}
 		// Herald dials until the router has let go of the old session, which is sooner than the pod is gone.
@@ -145,14 +130,14 @@ func (m *migration) replaceSessionsInTurn(ctx context.Context) error {
 		if err := m.record(ctx, api.HoldBGP, strings.Join(held, "\n")); err != nil {
 			return err
 		}
-		if err := m.await(ctx, func(ctx context.Context) ([]string, error) { return m.stillRunning(ctx, holders) }); err != nil {
+		if err := m.awaitStopped(ctx, holders); err != nil {
 			return err
 		}
 		// The speaker may have written its FRRConfiguration again before it stopped.
-		if err := m.cluster.remove(ctx, metav1.DeletePropagationBackground, doomed...); err != nil {
+		if err := m.cluster.remove(ctx, metav1.DeletePropagationBackground, obsolete...); err != nil {
 			return err
 		}
-		if err := m.awaitUnlessForced(ctx, m.unready); err != nil {
+		if err := m.awaitReady(ctx); err != nil {
 			return err
 		}
 	}
@@ -171,15 +156,15 @@ func (m *migration) leftovers() []object {
 }
 
 func (m *migration) finish(ctx context.Context) error {
-	var doomed []object
+	var statuses []object
+	l := m.cluster.lister(ctx)
 	for _, r := range []client.Resource{client.ServiceL2Statuses, client.ServiceBGPStatuses, client.ConfigurationStates} {
-		all, err := m.cluster.list(ctx, from(r), m.Namespace)
-		if err != nil {
-			return err
-		}
-		doomed = append(doomed, filter(all, writtenByMetalLB)...)
+		statuses = append(statuses, filter(l.list(from(r), m.Namespace), writtenByMetalLB)...)
 	}
-	return m.cluster.remove(ctx, metav1.DeletePropagationBackground, slices.Concat(doomed, m.leftovers(), []object{m.progressObject()})...)
+	if l.err != nil {
+		return l.err
+	}
+	return m.cluster.remove(ctx, metav1.DeletePropagationBackground, slices.Concat(statuses, m.leftovers(), []object{m.progressObject()})...)
 }
 
 // writtenByMetalLB tells its status objects from Herald's, which have fixed names and no pod for an owner.

@@ -13,7 +13,6 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 )
@@ -32,42 +31,33 @@ type release struct {
 	documents []string
 }
 
-func (in *install) findReleases(ctx context.Context, c cluster, namespace string) error {
+func (in *install) findReleases(l *lister) {
 	// Helm marks what it owns. Once all of that is gone, records are found in MetalLB's namespace.
-	namespaces, names := []string{namespace}, []string{}
+	namespaces, names := []string{in.namespace}, []string{}
 	for _, o := range in.objects() {
 		if ns := o.GetAnnotations()[helmNamespace]; ns != "" && o.resource != crds {
 			namespaces, names = append(namespaces, ns), append(names, o.GetAnnotations()[helmName])
 		}
 	}
-	slices.Sort(namespaces)
-	for _, ns := range slices.Compact(namespaces) {
-		all, err := c.list(ctx, secrets, ns)
-		if err != nil {
-			return err
-		}
-		for _, o := range filter(all, func(o object) bool { return o.text("type") == "helm.sh/release.v1" }) {
+	for _, ns := range unite(namespaces) {
+		for _, o := range filter(l.list(secrets, ns), func(o object) bool { return o.text("type") == "helm.sh/release.v1" }) {
 			r, err := decodeRelease(o)
 			switch owner := slices.Contains(names, o.GetLabels()["name"]); {
 			case err != nil && owner:
-				return fmt.Errorf("reading Helm's record %s/%s: %w", ns, o.GetName(), err)
-			case err == nil && (owner || (r.whole && ns == namespace)):
+				l.fail(fmt.Errorf("reading Helm's record %s/%s: %w", ns, o.GetName(), err))
+			case err == nil && (owner || (r.whole && ns == in.namespace)):
 				in.releases = append(in.releases, r)
 			}
 		}
 	}
-	return nil
 }
 
 var documentSeparator = regexp.MustCompile(`(?m)^---[ \t]*\n`)
 
 // decodeRelease unpacks a record: JSON, gzipped, and in base64 once more than any Secret is.
 func decodeRelease(o object) (release, error) {
-	secret, err := as[corev1.Secret](o)
-	if err != nil {
-		return release{}, err
-	}
-	unzipped, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, bytes.NewReader(secret.Data["release"])))
+	stored := base64.NewDecoder(base64.StdEncoding, strings.NewReader(o.text("data", "release")))
+	unzipped, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, stored))
 	if err != nil {
 		return release{}, err
 	}

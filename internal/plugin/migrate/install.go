@@ -1,7 +1,6 @@
 package migrate
 
 import (
-	"context"
 	"regexp"
 	"slices"
 	"strings"
@@ -22,6 +21,7 @@ const (
 
 // install is what is left of MetalLB's installation, frr-k8s included if it came with it.
 type install struct {
+	namespace   string
 	controllers []object // Deployments
 	daemonSets  []object
 	webhooks    []object
@@ -29,7 +29,6 @@ type install struct {
 	policies    []object // NetworkPolicies, of which a default-deny would cut Herald's controller off
 	releases    []release
 	managed     []managed
-	crdNames    []string // of every group
 	// rest goes last. A ClusterRole stands before the binding by which it is found.
 	rest []object
 	// nodePods are the speakers and frr-k8s daemons, by node.
@@ -98,17 +97,17 @@ func belongs(o object) bool {
 	return isMetalLB(o)
 }
 
-func findInstall(ctx context.Context, c cluster, namespace string) (*install, error) {
-	in := &install{}
-	for _, find := range []func(context.Context, cluster, string) error{
-		in.findNamespaced, in.findClusterRoles, in.findWebhooks, in.findCRDs, in.findNodePods, in.findFRRConfigurations,
-		in.findReleases, in.findManagers,
-	} {
-		if err := find(ctx, c, namespace); err != nil {
-			return nil, err
-		}
-	}
-	return in, nil
+func findInstall(l *lister, namespace string) *install {
+	in := &install{namespace: namespace}
+	in.findNamespaced(l)
+	in.findClusterRoles(l)
+	in.findWebhooks(l)
+	in.crds = filter(l.list(crds, ""), func(o object) bool { return o.text("spec", "group") == "metallb.io" })
+	in.findNodePods(l)
+	in.findFRRConfigurations(l)
+	in.findReleases(l)
+	in.findManagers(l)
+	return in
 }
 
 // usedBy reports whether a pod mounts the Secret or stands behind the Service.
@@ -122,39 +121,23 @@ func usedBy(o object, pod *corev1.Pod) bool {
 	})
 }
 
-func (in *install) findNamespaced(ctx context.Context, c cluster, namespace string) error {
-	everyone, err := listAs[corev1.Pod](ctx, c, pods, namespace)
-	if err != nil {
-		return err
-	}
+func (in *install) findNamespaced(l *lister) {
 	// In a shared namespace, a name such as webhook-server-cert may well be another program's.
-	strangers := filter(everyone, func(p *corev1.Pod) bool {
-		return !isMetalLB(p) && !isHerald(p) && !is(p, "statuscleaner") && !hasEnv(&p.Spec, "METALLB_NODE_NAME")
+	others := filter(listAs[corev1.Pod](l, pods, in.namespace), func(p *corev1.Pod) bool {
+		return !isMetalLB(p) && !isHerald(p) && !is(p, "statuscleaner") && env(&p.Spec, "METALLB_NODE_NAME").Name == ""
 	})
 	for _, r := range []resource{
 		serviceAccounts, roles, roleBindings, secrets, configMaps, services,
 		podMonitors, serviceMonitors, prometheusRules, networkPolicies, deployments, daemonSets,
 	} {
-		all, err := c.list(ctx, r, namespace)
-		if err != nil {
-			return err
-		}
-		for _, o := range filter(all, belongs) {
+		for _, o := range filter(l.list(r, in.namespace), belongs) {
 			switch {
-			case !isMetalLB(o) && slices.ContainsFunc(strangers, func(p *corev1.Pod) bool { return usedBy(o, p) }):
+			case !isMetalLB(o) && slices.ContainsFunc(others, func(p *corev1.Pod) bool { return usedBy(o, p) }):
 			case r == deployments && is(o, "controller"):
-				d, err := as[appsv1.Deployment](o)
-				if err != nil {
-					return err
-				}
-				in.controllers, in.controller = append(in.controllers, o), &d.Spec.Template.Spec
+				in.controllers, in.controller = append(in.controllers, o), &as[appsv1.Deployment](l, o).Spec.Template.Spec
 			case r == daemonSets:
-				d, err := as[appsv1.DaemonSet](o)
-				if err != nil {
-					return err
-				}
 				if in.daemonSets = append(in.daemonSets, o); is(o, "speaker") {
-					in.speaker = &d.Spec.Template.Spec
+					in.speaker = &as[appsv1.DaemonSet](l, o).Spec.Template.Spec
 				}
 			case r == networkPolicies:
 				in.policies = append(in.policies, o)
@@ -163,84 +146,43 @@ func (in *install) findNamespaced(ctx context.Context, c cluster, namespace stri
 			}
 		}
 	}
-	return nil
 }
 
 // findClusterRoles goes by the bindings, whose subjects tell this MetalLB from one in another namespace.
-func (in *install) findClusterRoles(ctx context.Context, c cluster, namespace string) error {
-	bindings, err := c.list(ctx, clusterRoleBindings, "")
-	if err != nil {
-		return err
-	}
-	all, err := c.list(ctx, clusterRoles, "")
-	if err != nil {
-		return err
-	}
-	for _, o := range filter(bindings, belongs) {
-		binding, err := as[rbacv1.ClusterRoleBinding](o)
-		if err != nil {
-			return err
-		}
-		if len(binding.Subjects) == 0 || slices.ContainsFunc(binding.Subjects, func(s rbacv1.Subject) bool { return s.Namespace != namespace }) {
+func (in *install) findClusterRoles(l *lister) {
+	for _, o := range filter(l.list(clusterRoleBindings, ""), belongs) {
+		binding := as[rbacv1.ClusterRoleBinding](l, o)
+		if len(binding.Subjects) == 0 || slices.ContainsFunc(binding.Subjects, func(s rbacv1.Subject) bool { return s.Namespace != in.namespace }) {
 			continue
 		}
-		in.rest = append(in.rest, filter(all, func(role object) bool {
+		in.rest = append(in.rest, filter(l.list(clusterRoles, ""), func(role object) bool {
 			return role.GetName() == binding.RoleRef.Name && (isMetalLB(role) || role.GetName() == "frr-k8s-daemon-role")
 		})...)
 		in.rest = append(in.rest, o)
 	}
-	return nil
 }
 
-func (in *install) findWebhooks(ctx context.Context, c cluster, namespace string) error {
-	all, err := c.list(ctx, webhooks, "")
-	if err != nil {
-		return err
-	}
-	for _, o := range all {
-		config, err := as[admissionv1.ValidatingWebhookConfiguration](o)
-		if err != nil {
-			return err
-		}
+func (in *install) findWebhooks(l *lister) {
+	for _, o := range l.list(webhooks, "") {
+		config := as[admissionv1.ValidatingWebhookConfiguration](l, o)
 		if slices.ContainsFunc(config.Webhooks, func(w admissionv1.ValidatingWebhook) bool {
-			return strings.HasSuffix(w.Name, ".metallb.io") && w.ClientConfig.Service != nil && w.ClientConfig.Service.Namespace == namespace
+			return strings.HasSuffix(w.Name, ".metallb.io") && w.ClientConfig.Service != nil && w.ClientConfig.Service.Namespace == in.namespace
 		}) {
 			in.webhooks = append(in.webhooks, o)
 		}
 	}
-	return nil
 }
 
-func (in *install) findCRDs(ctx context.Context, c cluster, _ string) error {
-	all, err := c.list(ctx, crds, "")
-	in.crds = filter(all, func(o object) bool { return o.text("spec", "group") == "metallb.io" })
-	for _, o := range all {
-		in.crdNames = append(in.crdNames, o.GetName())
-	}
-	return err
-}
-
-func (in *install) hasCRD(r resource) bool {
-	return slices.Contains(in.crdNames, r.GroupResource().String())
-}
-
-func (in *install) findNodePods(ctx context.Context, c cluster, namespace string) error {
-	all, err := c.list(ctx, pods, namespace)
-	if err != nil {
-		return err
-	}
+func (in *install) findNodePods(l *lister) {
 	in.nodePods, in.viaFRRK8s = map[string][]object{}, map[string]bool{}
 	in.speakerNodes, in.speakers = nil, nil
 	if in.speaker != nil {
 		in.speakers = append(in.speakers, in.speaker)
 	}
-	for _, o := range all {
-		pod, err := as[corev1.Pod](o)
-		if err != nil {
-			return err
-		}
+	for _, o := range l.list(pods, in.namespace) {
+		pod := as[corev1.Pod](l, o)
 		// With the chart's nameOverride, only the environment gives a speaker away.
-		isSpeaker := !isHerald(pod) && hasEnv(&pod.Spec, "METALLB_NODE_NAME")
+		isSpeaker := !isHerald(pod) && env(&pod.Spec, "METALLB_NODE_NAME").Name != ""
 		if !pod.Spec.HostNetwork || pod.Spec.NodeName == "" || is(pod, "controller") || is(pod, "statuscleaner") || (!isSpeaker && !isMetalLB(pod)) {
 			continue
 		}
@@ -251,32 +193,36 @@ func (in *install) findNodePods(ctx context.Context, c cluster, namespace string
 		}
 	}
 	in.speakerNodes = unite(in.speakerNodes)
-	return nil
 }
 
 func isFRRK8s(o metav1.Object) bool {
 	return o.GetLabels()["app"] == "frr-k8s" || o.GetLabels()[nameLabel] == "frr-k8s" || is(o, "frr-k8s")
 }
 
-func (in *install) findFRRConfigurations(ctx context.Context, c cluster, namespace string) error {
-	all, err := c.list(ctx, frrConfigurations, "")
-	for _, o := range all {
+func (in *install) findFRRConfigurations(l *lister) {
+	for _, o := range l.list(frrConfigurations, "") {
 		node := o.text("spec", "nodeSelector", "matchLabels", corev1.LabelHostname)
 		switch {
 		case node != "" && o.GetName() == "metallb-"+node:
 			in.frrOwn = append(in.frrOwn, o)
-		case o.GetNamespace() == namespace: // an frr-k8s in another namespace stays, and goes on serving its own
+		case o.GetNamespace() == in.namespace: // an frr-k8s in another namespace stays, and goes on serving its own
 			in.frrUsers = append(in.frrUsers, o)
 		}
 	}
-	return err
 }
 
-func hasEnv(pod *corev1.PodSpec, name string) bool {
-	return slices.ContainsFunc(pod.Containers, func(c corev1.Container) bool {
-		return slices.ContainsFunc(c.Env, func(e corev1.EnvVar) bool { return e.Name == name })
-	})
+// env returns a variable of a pod's environment, or one with no name.
+func env(pod *corev1.PodSpec, name string) corev1.EnvVar {
+	for _, c := range pod.Containers {
+		if i := slices.IndexFunc(c.Env, func(e corev1.EnvVar) bool { return e.Name == name }); i >= 0 {
+			return c.Env[i]
+		}
+	}
+	return corev1.EnvVar{}
 }
+
+// bgpType is "frr", "frr-k8s", or something else for MetalLB's native BGP.
+func bgpType(pod *corev1.PodSpec) string { return env(pod, "METALLB_BGP_TYPE").Value }
 
 // flagValue returns what a pod's arguments give a flag: "true" if it stands alone, "" if it is absent.
 func flagValue(pod *corev1.PodSpec, name string) string {

@@ -2,7 +2,6 @@ package migrate
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -42,21 +41,14 @@ type managed struct {
 }
 
 // findManagers finds each manager once. Any of these objects, put back, would do harm.
-func (in *install) findManagers(ctx context.Context, c cluster, _ string) error {
-	var charts []object
-	if in.hasCRD(helmCharts) {
-		var err error
-		if charts, err = c.list(ctx, helmCharts, metav1.NamespaceAll); err != nil {
-			return err
-		}
-	}
+func (in *install) findManagers(l *lister) {
+	charts := l.list(helmCharts, metav1.NamespaceAll)
 	for _, o := range slices.Concat(in.controllers, in.daemonSets, in.webhooks, in.crds) {
 		by := cmp.Or(helmChartOf(o, charts), managerOf(o))
 		if by != (manager{}) && !slices.ContainsFunc(in.managed, func(m managed) bool { return m.by == by }) {
 			in.managed = append(in.managed, managed{o, by})
 		}
 	}
-	return nil
 }
 
 // helmChartOf finds the HelmChart of k3s or RKE2 behind a release, which leaves no mark on the release's objects.

@@ -46,6 +46,8 @@ type step struct {
 	do   func(context.Context) error
 }
 
+func (s step) String() string { return s.what }
+
 // migration is one run.
 type migration struct {
 	Options
@@ -59,10 +61,10 @@ type migration struct {
 
 // Run prints the plan and, with Apply, carries out as much of it as can be done now.
 func Run(ctx context.Context, client dynamic.Interface, o Options, out io.Writer) error {
-	m := &migration{Options: o, cluster: cluster{client}, out: out, accepted: map[string]bool{}}
-	var err error
-	if m.survey, err = takeSurvey(ctx, m.cluster, o.Namespace); err != nil {
-		return err
+	l := cluster{client}.lister(ctx)
+	m := &migration{Options: o, survey: takeSurvey(l, o.Namespace), cluster: l.cluster, out: out, accepted: map[string]bool{}}
+	if l.err != nil {
+		return l.err
 	}
 	if !m.present() && m.progress == nil {
 		if !m.heraldInstalled {
@@ -125,34 +127,27 @@ func (m *migration) printSummary() {
 	}
 	fmt.Fprintf(m.out, "MetalLB in %s. Speakers: %d, pools: %d, BGP peers: %d, Services: %d, addresses: %d.\n",
 		m.Namespace, len(m.speakerNodes), len(m.config.Pools), len(m.config.Peers), len(m.services), assigned)
-	m.printList("In the way", m.obstacles())
-	m.printList("In this cluster", m.notes())
+	printList(m.out, "In the way", m.obstacles())
+	printList(m.out, "In this cluster", m.notes())
 }
 
-func (m *migration) printList(title string, items []string) {
+func printList[T any](out io.Writer, title string, items []T) {
 	if len(items) > 0 {
-		fmt.Fprintf(m.out, "\n%s:\n  - %s\n", title, strings.Join(items, "\n  - "))
+		fmt.Fprintf(out, "\n%s:\n", title)
+	}
+	for _, item := range items {
+		fmt.Fprintln(out, "  -", item)
 	}
 }
 
 func (m *migration) printPlan() {
-	m.printList("In every cluster", differences)
-	describe := func(steps []step) (out []string) {
-		for _, s := range steps {
-			out = append(out, s.what)
-		}
-		return out
-	}
-	m.printList("Plan, to make room", describe(m.preparation()))
+	printList(m.out, "In every cluster", differences)
+	printList(m.out, "Plan, to make room", m.preparation())
 	if !m.heraldInstalled {
 		fmt.Fprintf(m.out, "\nThen you:\n%s", m.installAdvice())
 	}
-	m.printList("Plan, to hand over", describe(m.handover()))
-	var doomed []string
-	for _, o := range m.leftovers() {
-		doomed = append(doomed, o.String())
-	}
-	m.printList("Removed at the end", doomed)
+	printList(m.out, "Plan, to hand over", m.handover())
+	printList(m.out, "Removed at the end", m.leftovers())
 }
 
 func (m *migration) installAdvice() string {
@@ -174,44 +169,57 @@ func (m *migration) installAdvice() string {
 // pollInterval is short because a node is without BGP sessions from one wait to the next.
 const pollInterval = 250 * time.Millisecond
 
-// errWaited marks a wait that ran out of time, as opposed to an interruption.
-var errWaited = errors.New("gave up waiting")
+// errTimeout marks a wait that ran out of time, as opposed to an interruption.
+var errTimeout = errors.New("gave up waiting")
 
-// await calls missing until it names nothing. An error from it counts as one more thing to
-// wait out, since the API server itself may be behind an address that is being handed over.
-func (m *migration) await(ctx context.Context, missing func(context.Context) ([]string, error)) error {
+// retry calls try until it succeeds. It waits out any error, since the API
+// server itself may be behind an address that is being handed over.
+func (m *migration) retry(ctx context.Context, try func() error) error {
 	const tellEvery = 15 * time.Second
 	start := time.Now()
-	for told := start; ; {
-		things, err := missing(ctx)
-		if err != nil {
-			things = []string{err.Error()}
-		}
-		switch {
-		case len(things) == 0:
+	for told := start; ; cache.Sleep(ctx, pollInterval) {
+		switch err := try(); {
+		case err == nil:
 			return nil
 		case ctx.Err() != nil:
 			return ctx.Err()
 		case time.Since(start) >= m.Timeout:
-			return fmt.Errorf("%w after %v: %s", errWaited, m.Timeout, enumerate(things))
+			return fmt.Errorf("%w after %v: %w", errTimeout, m.Timeout, err)
 		case time.Since(told) >= tellEvery:
 			told = time.Now()
-			fmt.Fprintln(m.out, "  waiting:", enumerate(things))
+			fmt.Fprintln(m.out, "  waiting:", err)
 		}
-		cache.Sleep(ctx, pollInterval)
 	}
 }
 
-// awaitUnlessForced is await for what may never have worked under MetalLB either. Force waits for each thing only once.
-func (m *migration) awaitUnlessForced(ctx context.Context, missing func(context.Context) ([]string, error)) error {
+// await reads the cluster until missing names nothing.
+func (m *migration) await(ctx context.Context, missing func(*lister) []string) error {
+	return m.retry(ctx, func() error {
+		l := m.cluster.lister(ctx)
+		if things := missing(l); len(things) > 0 {
+			l.fail(errors.New(enumerate(things)))
+		}
+		return l.err
+	})
+}
+
+// awaitReady waits until Herald does all that has been handed to it. Some of that may never
+// have worked under MetalLB either, so Force goes on, and waits for each thing only once.
+func (m *migration) awaitReady(ctx context.Context) error {
 	var last []string
-	err := m.await(ctx, func(ctx context.Context) ([]string, error) {
-		things, err := missing(ctx)
-		last = m.notAccepted(things)
-		return last, err
+	err := m.await(ctx, func(l *lister) []string {
+		missing := m.sessionsDown(l)
+		// Force must see all at once, or it would wait for the sessions and then for their routes.
+		if len(missing) == 0 || m.Force {
+			missing = append(missing, m.unserved(l)...)
+		}
+		if l.err == nil {
+			last = m.notAccepted(missing)
+		}
+		return last
 	})
 	switch {
-	case !errors.Is(err, errWaited):
+	case !errors.Is(err, errTimeout):
 		return err
 	case m.Force:
 		fmt.Fprintf(m.out, "  %v; going on\n", err)

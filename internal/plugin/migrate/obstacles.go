@@ -21,18 +21,18 @@ func (s *survey) obstacles() []string {
 			out = append(out, f.String())
 		}
 	}
-	var stray []string
+	var outside []string
 	for _, svc := range s.services {
 		for _, addr := range svc.Addresses {
 			if _, ok := s.config.Locate(addr); !ok {
-				stray = append(stray, fmt.Sprintf("%s (%s)", svc.Key, addr))
+				outside = append(outside, fmt.Sprintf("%s (%s)", svc.Key, addr))
 			}
 		}
 	}
-	if len(stray) > 0 {
-		out = append(out, "These addresses are in no usable IPAddressPool and would be replaced; add them to one: "+enumerate(stray))
+	if len(outside) > 0 {
+		out = append(out, "These addresses are in no usable IPAddressPool and would be replaced; add them to one: "+enumerate(outside))
 	}
-	if strings.TrimSpace(s.data("bgpextras")["extras"]) != "" {
+	if strings.TrimSpace(s.configMaps["bgpextras"]["extras"]) != "" {
 		out = append(out, "ConfigMap bgpextras holds raw FRR configuration, and Herald runs no FRR; do without it, and delete it")
 	}
 	if len(s.frrUsers) > 0 {
@@ -42,14 +42,14 @@ func (s *survey) obstacles() []string {
 	if len(s.oldPools) > 0 {
 		out = append(out, "Herald does not read the kind AddressPool; replace each with an IPAddressPool and an advertisement: "+enumerate(s.oldPools))
 	}
-	byFault := map[string][]announcement{}
+	byObstacle := map[string][]announcement{}
 	for _, a := range s.unplaced {
 		if _, inPool := s.config.Locate(a.addr); inPool {
-			byFault[a.fault] = append(byFault[a.fault], a)
+			byObstacle[a.obstacle] = append(byObstacle[a.obstacle], a)
 		}
 	}
-	for _, fault := range slices.Sorted(maps.Keys(byFault)) {
-		out = append(out, fmt.Sprintf("MetalLB announces %s, and Herald would not: %s", enumerate(byFault[fault]), fault))
+	for _, obstacle := range slices.Sorted(maps.Keys(byObstacle)) {
+		out = append(out, fmt.Sprintf("MetalLB announces %s, and Herald would not: %s", enumerate(byObstacle[obstacle]), obstacle))
 	}
 	// Once the controller has stayed stopped, asking for Force again would only switch off the hand-over's own checks.
 	if !s.has(preparedKey) || slices.ContainsFunc(s.controllers, func(o object) bool {
@@ -125,59 +125,49 @@ var differences = []string{
 	"Metrics keep their metallb_ names, but frrk8s_ series come as metallb_ too.",
 }
 
+// chartValues are those of Herald's chart that carry over from MetalLB.
+type chartValues struct {
+	LoadBalancerClass string    `json:"loadBalancerClass,omitzero"`
+	Controller        podValues `json:"controller,omitzero"`
+	Speaker           podValues `json:"speaker,omitzero"`
+}
+
+type podValues struct {
+	NodeSelector    map[string]string   `json:"nodeSelector,omitzero"`
+	Tolerations     []corev1.Toleration `json:"tolerations,omitzero"`
+	Affinity        *corev1.Affinity    `json:"affinity,omitzero"`
+	TolerateMaster  *bool               `json:"tolerateMaster,omitzero"`
+	Enabled         *bool               `json:"enabled,omitzero"`
+	IgnoreExcludeLB bool                `json:"ignoreExcludeLB,omitzero"`
+}
+
 // values returns the values that make Herald's chart run where and as MetalLB does, or "" if the defaults do.
 func (s *survey) values() string {
-	values, speaker := fields{}, fields{}
-	if class := s.classList(); class != "" {
-		values["loadBalancerClass"] = class
-	}
-	if s.needsIgnoreExclusion() {
-		speaker["ignoreExcludeLB"] = true
-	}
+	v := chartValues{LoadBalancerClass: s.classList()}
 	if pod := s.speaker; pod != nil {
-		if selector := ownSelector(pod); len(selector) > 0 {
-			speaker["nodeSelector"] = selector
-		}
 		others := filter(pod.Tolerations, func(t corev1.Toleration) bool {
 			return t.Key != "node-role.kubernetes.io/master" && t.Key != "node-role.kubernetes.io/control-plane"
 		})
-		if len(others) > 0 {
-			speaker["tolerations"] = others
-		}
+		v.Speaker = podValues{NodeSelector: ownSelector(pod), Tolerations: others, Affinity: pod.Affinity}
 		if len(others) == len(pod.Tolerations) {
-			speaker["tolerateMaster"] = false
-		}
-		if pod.Affinity != nil {
-			speaker["affinity"] = pod.Affinity
+			v.Speaker.TolerateMaster = new(false)
 		}
 	} else if len(s.controllers) > 0 && len(s.nodePods) == 0 && len(s.config.L2)+len(s.config.BGP) == 0 {
-		speaker["enabled"] = false
+		v.Speaker.Enabled = new(false)
 	}
+	v.Speaker.IgnoreExcludeLB = s.needsIgnoreExclusion()
 	if pod := s.controller; pod != nil {
-		controller := fields{}
-		if selector := ownSelector(pod); len(selector) > 0 {
-			controller["nodeSelector"] = selector
-		}
-		if len(pod.Tolerations) > 0 {
-			controller["tolerations"] = pod.Tolerations
-		}
-		if len(controller) > 0 {
-			values["controller"] = controller
-		}
+		v.Controller = podValues{NodeSelector: ownSelector(pod), Tolerations: pod.Tolerations}
 	}
-	if len(speaker) > 0 {
-		values["speaker"] = speaker
-	}
-	if len(values) == 0 {
-		return ""
-	}
-	text, _ := yamlfile.Marshal(values) // Strings and API types always encode.
-	return string(text)
+	text, _ := yamlfile.Marshal(v) // Strings and API types always encode.
+	return strings.TrimPrefix(string(text), "{}\n")
 }
 
-// ownSelector returns a pod's node selector without what Herald's chart sets anyway.
+// ownSelector returns a pod's node selector without what Herald's chart sets anyway, or nil.
 func ownSelector(pod *corev1.PodSpec) map[string]string {
 	selector := maps.Clone(pod.NodeSelector)
-	delete(selector, corev1.LabelOSStable)
+	if delete(selector, corev1.LabelOSStable); len(selector) == 0 {
+		return nil
+	}
 	return selector
 }

@@ -76,9 +76,10 @@ func (m *migration) begin(ctx context.Context) (err error) {
 	m.progress = map[string]string{savedKey: m.SaveTo, legacyKey: m.legacyName, versionKey: m.versionHint()}
 	if len(m.speakers) > 0 {
 		// If MetalLB has come back beside a working Herald, a hold would take from Herald what MetalLB may not have.
-		reports, err := m.reports(ctx)
-		if err != nil {
-			return err
+		l := m.cluster.lister(ctx)
+		reports := m.reports(l)
+		if l.err != nil {
+			return l.err
 		}
 		if !m.heraldInstalled {
 			reports, m.progress[api.HoldLayer2] = nil, "true"
@@ -129,44 +130,36 @@ func (m *migration) removeWebhooks(ctx context.Context) error {
 	if !m.peersUnread {
 		return nil
 	}
-	return m.await(ctx, func(ctx context.Context) ([]string, error) {
-		peers, err := m.cluster.list(ctx, from(client.BGPPeers), m.Namespace)
-		if err != nil {
-			return nil, err
+	return m.retry(ctx, func() error {
+		l := m.cluster.lister(ctx)
+		peers := l.list(from(client.BGPPeers), m.Namespace)
+		if l.err != nil {
+			return l.err
 		}
-		return nil, saveObjects(filepath.Join(m.SaveTo, peersFile), peers)
+		return saveObjects(filepath.Join(m.SaveTo, peersFile), peers)
 	})
 }
 
 // stopControllers keeps the Deployments until the end, since later runs read their flags.
 func (m *migration) stopControllers(ctx context.Context) error {
 	for _, o := range m.controllers {
-		d, err := as[appsv1.Deployment](o)
-		if err != nil {
-			return err
-		}
-		selector, err := metav1.LabelSelectorAsSelector(d.Spec.Selector)
-		if err != nil {
-			return fmt.Errorf("%s: %w", o, err)
-		}
 		if err := m.cluster.patch(ctx, o, fields{"spec": fields{"replicas": 0}}); err != nil {
 			return err
 		}
-		err = m.await(ctx, func(ctx context.Context) (running []string, err error) {
-			all, err := listAs[corev1.Pod](ctx, m.cluster, pods, m.Namespace)
-			for _, p := range all {
+	}
+	return m.await(ctx, func(l *lister) (running []string) {
+		for _, d := range asAll[appsv1.Deployment](l, m.controllers) {
+			selector, err := metav1.LabelSelectorAsSelector(d.Spec.Selector)
+			l.fail(err)
+			for _, p := range listAs[corev1.Pod](l, pods, m.Namespace) {
 				ended := p.Status.Phase == corev1.PodFailed || p.Status.Phase == corev1.PodSucceeded
-				if selector.Matches(labels.Set(p.Labels)) && !ended {
+				if err == nil && selector.Matches(labels.Set(p.Labels)) && !ended {
 					running = append(running, fmt.Sprintf("pod %s is still there (if its node is dead, delete it with --force)", p.Name))
 				}
 			}
-			return running, err
-		})
-		if err != nil {
-			return err
 		}
-	}
-	return nil
+		return running
+	})
 }
 
 func (m *migration) installCRDs(ctx context.Context) error {
@@ -189,7 +182,7 @@ func (m *migration) installCRDs(ctx context.Context) error {
 	}
 	for _, o := range m.converted {
 		// A new CRD takes a moment to be served.
-		if err := m.await(ctx, func(ctx context.Context) ([]string, error) { return nil, m.cluster.create(ctx, o) }); err != nil {
+		if err := m.retry(ctx, func() error { return m.cluster.create(ctx, o) }); err != nil {
 			return err
 		}
 	}
@@ -199,26 +192,17 @@ func (m *migration) installCRDs(ctx context.Context) error {
 // setDualStack changes nothing for MetalLB, which does not know the field.
 func (m *migration) setDualStack(ctx context.Context) error {
 	const field = "dualStackAddressFamily"
-	for _, peer := range m.peersLackingDualStack() {
-		// The API server drops the field until it has taken the new CRD into use.
-		err := m.await(ctx, func(ctx context.Context) ([]string, error) {
-			if err := m.cluster.patch(ctx, peer, fields{"spec": fields{field: true}}); err != nil {
-				return nil, err
+	lacking := m.peersLackingDualStack()
+	// The API server drops the field until it has taken the new CRD into use.
+	return m.await(ctx, func(l *lister) (missing []string) {
+		for _, peer := range l.list(from(client.BGPPeers), m.Namespace) {
+			if set, _, _ := unstructured.NestedBool(peer.Object, "spec", field); !set && hasName(lacking, peer.GetName()) {
+				l.fail(m.cluster.patch(ctx, peer, fields{"spec": fields{field: true}}))
+				missing = append(missing, fmt.Sprintf("%s does not keep %s", peer, field))
 			}
-			live, err := m.cluster.at(peer).Get(ctx, peer.GetName(), metav1.GetOptions{})
-			if err != nil {
-				return nil, err
-			}
-			if set, _, _ := unstructured.NestedBool(live.Object, "spec", field); !set {
-				return []string{fmt.Sprintf("%s does not keep %s", peer, field)}, nil
-			}
-			return nil, nil
-		})
-		if err != nil {
-			return err
 		}
-	}
-	return nil
+		return missing
+	})
 }
 
 // installCRD never deletes: that would delete every object of the kind.

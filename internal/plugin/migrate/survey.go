@@ -3,7 +3,6 @@ package migrate
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -37,10 +36,9 @@ const (
 // survey is the cluster as it was when a run began.
 type survey struct {
 	*install
-	namespace string
 	// progress is the data of api.MigrationConfigMap, or nil before the first step.
 	progress   map[string]string
-	configMaps map[string]*corev1.ConfigMap
+	configMaps map[string]map[string]string // their data, by name
 
 	configObjects []object
 	// peersUnread is set if a dead conversion webhook stands between us and the BGPPeers.
@@ -61,42 +59,21 @@ type survey struct {
 	heraldInstalled bool
 }
 
-func takeSurvey(ctx context.Context, c cluster, namespace string) (*survey, error) {
-	in, err := findInstall(ctx, c, namespace)
-	if err != nil {
-		return nil, err
+func takeSurvey(l *lister, namespace string) *survey {
+	s := &survey{install: findInstall(l, namespace), configMaps: map[string]map[string]string{}}
+	for _, m := range listAs[corev1.ConfigMap](l, configMaps, namespace) {
+		s.configMaps[m.Name] = m.Data
 	}
-	s := &survey{install: in, namespace: namespace, configMaps: map[string]*corev1.ConfigMap{}}
-	all, err := listAs[corev1.ConfigMap](ctx, c, configMaps, namespace)
-	if err != nil {
-		return nil, err
-	}
-	for _, m := range all {
-		s.configMaps[m.Name] = m
-	}
-	s.progress = s.data(api.MigrationConfigMap)
-
-	workloads, err := c.list(ctx, deployments, namespace)
-	if err != nil {
-		return nil, err
-	}
-	s.heraldInstalled = slices.ContainsFunc(workloads, func(o object) bool { return isHerald(o) })
-
-	for _, read := range []func(context.Context, cluster) error{
-		s.readConfig, s.convertLegacy, s.buildConfig, s.readBehaviour, s.readNodes, s.readServices, s.forecast,
-	} {
-		if err := read(ctx, c); err != nil {
-			return nil, err
-		}
-	}
-	return s, nil
-}
-
-func (s *survey) data(configMap string) map[string]string {
-	if m := s.configMaps[configMap]; m != nil {
-		return m.Data
-	}
-	return nil
+	s.progress = s.configMaps[api.MigrationConfigMap]
+	s.heraldInstalled = slices.ContainsFunc(l.list(deployments, namespace), func(o object) bool { return isHerald(o) })
+	s.readConfig(l)
+	l.fail(s.convertLegacy())
+	s.buildConfig(l)
+	s.readBehaviour()
+	s.readNodes(l)
+	s.readServices(l)
+	s.forecast(l)
+	return s
 }
 
 func (s *survey) has(key string) bool {
@@ -127,18 +104,16 @@ func (s *survey) classList() string {
 	return strings.Join(classes, ",")
 }
 
-func (s *survey) readServices(ctx context.Context, c cluster) error {
-	all, err := listAs[corev1.Service](ctx, c, services, metav1.NamespaceAll)
+func (s *survey) readServices(l *lister) {
 	inPool := func(addr netip.Addr) bool { _, ok := s.config.Locate(addr); return ok }
 	s.services = nil
-	for _, svc := range all {
-		cut := model.NewService(svc)
+	for _, svc := range listAs[corev1.Service](l, services, metav1.NamespaceAll) {
+		service := model.NewService(svc)
 		if svc.Spec.Type == corev1.ServiceTypeLoadBalancer &&
-			(cut.Class == s.class() || (s.behaviour.everyClass && slices.ContainsFunc(cut.Addresses, inPool))) {
-			s.services = append(s.services, cut)
+			(service.Class == s.class() || (s.behaviour.everyClass && slices.ContainsFunc(service.Addresses, inPool))) {
+			s.services = append(s.services, service)
 		}
 	}
-	return err
 }
 
 // knownNodes are those where MetalLB has a speaker, or had one earlier in the migration.
@@ -155,46 +130,38 @@ func (s *survey) hasHadTurn(node string) bool {
 	return !slices.Contains(s.heldNodes(), node) && (!recorded || slices.Contains(strings.Fields(listed), node))
 }
 
-func (s *survey) readNodes(ctx context.Context, c cluster) error {
-	live, err := c.liveNodes(ctx)
+func (s *survey) readNodes(l *lister) {
+	live := l.liveNodes()
 	s.nodes = nil
 	for _, name := range s.knownNodes() {
 		if n := live[name]; n != nil {
 			s.nodes = append(s.nodes, model.NewNode(n))
 		}
 	}
-	return err
 }
 
-// conversionPatience bounds the wait for a conversion webhook, which the API server keeps retrying.
-const conversionPatience = 15 * time.Second
+// conversionTimeout bounds the wait for a conversion webhook, which the API server keeps retrying.
+const conversionTimeout = 15 * time.Second
 
-func (s *survey) readConfig(ctx context.Context, c cluster) error {
+func (s *survey) readConfig(l *lister) {
 	for _, kind := range slices.Sorted(maps.Keys(configKinds)) {
-		objects, err := s.listConfig(ctx, c, configKinds[kind])
-		if err != nil {
-			return err
-		}
-		s.configObjects = append(s.configObjects, objects...)
+		s.configObjects = append(s.configObjects, s.listConfig(l, configKinds[kind])...)
 	}
-	// This kind has the same conversion webhook as the peers.
-	if s.hasCRD(addressPools) && !s.peersUnread {
-		var err error
-		s.oldPools, err = c.list(ctx, addressPools, s.namespace)
-		return err
+	if !s.peersUnread { // this kind has the same conversion webhook
+		s.oldPools = l.list(addressPools, s.namespace)
 	}
-	return nil
 }
 
-func (s *survey) listConfig(ctx context.Context, c cluster, r resource) ([]object, error) {
+func (s *survey) listConfig(l *lister, r resource) []object {
 	if r != from(client.BGPPeers) || !slices.ContainsFunc(s.crds, convertsByWebhook) {
-		return c.list(ctx, r, s.namespace)
+		return l.list(r, s.namespace)
 	}
-	limited, cancel := context.WithTimeout(ctx, conversionPatience)
+	limited, cancel := context.WithTimeout(l.ctx, conversionTimeout)
 	defer cancel()
-	peers, err := c.list(limited, r, s.namespace)
-	s.peersUnread = err != nil
-	return peers, ctx.Err()
+	attempt := l.cluster.lister(limited)
+	peers := attempt.list(r, s.namespace)
+	s.peersUnread = attempt.err != nil
+	return peers
 }
 
 func convertsByWebhook(crd object) bool {
@@ -202,12 +169,12 @@ func convertsByWebhook(crd object) bool {
 }
 
 // convertLegacy finds the old ConfigMap. One that lingers beside pools is out of use.
-func (s *survey) convertLegacy(context.Context, cluster) error {
+func (s *survey) convertLegacy() error {
 	name := s.progress[legacyKey]
 	if s.progress == nil && len(s.ofKind("IPAddressPool")) == 0 {
 		name = cmp.Or(flagValue(s.controller, "config"), "config")
 	}
-	text, ok := s.data(name)[legacy.DataKey]
+	text, ok := s.configMaps[name][legacy.DataKey]
 	if !ok || s.has(preparedKey) {
 		return nil
 	}
@@ -223,7 +190,7 @@ func (s *survey) convertLegacy(context.Context, cluster) error {
 		}
 		o := object{Unstructured: &unstructured.Unstructured{Object: content}}
 		o.resource = configKinds[o.GetKind()]
-		if !slices.ContainsFunc(s.ofKind(o.GetKind()), func(live object) bool { return live.GetName() == o.GetName() }) {
+		if !hasName(s.ofKind(o.GetKind()), o.GetName()) {
 			s.converted = append(s.converted, o)
 		}
 	}
@@ -235,18 +202,16 @@ func (s *survey) ofKind(kind string) []object {
 }
 
 // buildConfig reads the configuration as Herald will.
-func (s *survey) buildConfig(ctx context.Context, c cluster) error {
-	var o config.Objects
-	var errs [7]error
-	o.Pools, errs[0] = asAll[v1beta1.IPAddressPool](s.ofKind("IPAddressPool"))
-	o.L2Advertisements, errs[1] = asAll[v1beta1.L2Advertisement](s.ofKind("L2Advertisement"))
-	o.BGPAdvertisements, errs[2] = asAll[v1beta1.BGPAdvertisement](s.ofKind("BGPAdvertisement"))
-	o.Peers, errs[3] = asAll[v1beta2.BGPPeer](s.ofKind("BGPPeer"))
-	o.BFDProfiles, errs[4] = asAll[v1beta1.BFDProfile](s.ofKind("BFDProfile"))
-	o.Communities, errs[5] = asAll[v1beta1.Community](s.ofKind("Community"))
-	o.Secrets, errs[6] = listAs[corev1.Secret](ctx, c, secrets, s.namespace)
-	s.config = config.Build(o, config.ParseMemory(s.data(api.PoolMemoryConfigMap)), nil)
-	return errors.Join(errs[:]...)
+func (s *survey) buildConfig(l *lister) {
+	s.config = config.Build(config.Objects{
+		Pools:             asAll[v1beta1.IPAddressPool](l, s.ofKind("IPAddressPool")),
+		L2Advertisements:  asAll[v1beta1.L2Advertisement](l, s.ofKind("L2Advertisement")),
+		BGPAdvertisements: asAll[v1beta1.BGPAdvertisement](l, s.ofKind("BGPAdvertisement")),
+		Peers:             asAll[v1beta2.BGPPeer](l, s.ofKind("BGPPeer")),
+		BFDProfiles:       asAll[v1beta1.BFDProfile](l, s.ofKind("BFDProfile")),
+		Communities:       asAll[v1beta1.Community](l, s.ofKind("Community")),
+		Secrets:           listAs[corev1.Secret](l, secrets, s.namespace),
+	}, config.ParseMemory(s.configMaps[api.PoolMemoryConfigMap]), nil)
 }
 
 func (s *survey) usesBGP() bool { return len(s.config.Peers) > 0 || s.peersUnread }
