@@ -1,4 +1,5 @@
-// Package lease lets one controller replica at a time write, by a Lease.
+// Package lease lets one controller replica at a time write, by a Lease. It does not use client-go's
+// leader election, which needs the typed clients and does not stop a paused leader from writing.
 package lease
 
 import (
@@ -48,7 +49,7 @@ type Elector struct {
 
 // NewElector makes an Elector.
 func NewElector(c *client.Client, o ElectorOptions) (*Elector, error) {
-	e := &Elector{ElectorOptions: o, fence: &fence{}}
+	e := &Elector{ElectorOptions: o, fence: newFence()}
 	var err error
 	if e.client, err = c.Separate(); err != nil {
 		return nil, err
@@ -97,7 +98,7 @@ func (e *Elector) acquire(ctx context.Context) *coordinationv1.Lease {
 	changed := cache.NewSignal()
 	cache.Notify(leases, changed)
 	stopped := make(chan struct{})
-	go func() { defer close(stopped); cache.RunAll(ctx, leases) }()
+	go func() { defer close(stopped); leases.Run(ctx) }()
 	defer func() { cancel(); <-stopped }()
 	if cache.WaitSynced(ctx, leases) != nil {
 		return nil

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"net"
-	"sync"
+	"sync/atomic"
 	"time"
+
+	"k8s.io/client-go/util/connrotation"
 
 	"github.com/herald-lb/herald/internal/kube/client"
 )
@@ -18,36 +20,26 @@ var errNotLeading = errors.New("this replica is not the leader")
 // goroutines in any order, so a request could leave before the timer that ends its
 // leadership has fired. The fence looks at the clock as each write reaches the socket.
 type fence struct {
-	mu       sync.Mutex
-	deadline time.Time // zero on a standby
-	conns    map[*fencedConn]struct{}
+	deadline atomic.Pointer[time.Time] // nil on a standby
+	conns    *connrotation.ConnectionTracker
 }
+
+func newFence() *fence { return &fence{conns: connrotation.NewConnectionTracker()} }
 
 // openUntil allows writes up to a deadline. It may extend one that has just passed:
 // a renewal succeeds only if no other replica has led meanwhile.
-func (f *fence) openUntil(deadline time.Time) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.deadline = deadline
-}
+func (f *fence) openUntil(deadline time.Time) { f.deadline.Store(&deadline) }
 
 // shut stops all writes. Closing the connections keeps what is queued on them from leaving when this replica next leads.
 func (f *fence) shut() {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.deadline = time.Time{}
-	for c := range f.conns {
-		_ = c.Conn.Close() // its requests report the failure
-	}
-	f.conns = nil
+	f.deadline.Store(nil)
+	f.conns.CloseAll()
 }
 
 func (f *fence) isOpen() bool {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	now := time.Now()
+	now, deadline := time.Now(), f.deadline.Load()
 	// The monotonic clock stands still while a machine is suspended; the wall clock does not.
-	return now.Before(f.deadline) && now.Round(0).Before(f.deadline.Round(0))
+	return deadline != nil && now.Before(*deadline) && now.Round(0).Before(deadline.Round(0))
 }
 
 func (f *fence) dial(ctx context.Context, network, address string) (net.Conn, error) {
@@ -58,14 +50,7 @@ func (f *fence) dial(ctx context.Context, network, address string) (net.Conn, er
 	if err != nil {
 		return nil, err
 	}
-	c := &fencedConn{conn, f}
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.conns == nil {
-		f.conns = map[*fencedConn]struct{}{}
-	}
-	f.conns[c] = struct{}{}
-	return c, nil
+	return f.conns.Track(&fencedConn{conn, f}), nil
 }
 
 type fencedConn struct {
@@ -78,11 +63,4 @@ func (c *fencedConn) Write(b []byte) (int, error) {
 		return 0, errNotLeading
 	}
 	return c.Conn.Write(b)
-}
-
-func (c *fencedConn) Close() error {
-	c.fence.mu.Lock()
-	delete(c.fence.conns, c)
-	c.fence.mu.Unlock()
-	return c.Conn.Close()
 }

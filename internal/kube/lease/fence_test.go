@@ -23,7 +23,7 @@ func TestFenceStopsWritesWhenTheDeadlinePasses(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	f := &fence{}
+	f := newFence()
 	fenced, err := plain.WithDial(f.dial)
 	if err != nil {
 		t.Fatal(err)
