@@ -1,3 +1,5 @@
+// Package cache keeps the objects that the loops read. A reflector lists and watches each kind, and
+// a transform keeps only the fields in use. Caches that more than one loop needs are defined here.
 package cache
 
 import (
@@ -10,6 +12,18 @@ import (
 	"github.com/herald-lb/herald/internal/kube/client"
 	"github.com/herald-lb/herald/internal/model"
 )
+
+// Factory is what the caches of one program share.
+type Factory struct {
+	client   *client.Client
+	rollback rollbackDetector
+	errorLog errorLog
+}
+
+// NewFactory returns a Factory whose caches read through c.
+func NewFactory(c *client.Client) *Factory {
+	return &Factory{client: c, rollback: rollbackDetector{tasks: map[context.Context]context.CancelCauseFunc{}}}
+}
 
 // Cache watches a set of objects and keeps the transformed value of each. It goes on
 // serving what it last saw while the API server is away.
@@ -39,16 +53,12 @@ type Subscriber[T any] func(key model.Key, before, after *T)
 // to leave an object out. An update that leaves the value the same is no change.
 func New[O client.Object, T any](f *Factory, q client.Query, transform func(O) *T) *Cache[T] {
 	c := &Cache[T]{synced: make(chan struct{}), refresh: make(chan chan struct{}), items: map[model.Key]*T{}}
-	c.run = (&reflector[O, T]{cursor: &cursor{Factory: f, query: q, relist: NewSignal()}, transform: transform, cache: c}).run
+	c.run = (&reflector[O, T]{Factory: f, cursor: &cursor{query: q, relist: NewSignal()}, transform: transform, cache: c}).run
 	return c
 }
 
-// Run watches the API server until the context ends. It outlasts every error, and
-// returns one only to fit an errgroup.
-func (c *Cache[T]) Run(ctx context.Context) error {
-	c.run(ctx)
-	return nil
-}
+// Run watches the API server until the context ends. It outlasts every error.
+func (c *Cache[T]) Run(ctx context.Context) { c.run(ctx) }
 
 // Refresh lists again, and waits until the running cache holds, and its subscribers
 // have seen, a state at least as new as the call.
@@ -126,16 +136,10 @@ func (c *Cache[T]) replace(listed map[model.Key]*T) {
 	for key, value := range listed {
 		c.set(key, value)
 	}
-	c.mu.RLock()
-	var gone []model.Key
-	for key := range c.items {
+	for key := range c.items { // only this goroutine writes to it
 		if listed[key] == nil {
-			gone = append(gone, key)
+			c.set(key, nil)
 		}
-	}
-	c.mu.RUnlock()
-	for _, key := range gone {
-		c.set(key, nil)
 	}
 	if !IsSynced(c) {
 		close(c.synced)
@@ -144,7 +148,7 @@ func (c *Cache[T]) replace(listed map[model.Key]*T) {
 
 // Source is a cache, or something built on caches.
 type Source interface {
-	Run(context.Context) error
+	Run(context.Context)
 	Synced() <-chan struct{}
 }
 
@@ -176,7 +180,7 @@ func WaitSynced(ctx context.Context, sources ...Source) error {
 func RunAll(ctx context.Context, sources ...Source) {
 	var wg sync.WaitGroup
 	for _, s := range sources {
-		wg.Go(func() { _ = s.Run(ctx) }) // a source outlasts every error
+		wg.Go(func() { s.Run(ctx) })
 	}
 	wg.Wait()
 }

@@ -101,12 +101,12 @@ func passwordOnly(s *corev1.Secret) *corev1.Secret {
 }
 
 // Run watches the objects until the context ends.
-func (s *ConfigSource) Run(ctx context.Context) error {
+func (s *ConfigSource) Run(ctx context.Context) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	wg.Go(func() { RunAll(ctx, s.sources...) })
 	if WaitSynced(ctx, s.sources...) != nil {
-		return nil // the context has ended, which is no failure
+		return
 	}
 	s.publish(s.build())
 	close(s.synced)
@@ -117,7 +117,6 @@ func (s *ConfigSource) Run(ctx context.Context) error {
 		}
 		s.publish(next)
 	}
-	return nil
 }
 
 // Synced is closed once Current has been built from every object.

@@ -31,6 +31,7 @@ const (
 // accepts it without complaint. So here a list follows every watch that breaks. A restarted
 // API server asks for one anyway, since it has no events from before its start.
 type reflector[O client.Object, T any] struct {
+	*Factory
 	*cursor
 
 	transform func(O) *T
@@ -41,7 +42,7 @@ type reflector[O client.Object, T any] struct {
 }
 
 func (r *reflector[O, T]) run(ctx context.Context) {
-	defer r.history.add(r.cursor)()
+	defer r.rollback.add(r.cursor)()
 	// While it waits, a speaker acts on an old view.
 	first := wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter: 1, Steps: 5, Cap: 2 * time.Second}
 	for backoff := first; ctx.Err() == nil; {
@@ -71,7 +72,7 @@ func (r *reflector[O, T]) list(ctx context.Context) (version string, err error) 
 		key, value := client.KeyOf(obj), r.value(obj)
 		listed[key] = value
 		if r.applied > 0 && revision(obj.GetResourceVersion()) <= r.applied && !reflect.DeepEqual(value, r.cache.Get(key)) {
-			rewritten = true // what happened long ago is not what we saw happen
+			rewritten = true // the cache should have had this version, so it belongs to another history
 		}
 	})
 	if err != nil {
@@ -79,10 +80,10 @@ func (r *reflector[O, T]) list(ctx context.Context) (version string, err error) 
 		return "", err
 	}
 	if rewritten || revision(version) < r.applied {
-		r.history.rolledBack(r.cursor, began)
+		r.rollback.rolledBack(r.cursor, began)
 	}
 	r.applied = revision(version)
-	r.history.listed(r.cursor, r.applied, began)
+	r.rollback.locked(func() { r.listedAt, r.last, r.checked = began, change{revision: r.applied}, 0 })
 	r.cache.replace(listed)
 	for _, done := range r.refreshing {
 		close(done)
@@ -98,8 +99,8 @@ func (r *reflector[O, T]) value(obj O) *T {
 
 // watch applies the changes since a version, until a list is needed.
 func (r *reflector[O, T]) watch(ctx context.Context, version string) {
-	r.history.watching(r.cursor, true)
-	defer r.history.watching(r.cursor, false)
+	r.rollback.locked(func() { r.watchingSince = time.Now() })
+	defer r.rollback.watchEnded(r.cursor)
 	for {
 		began, timeout := time.Now(), wait.Jitter(watchTimeout, 1).Truncate(time.Second)
 		w, err := r.client.Watch(ctx, r.query, metav1.ListOptions{
@@ -110,6 +111,7 @@ func (r *reflector[O, T]) watch(ctx context.Context, version string) {
 		}
 		ended := r.consume(ctx, w, &version)
 		w.Stop()
+		// Only a watch that ran to its timeout may be resumed. A restart ends one early, and as cleanly.
 		if onTime := (time.Since(began) - timeout).Abs() < checkInterval; !ended || !onTime {
 			return
 		}
@@ -122,7 +124,7 @@ func (r *reflector[O, T]) consume(ctx context.Context, w watch.Interface, versio
 	check := time.NewTicker(checkInterval)
 	defer check.Stop()
 	var poll <-chan time.Time
-	if r.stale.Load() {
+	if r.rollback.polling.Load() {
 		poll = time.After(pollInterval)
 	}
 	for {
@@ -130,7 +132,7 @@ func (r *reflector[O, T]) consume(ctx context.Context, w watch.Interface, versio
 		case <-ctx.Done():
 			return false
 		case <-check.C:
-			go r.history.check(ctx, r.cursor)
+			go r.rollback.check(ctx, r.client, r.cursor)
 			continue
 		case event, open := <-w.ResultChan():
 			if !open {
@@ -146,8 +148,8 @@ func (r *reflector[O, T]) consume(ctx context.Context, w watch.Interface, versio
 		case <-r.relist:
 		case <-poll:
 		}
-		if !r.stale.Load() {
-			r.relist.Raise()
+		if !r.rollback.polling.Load() {
+			r.relist.Raise() // so that run does not back off
 			return false
 		}
 		began := time.Now()
@@ -165,14 +167,14 @@ func (r *reflector[O, T]) apply(event watch.Event, version *string) error {
 		return fmt.Errorf("watching %s: got a %T", r.query.Plural, event.Object)
 	}
 	*version = obj.GetResourceVersion()
-	if r.stale.Load() {
+	if r.rollback.polling.Load() {
 		return nil
 	}
 	r.applied = revision(*version)
 	if event.Type == watch.Bookmark {
 		return nil
 	}
-	r.history.changed(r.cursor, change{client.KeyOf(obj), r.applied, event.Type == watch.Deleted})
+	r.rollback.locked(func() { r.last = change{client.KeyOf(obj), r.applied, event.Type == watch.Deleted} })
 	var value *T
 	if event.Type != watch.Deleted {
 		value = r.value(obj)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -20,33 +21,35 @@ const checkInterval = 10 * time.Second
 
 var errRolledBack = errors.New("the API server's state has gone back")
 
-// history notices that the API server's state has gone back, as when etcd is restored
-// from a backup, and has all the caches of a program list again.
-type history struct {
-	mu       sync.Mutex
-	cursors  map[*cursor]struct{}
-	rollback time.Time // when the last one was noticed
-	sound    time.Time // when the last check began that found none
-	tasks    map[*context.CancelCauseFunc]struct{}
+// rollbackDetector notices that the API server's state has gone back, as when etcd is restored
+// from a backup, and has all the caches of a program list again. There are two cases:
+//
+//   - The API server was restarted. That breaks every watch, and the list that follows contradicts the cache.
+//   - It kept running. Its watch cache then keeps the lost state and misses new changes, so the watches
+//     stay open and are stale. The periodic check finds this, and the caches poll until those watches end.
+type rollbackDetector struct {
+	polling atomic.Bool // some watch is stale, so only lists can be believed
+
+	mu         sync.Mutex // covers what follows, and the cursors
+	cursors    []*cursor
+	tasks      map[context.Context]context.CancelCauseFunc // those of RestartOnRollback
+	detectedAt time.Time                                   // when the last rollback was noticed
+	checkedAt  time.Time                                   // when the last check began that found none
 }
 
 // cursor is how far one cache has read.
 type cursor struct {
-	*Factory
-
 	query  client.Query
 	relist Signal
-	// stale is set while some watch is open that outlived a rollback. The API server feeds watches
-	// from caches that keep the lost state and miss new changes, so only lists can be believed.
-	stale atomic.Bool
 
-	// history.mu covers the rest.
 	listedAt      time.Time // when the last list began
 	watchingSince time.Time // zero without a watch
-	survivor      bool      // the watch has outlived a rollback
+	staleWatch    bool      // the watch has outlived a rollback
 	last          change    // it has no key after a list
-	checked       uint64    // the revision at the last check
+	checked       uint64    // the server's revision at the last check
 }
+
+func (c *cursor) watching() bool { return !c.watchingSince.IsZero() }
 
 // change is a write that a watch has told of.
 type change struct {
@@ -55,62 +58,46 @@ type change struct {
 	deleted  bool
 }
 
-func newHistory() *history {
-	return &history{cursors: map[*cursor]struct{}{}, tasks: map[*context.CancelCauseFunc]struct{}{}}
-}
-
-func (h *history) locked(f func()) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
+func (d *rollbackDetector) locked(f func()) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
 	f()
 }
 
-func (h *history) add(c *cursor) (remove func()) {
-	h.locked(func() { h.cursors[c] = struct{}{} })
-	return func() { h.locked(func() { delete(h.cursors, c) }) }
-}
-
-func (h *history) listed(c *cursor, revision uint64, began time.Time) {
-	h.locked(func() { c.listedAt, c.last, c.checked = began, change{revision: revision}, 0 })
-}
-
-func (h *history) changed(c *cursor, last change) { h.locked(func() { c.last = last }) }
-
-func (h *history) watching(c *cursor, open bool) {
-	h.locked(func() {
-		if c.watchingSince, c.survivor = (time.Time{}), false; open {
-			c.watchingSince = time.Now()
-		}
-		h.markStaleLocked()
-	})
-}
-
-func (h *history) markStaleLocked() (stale bool) {
-	for c := range h.cursors {
-		stale = stale || c.survivor
+func (d *rollbackDetector) add(c *cursor) (remove func()) {
+	d.locked(func() { d.cursors = append(d.cursors, c) })
+	return func() {
+		d.locked(func() { d.cursors = slices.DeleteFunc(d.cursors, func(o *cursor) bool { return o == c }) })
 	}
-	for c := range h.cursors {
-		if c.stale.Swap(stale) && !stale {
-			c.relist.Raise() // it has ignored its watch
-		}
-	}
-	return stale
 }
 
-// check asks for the object that changed last, if that is one of this cursor's. Neither it
-// nor the server's revision may be older than what was seen before.
-func (h *history) check(ctx context.Context, c *cursor) {
-	began, newest := time.Now(), true
-	var last change
-	var checked uint64
-	h.locked(func() {
-		last, checked = c.last, c.checked
-		for other := range h.cursors {
-			newest = newest && (other.watchingSince.IsZero() || other.last.revision <= last.revision)
-		}
-		newest = newest && began.Sub(h.sound) > checkInterval/2
-	})
-	if !newest {
+// watchEnded ends the polling with the last stale watch.
+func (d *rollbackDetector) watchEnded(c *cursor) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	c.watchingSince, c.staleWatch = time.Time{}, false
+	if !slices.ContainsFunc(d.cursors, func(o *cursor) bool { return o.staleWatch }) && d.polling.Swap(false) {
+		d.relistAllLocked() // they have ignored their watches
+	}
+}
+
+func (d *rollbackDetector) relistAllLocked() {
+	for _, c := range d.cursors {
+		c.relist.Raise()
+	}
+}
+
+// check reads the object that changed last, since a rollback that lost any change lost that one. Neither
+// it nor the server's revision may be older than what was seen before. All the caches call
+// check, and it does nothing for any but the one that has that object.
+func (d *rollbackDetector) check(ctx context.Context, api *client.Client, c *cursor) {
+	began := time.Now()
+	d.mu.Lock()
+	last, checked := c.last, c.checked
+	newer := func(o *cursor) bool { return o.watching() && o.last.revision > last.revision }
+	skip := slices.ContainsFunc(d.cursors, newer) || began.Sub(d.checkedAt) <= checkInterval/2
+	d.mu.Unlock()
+	if skip {
 		return
 	}
 	// With a name and a namespace, the server reads one key. The object need not exist.
@@ -118,79 +105,74 @@ func (h *history) check(ctx context.Context, c *cursor) {
 	if q.Namespace == "" && q.Resource != client.Nodes && q.Resource != client.Namespaces {
 		q.Namespace = metav1.NamespaceDefault
 	}
-	var stored uint64
-	version, err := client.Each(ctx, c.client, q, func(obj client.Object) { stored = revision(obj.GetResourceVersion()) })
+	var stored uint64 // the object's revision, or 0 if there is none
+	version, err := client.Each(ctx, api, q, func(obj client.Object) { stored = revision(obj.GetResourceVersion()) })
 	if err != nil {
-		return // the watches tell of an API server that is away
+		return // the watches tell of an API server that is unreachable
 	}
 	named := last.key.Name != ""
 	if revision(version) < max(last.revision, checked) || named && stored != 0 && stored < last.revision {
-		h.rolledBack(c, began)
+		d.rolledBack(c, began)
 		return
 	}
-	h.locked(func() {
-		h.sound, c.checked = began, revision(version)
-		if named && stored == 0 && !last.deleted && c.last == last {
-			c.relist.Raise() // it has gone, and the watch has not said so
-		}
-	})
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.checkedAt, c.checked = began, revision(version)
+	if named && stored == 0 && !last.deleted && c.last == last {
+		c.relist.Raise() // it has gone, and the watch has not said so
+	}
 }
 
 // rolledBack says that a read which began at a time contradicts what the cursor had seen.
 // When it returns, the tasks that must start afresh have been told to stop.
-func (h *history) rolledBack(by *cursor, began time.Time) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if by.listedAt.Before(h.rollback) || by.listedAt.After(began) {
+func (d *rollbackDetector) rolledBack(by *cursor, began time.Time) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if by.listedAt.Before(d.detectedAt) || by.listedAt.After(began) {
 		return // it is known already
 	}
-	h.rollback = time.Now()
-	for cancel := range h.tasks {
-		(*cancel)(errRolledBack)
+	d.detectedAt = time.Now()
+	for _, cancel := range d.tasks {
+		cancel(errRolledBack)
 	}
-	// A restart of the API server breaks every watch. If this one is open, there was none.
-	survived := !by.watchingSince.IsZero()
-	for c := range h.cursors {
-		if open := !c.watchingSince.IsZero(); open && (survived || c.watchingSince.Before(h.sound)) {
-			c.survivor = true
+	for _, c := range d.cursors {
+		// If the reader's own watch is open, the API server was not restarted and every watch is stale.
+		// Otherwise only those are that were open before the rollback.
+		if c.watching() && (by.watching() || c.watchingSince.Before(d.checkedAt)) {
+			c.staleWatch = true
+			d.polling.Store(true)
 		}
 	}
-	stale := h.markStaleLocked()
-	for c := range h.cursors {
-		c.relist.Raise()
-	}
+	d.relistAllLocked()
 	log := klog.Background()
 	log.Error(nil, "the API server's state has gone back, as after a restore of etcd; listing everything again", "resource", by.query.Plural)
-	if stale {
+	if d.polling.Load() {
 		log.Error(nil, "the API server's caches still hold the lost state: restart every kube-apiserver; until then Herald polls, and is slower")
 	}
 }
 
 // awaitLists waits until every cache that had synced has listed since the last rollback, or
 // for checkInterval, since one that has lost its permission never will.
-func (h *history) awaitLists(ctx context.Context) {
+func (d *rollbackDetector) awaitLists(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, checkInterval)
 	defer cancel()
-	for behind := true; behind && Sleep(ctx, faultDelay); {
-		h.locked(func() {
-			behind = false
-			for c := range h.cursors {
-				behind = behind || !c.listedAt.IsZero() && c.listedAt.Before(h.rollback)
-			}
-		})
+	behind := func(c *cursor) bool { return !c.listedAt.IsZero() && c.listedAt.Before(d.detectedAt) }
+	for waiting := true; waiting && ctx.Err() == nil; {
+		d.locked(func() { waiting = slices.ContainsFunc(d.cursors, behind) })
+		Sleep(ctx, 2*faultDelay) // after the last list too, for the Config to be built from it
 	}
 }
 
 // RestartOnRollback stops a task before any cache shows that the API server's state has gone
 // back, and starts it afresh once they have all listed again. It is for one that remembers what it saw.
 func (f *Factory) RestartOnRollback(task func(context.Context) error) func(context.Context) error {
-	h := f.history
+	d := &f.rollback
 	return func(ctx context.Context) error {
 		for {
 			run, cancel := context.WithCancelCause(ctx)
-			h.locked(func() { h.tasks[&cancel] = struct{}{} })
+			d.locked(func() { d.tasks[run] = cancel })
 			err := task(run)
-			h.locked(func() { delete(h.tasks, &cancel) })
+			d.locked(func() { delete(d.tasks, run) })
 			cancel(nil)
 			if !errors.Is(context.Cause(run), errRolledBack) {
 				return err
@@ -198,7 +180,7 @@ func (f *Factory) RestartOnRollback(task func(context.Context) error) func(conte
 			if errors.Is(err, client.ErrWriteInFlight) {
 				Sleep(ctx, checkInterval/2) // for its last write to land or fail
 			}
-			if h.awaitLists(ctx); ctx.Err() != nil {
+			if d.awaitLists(ctx); ctx.Err() != nil {
 				return err
 			}
 		}

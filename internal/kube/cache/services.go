@@ -53,4 +53,4 @@ func (s *ConfigSource) UseGrants(services *Cache[model.Service], classes model.C
 // borrowed is a Source that somebody else runs.
 type borrowed struct{ Source }
 
-func (borrowed) Run(context.Context) error { return nil }
+func (borrowed) Run(context.Context) {}
