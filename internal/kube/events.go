@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -18,10 +19,9 @@ import (
 )
 
 const (
-	eventSource     = "herald-controller"
-	eventsPerSecond = 50
-	warningBacklog  = 1024
-	normalBacklog   = 200
+	eventSource    = "herald-controller"
+	warningBacklog = 1024
+	normalBacklog  = 200
 	// normalsPerSecond is how fast Normal Events are taken once a backlog's worth is used up.
 	normalsPerSecond = 5
 	maxEventMessage  = 1024 // bytes
@@ -93,7 +93,6 @@ func (e *Recorder) queue(backlog chan event, ev event) {
 // Run sends Events one at a time until the context ends. Before each it calls
 // yield, which may hold it up while more urgent work is going on.
 func (e *Recorder) Run(ctx context.Context, yield func(context.Context)) error {
-	pace := rate.NewLimiter(eventsPerSecond, eventsPerSecond)
 	for ctx.Err() == nil {
 		var ev event
 		select {
@@ -107,11 +106,7 @@ func (e *Recorder) Run(ctx context.Context, yield func(context.Context)) error {
 			}
 		}
 		yield(ctx)
-		err := pace.Wait(ctx)
-		if err == nil {
-			err = e.client.Create(ctx, client.Events, ev.object())
-		}
-		if err != nil {
+		if err := e.client.Create(ctx, client.Events, ev.object()); err != nil {
 			e.dropped.WithLabelValues(ev.kind).Inc()
 			e.log.Debug("dropped an event", zap.String("reason", ev.reason), zap.Error(err))
 		}
@@ -120,14 +115,10 @@ func (e *Recorder) Run(ctx context.Context, yield func(context.Context)) error {
 }
 
 func (ev event) object() *corev1.Event {
-	namespace := ev.about.Namespace
-	if namespace == "" {
-		namespace = metav1.NamespaceDefault
-	}
 	// A name may have 253 characters, and its parts must end in a letter or digit.
 	stem := strings.TrimRight(ev.about.Name[:min(len(ev.about.Name), 200)], ".-")
 	return &corev1.Event{
-		ObjectMeta:          metav1.ObjectMeta{Namespace: namespace, Name: fmt.Sprintf("%s.%x", stem, ev.at.UnixNano())},
+		ObjectMeta:          metav1.ObjectMeta{Namespace: cmp.Or(ev.about.Namespace, metav1.NamespaceDefault), Name: fmt.Sprintf("%s.%x", stem, ev.at.UnixNano())},
 		InvolvedObject:      ev.about,
 		Type:                ev.kind,
 		Reason:              ev.reason,

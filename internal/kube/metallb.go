@@ -37,16 +37,13 @@ type metalLBPod struct {
 func NewMetalLB(c *cache.Factory, ownPod model.Key, log *zap.Logger) *MetalLB {
 	m := &MetalLB{Cache: cache.New(c, client.Query{Resource: client.Pods, Namespace: ownPod.Namespace}, newMetalLBPod), ownPod: ownPod, log: log}
 	m.Subscribe(func(_ model.Key, before, after *metalLBPod) {
-		m.speakers.Add(after.countAsSpeaker() - before.countAsSpeaker())
+		if is, was := after != nil && after.speaker, before != nil && before.speaker; is && !was {
+			m.speakers.Add(1)
+		} else if was && !is {
+			m.speakers.Add(-1)
+		}
 	})
 	return m
-}
-
-func (p *metalLBPod) countAsSpeaker() int32 {
-	if p != nil && p.speaker {
-		return 1
-	}
-	return 0
 }
 
 func newMetalLBPod(p *corev1.Pod) *metalLBPod {
