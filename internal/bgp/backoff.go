@@ -19,7 +19,7 @@ const (
 )
 
 func classify(err error) failure {
-	if n, ok := errors.AsType[*notification](err); ok && n.lasting() {
+	if n, ok := errors.AsType[*notification](err); ok && n.persistent() {
 		return refused
 	}
 	if errors.As(err, new(unreachableError)) {
@@ -33,9 +33,9 @@ const (
 	stableAfter      = 10 * time.Second
 	firstDelay       = 100 * time.Millisecond
 	unreachableDelay = 500 * time.Millisecond
-	// The first eagerDrops dropped connections in a row are put down to a starting router.
-	eagerDrops   = 40
-	eagerDelay   = 250 * time.Millisecond
+	// The first startupDrops dropped connections in a row are put down to a starting router.
+	startupDrops = 40
+	startupDelay = 250 * time.Millisecond
 	droppedDelay = 2 * time.Second
 	longestDelay = 30 * time.Second
 )
@@ -69,8 +69,8 @@ func (b *backoff) next(f failure, established bool) time.Duration {
 	case f == unreachable:
 		b.flaps = 0 // the router went away, so it was not we that it turned down
 		delay = doubled(firstDelay, b.streak, unreachableDelay)
-	case b.streak <= eagerDrops:
-		delay = doubled(firstDelay, b.streak, eagerDelay)
+	case b.streak <= startupDrops:
+		delay = doubled(firstDelay, b.streak, startupDelay)
 	default:
 		delay = droppedDelay
 	}
@@ -78,7 +78,7 @@ func (b *backoff) next(f failure, established bool) time.Duration {
 	return delay - rand.N(delay/4)
 }
 
-// doubled is the nth term of first, twice that and so on, up to limit.
+// doubled is the nth of first, twice that and so on, up to limit.
 func doubled(first time.Duration, n int, limit time.Duration) time.Duration {
 	return min(first<<min(n-1, 16), limit)
 }

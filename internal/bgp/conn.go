@@ -40,23 +40,23 @@ var errHungUp = errors.New("the router closed the connection")
 // conn is one TCP connection to a router. One goroutine writes, and once the session is
 // established a second one reads.
 type conn struct {
-	ends
-	session *session
-	tcp     net.Conn
-	uplink  uplink // as it last was with the session's address
-	outage  error  // why nothing can be sent for now
-	frames  frameReader
-	terms   terms
-	refresh perFamily[chan struct{}]
+	addrPair
+	session    *session
+	tcp        net.Conn
+	uplink     uplink // as it last was with the session's address
+	linkError  error  // why nothing can be sent for now
+	frames     frameReader
+	negotiated negotiated
+	refresh    perFamily[chan struct{}]
 	// fail ends the connection. A *notification of our own is sent to the router first.
 	fail context.CancelCauseFunc
 }
 
-// converse runs the protocol on tcp, closes it, and returns why it ended.
-func (s *session) converse(ctx context.Context, tcp net.Conn, e ends) error {
+// serve runs the protocol on tcp, closes it, and returns why it ended.
+func (s *session) serve(ctx context.Context, tcp net.Conn, e addrPair) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	c := &conn{
-		ends: e, session: s, tcp: tcp, uplink: s.uplinkOf(e), frames: newFrameReader(tcp), fail: fail,
+		addrPair: e, session: s, tcp: tcp, uplink: s.uplinkOf(e), frames: newFrameReader(tcp), fail: fail,
 		refresh: perFamily[chan struct{}]{make(chan struct{}, 1), make(chan struct{}, 1)},
 	}
 	var reader sync.WaitGroup
@@ -80,14 +80,14 @@ func (s *session) converse(ctx context.Context, tcp net.Conn, e ends) error {
 	readerDone := make(chan struct{})
 	reader.Go(func() {
 		defer close(readerDone)
-		fail(c.listen())
+		fail(c.readLoop())
 	})
 	out := newSender(c)
 	defer out.stop()
 	s.established(fail)
-	fail(c.talk(ctx, out))
+	fail(c.writeLoop(ctx, out))
 	cause := context.Cause(ctx)
-	c.takeLeave(cause, out, readerDone)
+	c.finish(cause, out, readerDone)
 
 	// Closing with unread data would send a reset, which can overtake our last message. And a
 	// router that has closed its side has begun the graceful restart, so BFD may now go down.
@@ -121,7 +121,7 @@ func (c *conn) handshake() error {
 	if err != nil {
 		return err
 	}
-	if c.terms, err = negotiate(s.peer, ours, theirs); err != nil {
+	if c.negotiated, err = negotiate(s.peer, ours, theirs); err != nil {
 		return err
 	}
 	if err := c.send(wire.NewBGPKeepAliveMessage()); err != nil {
@@ -137,12 +137,12 @@ func (c *conn) handshake() error {
 
 func (c *conn) expect(kind uint8, otherwise errorCode) ([]byte, error) {
 	timeout := openTimeout
-	if c.terms.hold != 0 {
-		timeout = min(timeout, c.terms.hold)
+	if c.negotiated.hold != 0 {
+		timeout = min(timeout, c.negotiated.hold)
 	}
 	f, err := c.read(timeout)
 	if err == nil && f.kind != kind {
-		err = refuse(otherwise, []byte{f.kind}, fmt.Sprintf("the router sent a message of type %d before the session was open", f.kind))
+		err = newNotification(otherwise, []byte{f.kind}, fmt.Sprintf("the router sent a message of type %d before the session was open", f.kind))
 	}
 	return f.body, err
 }
@@ -157,7 +157,7 @@ func (c *conn) read(hold time.Duration) (frame, error) {
 	f, err := c.frames.next()
 	switch {
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		return frame{}, refuse(errHoldTimer, nil, fmt.Sprintf("the hold timer expired: nothing came from the router for %s", hold))
+		return frame{}, newNotification(errHoldTimer, nil, fmt.Sprintf("the hold timer expired: nothing came from the router for %s", hold))
 	case errors.As(err, new(*notification)):
 		return frame{}, err
 	case err != nil:
@@ -170,16 +170,16 @@ func (c *conn) read(hold time.Duration) (frame, error) {
 	return f, nil
 }
 
-// listen reads an established session. Routes are skipped: they only show that the router lives.
-func (c *conn) listen() error {
+// readLoop reads an established session. Routes are skipped: they only show that the router lives.
+func (c *conn) readLoop() error {
 	for {
-		f, err := c.read(c.terms.hold)
+		f, err := c.read(c.negotiated.hold)
 		if err != nil {
 			return err
 		}
 		switch f.kind {
 		case wire.BGP_MSG_OPEN:
-			return refuse(errInEstablished, []byte{f.kind}, "the router sent a second OPEN")
+			return newNotification(errInEstablished, []byte{f.kind}, "the router sent a second OPEN")
 		case wire.BGP_MSG_ROUTE_REFRESH:
 			// The middle byte is not zero in the markers of RFC 7313, which ask for nothing.
 			if family, ok := familyFromWire(binary.BigEndian.Uint16(f.body), f.body[3]); ok && f.body[2] == 0 {
@@ -189,23 +189,23 @@ func (c *conn) listen() error {
 	}
 }
 
-// talk writes to an established session until ctx ends or a write fails.
-func (c *conn) talk(ctx context.Context, out *sender) error {
+// writeLoop writes to an established session until ctx ends or a write fails.
+func (c *conn) writeLoop(ctx context.Context, out *sender) error {
 	index := c.uplink.Index
 	linkChanged, unsubscribe := c.session.links.Subscribe(func(l link.Link) bool { return l.Index == index || owns(l, c.local) })
 	defer unsubscribe()
 	var keepalive <-chan time.Time
-	if c.terms.keepalive != 0 {
-		ticker := time.NewTicker(c.terms.keepalive)
+	if c.negotiated.keepalive != 0 {
+		ticker := time.NewTicker(c.negotiated.keepalive)
 		defer ticker.Stop()
 		keepalive = ticker.C
 	}
-	err := c.followLink()
+	err := c.refreshLink()
 	if err == nil {
 		err = out.start()
 	}
 	for err == nil {
-		if c.outage != nil {
+		if c.linkError != nil {
 			err = c.awaitLink(ctx, out, linkChanged)
 			continue
 		}
@@ -222,7 +222,7 @@ func (c *conn) talk(ctx context.Context, out *sender) error {
 		case <-c.refresh[ipv6]:
 			err = out.flush(ipv6, true)
 		case <-linkChanged:
-			if err = c.followLink(); err == nil && c.outage == nil {
+			if err = c.refreshLink(); err == nil && c.linkError == nil {
 				err = out.update()
 			}
 		}
@@ -230,17 +230,17 @@ func (c *conn) talk(ctx context.Context, out *sender) error {
 	return err
 }
 
-// awaitLink sits out an outage in silence, since TCP would repeat a lost segment only long
+// awaitLink sends nothing while the link is down, since TCP would repeat a lost segment only long
 // after the link is back. Then a KEEPALIVE shows at once whether the router still has the session.
 func (c *conn) awaitLink(ctx context.Context, out *sender, linkChanged <-chan struct{}) error {
-	for c.outage != nil {
-		c.session.interrupted(c.outage)
+	for c.linkError != nil {
+		c.session.reportInterrupted(c.linkError)
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		case <-linkChanged:
 		}
-		if err := c.followLink(); err != nil {
+		if err := c.refreshLink(); err != nil {
 			return err
 		}
 	}
@@ -248,12 +248,12 @@ func (c *conn) awaitLink(ctx context.Context, out *sender, linkChanged <-chan st
 	return errors.Join(c.send(wire.NewBGPKeepAliveMessage()), out.update())
 }
 
-// takeLeave says the last words of an established session. Under graceful restart there
+// finish sends the last messages of an established session. Under graceful restart there
 // are none, since a NOTIFICATION would make the router drop our routes (RFC 4724, 4).
-func (c *conn) takeLeave(cause error, out *sender, routerGone <-chan struct{}) {
+func (c *conn) finish(cause error, out *sender, routerGone <-chan struct{}) {
 	stopping, restarting := errors.Is(cause, errStopping), errors.Is(cause, errRestarting)
 	switch {
-	case (stopping || restarting) && c.terms.gracefulRestart:
+	case (stopping || restarting) && c.negotiated.gracefulRestart:
 		// The router is about to freeze what it has, so that had better be current.
 		_ = errors.Join(out.flush(ipv4, false), out.flush(ipv6, false))
 	case stopping:
@@ -265,7 +265,7 @@ func (c *conn) takeLeave(cause error, out *sender, routerGone <-chan struct{}) {
 		}
 		c.notify(shutdown("Herald's speaker is stopping"))
 	case restarting:
-		c.notify(refuse(ceaseReconfigured, nil, cause.Error()))
+		c.notify(newNotification(ceaseReconfigured, nil, cause.Error()))
 	default:
 		c.notify(cause)
 	}
@@ -288,7 +288,7 @@ func (c *conn) send(messages ...*wire.BGPMessage) error {
 	if len(messages) == 0 {
 		return nil
 	}
-	limit := max(minSendHold, 2*c.terms.hold)
+	limit := max(minSendHold, 2*c.negotiated.hold)
 	stuck := time.AfterFunc(limit, func() {
 		c.fail(fmt.Errorf("the router read nothing of what we sent for %s", limit))
 		_ = c.tcp.Close()

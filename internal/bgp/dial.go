@@ -24,7 +24,7 @@ type unreachableError string
 
 func (e unreachableError) Error() string { return string(e) }
 
-func dialTCP(ctx context.Context, p route.Peer, e ends) (net.Conn, error) {
+func dialTCP(ctx context.Context, p route.Peer, e addrPair) (net.Conn, error) {
 	// eBGP is not held to one hop, since MetalLB's native mode reaches a distant router unasked.
 	// The highest TTL is also what a router that checks it expects (RFC 5082).
 	options := sockopt.Options{Device: p.Device(), TTL: 255, MD5Key: string(p.Password), MD5Peer: e.router}
@@ -37,12 +37,12 @@ func dialTCP(ctx context.Context, p route.Peer, e ends) (net.Conn, error) {
 }
 
 // explainDial puts a failure to connect into plain words.
-func (s *session) explainDial(err error, e ends) error {
+func (s *session) explainDial(err error, e addrPair) error {
 	p, links := s.peer, s.links.Links()
-	way := s.uplinkOf(e).Link
+	egress := s.uplinkOf(e).Link
 	// The source may be on loopback, or on the link of the default route while the router's is down.
-	if l := findLink(links, func(l link.Link) bool { return attachedTo(p, l) }); l.Index != 0 && !attachedTo(p, way) {
-		way = l
+	if l := findLink(links, func(l link.Link) bool { return attachedTo(p, l) }); l.Index != 0 && !attachedTo(p, egress) {
+		egress = l
 	}
 	var text string
 	timeout, _ := errors.AsType[net.Error](err)
@@ -55,8 +55,8 @@ func (s *session) explainDial(err error, e ends) error {
 		text = fmt.Sprintf("connection refused: no BGP daemon listens on the router's port %d", p.RouterPort())
 	case errors.Is(err, syscall.ECONNRESET):
 		return errHungUp
-	case way.Index != 0 && !way.Carrier:
-		return noCarrier(way)
+	case egress.Index != 0 && !egress.Carrier:
+		return noCarrier(egress)
 	case errors.Is(err, syscall.EADDRNOTAVAIL) && p.Source.IsValid():
 		text = fmt.Sprintf("sourceAddress %s is not an address of this node: give the peer a nodeSelector for the node that has it", p.Source)
 	case errors.Is(err, syscall.ENETUNREACH):
@@ -67,25 +67,25 @@ func (s *session) explainDial(err error, e ends) error {
 		}
 		text = "cannot connect: " + err.Error()
 	default:
-		text = s.explainSilence(way, e.router.WithZone(""), adjacent(links, e.router))
+		text = s.explainSilence(egress, e.router.WithZone(""), adjacent(links, e.router))
 	}
 	return unreachableError(text)
 }
 
 // explainSilence speaks of a password only once the first hop is known to be there. The
 // kernel's own error cannot tell: whether it gives up on ARP before the dial ends is chance.
-func (s *session) explainSilence(way link.Link, router netip.Addr, adjacent bool) string {
+func (s *session) explainSilence(egress link.Link, router netip.Addr, adjacent bool) string {
 	p, resolution := s.peer, perFamily[string]{"ARP", "NDP"}[familyOf(router)]
-	neighbors, err := s.neighbors(way.Index)
+	neighbors, err := s.neighbors(egress.Index)
 	resolved := func(addr netip.Addr) bool {
-		return err != nil || !way.Ethernet || slices.ContainsFunc(neighbors, func(n link.Neighbor) bool { return n.Addr == addr })
+		return err != nil || !egress.Ethernet || slices.ContainsFunc(neighbors, func(n link.Neighbor) bool { return n.Addr == addr })
 	}
-	gateways := slices.DeleteFunc(slices.Clone(way.Gateways), func(g netip.Addr) bool { return familyOf(g) != familyOf(router) })
+	gateways := slices.DeleteFunc(slices.Clone(egress.Gateways), func(g netip.Addr) bool { return familyOf(g) != familyOf(router) })
 	switch {
-	case attachedTo(p, way) && !resolved(router):
-		return fmt.Sprintf("no answer to %s for %s on interface %q: the router is down, has another address, or is not on that link", resolution, router, way.Name)
+	case attachedTo(p, egress) && !resolved(router):
+		return fmt.Sprintf("no answer to %s for %s on interface %q: the router is down, has another address, or is not on that link", resolution, router, egress.Name)
 	case !adjacent && len(gateways) > 0 && !slices.ContainsFunc(gateways, resolved):
-		return fmt.Sprintf("no answer from the router, nor to %s for the gateway %s on interface %q: check that link and the route", resolution, gateways[0], way.Name)
+		return fmt.Sprintf("no answer from the router, nor to %s for the gateway %s on interface %q: check that link and the route", resolution, gateways[0], egress.Name)
 	case !adjacent:
 		return "no answer from the router, which is on none of this node's subnets: it is down or out of reach, does not allow multihop, or has another MD5 password"
 	case p.Password != "":

@@ -17,7 +17,7 @@ func TestEBGPIsNotHeldToOneHop(t *testing.T) {
 	defer router.Close()
 	peer := testPeer("router")
 	peer.Port = netip.MustParseAddrPort(router.Addr().String()).Port()
-	tcp, err := dialTCP(t.Context(), peer, ends{loopback, loopback})
+	tcp, err := dialTCP(t.Context(), peer, addrPair{loopback, loopback})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -50,12 +50,12 @@ func (fr frameReader) next() (frame, error) {
 	minimum, known := minimumSize[kind]
 	switch {
 	case !bytes.Equal(header[:markerSize], marker):
-		return frame{}, refuse(errNotSynchronized, nil, "the other end does not speak BGP: check peerAddress and peerPort")
+		return frame{}, newNotification(errNotSynchronized, nil, "the other end does not speak BGP: check peerAddress and peerPort")
 	case size < max(headerSize, minimum), size > maxMessageSize, kind == wire.BGP_MSG_KEEPALIVE && size != headerSize:
-		return frame{}, refuse(errBadLength, bytes.Clone(header[markerSize:markerSize+2]),
+		return frame{}, newNotification(errBadLength, bytes.Clone(header[markerSize:markerSize+2]),
 			fmt.Sprintf("the router sent a message of type %d with the impossible length %d", kind, size))
 	case !known:
-		return frame{}, refuse(errBadType, []byte{kind}, fmt.Sprintf("the router sent a message of the unknown type %d", kind))
+		return frame{}, newNotification(errBadType, []byte{kind}, fmt.Sprintf("the router sent a message of the unknown type %d", kind))
 	}
 	message, err := fr.r.Peek(size)
 	if err != nil {

@@ -107,7 +107,7 @@ func inBubble(t *testing.T, test func(*testing.T, *rig)) {
 	})
 }
 
-func (r *rig) connect(_ context.Context, p route.Peer, _ ends) (net.Conn, error) {
+func (r *rig) connect(_ context.Context, p route.Peer, _ addrPair) (net.Conn, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.dials = append(r.dials, time.Now())

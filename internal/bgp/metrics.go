@@ -124,10 +124,10 @@ func (all samples) addBFD(s *session) {
 	key := func(d *prometheus.Desc) series { return series{d, peer, s.peer.VRF} }
 	var status bfd.Status
 	s.mu.Lock()
-	watcher := s.bfd
+	bfdSession := s.bfd
 	s.mu.Unlock()
-	if watcher != nil {
-		status = watcher.Status()
+	if bfdSession != nil {
+		status = bfdSession.Status()
 	}
 	all.setUp(key(bfdUp), status.State == bfd.Up)
 	all[key(bfdReceived)] += status.Received

@@ -63,18 +63,18 @@ func (u uplink) best(f family, inUse netip.Addr) (netip.Addr, suitability) {
 	if len(candidates) == 0 {
 		return netip.Addr{}, unsuitable
 	}
-	doubts := func(p netip.Prefix) int {
+	rank := func(p netip.Prefix) int {
 		return slices.Index([]bool{p.Contains(u.router), slices.ContainsFunc(u.Gateways, p.Contains), p.Addr() == inUse, true}, true)
 	}
 	p := slices.MinFunc(candidates, func(a, b netip.Prefix) int {
-		return cmp.Or(cmp.Compare(u.suitability(a), u.suitability(b)), cmp.Compare(doubts(a), doubts(b)))
+		return cmp.Or(cmp.Compare(u.suitability(a), u.suitability(b)), cmp.Compare(rank(a), rank(b)))
 	})
 	return p.Addr(), u.suitability(p)
 }
 
-// lasting replaces an address that the kernel chose, if it is deprecated, temporary or a
+// stable replaces an address that the kernel chose, if it is deprecated, temporary or a
 // Service's and the interface has a better one. For IPv4 the kernel takes the one that the route names.
-func (u uplink) lasting(addr, inUse netip.Addr) netip.Addr {
+func (u uplink) stable(addr, inUse netip.Addr) netip.Addr {
 	if addr.Is4() || !addr.IsGlobalUnicast() || u.Preferred(addr) && !u.isService(addr) {
 		return addr
 	}
@@ -85,10 +85,10 @@ func (u uplink) lasting(addr, inUse netip.Addr) netip.Addr {
 }
 
 // nextHops chooses one for each agreed family, or none if the node has no usable address.
-func (t terms) nextHops(p route.Peer, local netip.Addr, u uplink, inUse perFamily[nextHop]) (hops perFamily[nextHop]) {
+func (t negotiated) nextHops(p route.Peer, local netip.Addr, u uplink, inUse perFamily[nextHop]) (hops perFamily[nextHop]) {
 	local = local.WithZone("")
 	if !p.Source.IsValid() {
-		local = u.lasting(local, inUse[ipv6].addr)
+		local = u.stable(local, inUse[ipv6].addr)
 	}
 	for _, f := range families {
 		if !t.families[f] {

@@ -53,7 +53,7 @@ func TestNextHops(t *testing.T) {
 		var inUse perFamily[nextHop]
 		inUse[ipv6].addr, _ = netip.ParseAddr(tc.inUse)
 		var got []string
-		for _, hop := range (terms{families: perFamily[bool]{true, true}, extendedNextHop: tc.extended}).nextHops(peer, local, testUplink(router, tc.addrs), inUse) {
+		for _, hop := range (negotiated{families: perFamily[bool]{true, true}, extendedNextHop: tc.extended}).nextHops(peer, local, testUplink(router, tc.addrs), inUse) {
 			got = append(got, strings.TrimSpace(strings.ReplaceAll(fmt.Sprint(hop.addr, hop.linkLocal), "invalid IP", "")))
 		}
 		if got := strings.Join(got, ", "); got != tc.want {

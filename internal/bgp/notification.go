@@ -73,14 +73,14 @@ type notification struct {
 
 func (n *notification) Error() string { return n.reason }
 
-// refuse returns the error that makes a connection send a NOTIFICATION and close.
-func refuse(code errorCode, data []byte, reason string) *notification {
+// newNotification returns the error that makes a connection send a NOTIFICATION and close.
+func newNotification(code errorCode, data []byte, reason string) *notification {
 	return &notification{errorCode: code, data: data, reason: reason}
 }
 
 // shutdown carries its reason to the router's log (RFC 9003).
 func shutdown(reason string) *notification {
-	return refuse(ceaseShutdown, append([]byte{byte(len(reason))}, reason...), reason)
+	return newNotification(ceaseShutdown, append([]byte{byte(len(reason))}, reason...), reason)
 }
 
 func (n *notification) message() *wire.BGPMessage {
@@ -107,8 +107,8 @@ func parseNotification(body []byte) *notification {
 	return n
 }
 
-// lasting reports whether the next attempt is likely to end the same way.
-func (n *notification) lasting() bool {
+// persistent reports whether the next attempt is likely to end the same way.
+func (n *notification) persistent() bool {
 	switch n.errorCode {
 	case ceaseMaxPrefixes, ceaseNoResources:
 		return true

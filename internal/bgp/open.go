@@ -65,14 +65,14 @@ func (o open) message(restarted bool) *wire.BGPMessage {
 // lacks RFC 9072, reads past a short capability and drops all that follow a bad one.
 func parseOpen(body []byte) (open, error) {
 	if body[0] != 4 {
-		return open{}, refuse(errBadVersion, []byte{0, 4}, fmt.Sprintf("the router speaks BGP version %d, not 4", body[0]))
+		return open{}, newNotification(errBadVersion, []byte{0, 4}, fmt.Sprintf("the router speaks BGP version %d, not 4", body[0]))
 	}
 	o := open{
 		asn:  uint32(binary.BigEndian.Uint16(body[1:])),
 		hold: time.Duration(binary.BigEndian.Uint16(body[3:])) * time.Second,
 		id:   netip.AddrFrom4([4]byte(body[5:9])),
 	}
-	malformed := refuse(errMalformedOpen, nil, "the router sent a malformed OPEN")
+	malformed := newNotification(errMalformedOpen, nil, "the router sent a malformed OPEN")
 	size, params, lengthSize := int(body[9]), body[10:], 1
 	if size != 0 && len(params) >= 3 && params[0] == 255 {
 		size, params, lengthSize = int(binary.BigEndian.Uint16(params[1:])), params[3:], 2
@@ -87,11 +87,11 @@ func parseOpen(body []byte) (open, error) {
 			return open{}, malformed
 		}
 		if param[0] != wire.BGP_OPT_CAPABILITY {
-			return open{}, refuse(errBadParameter, nil, fmt.Sprintf("the router's OPEN has the unknown parameter %d", param[0]))
+			return open{}, newNotification(errBadParameter, nil, fmt.Sprintf("the router's OPEN has the unknown parameter %d", param[0]))
 		}
 		for caps := param[1+lengthSize:]; len(caps) > 0; {
 			var capability []byte
-			if capability, caps, ok = cutTLV(caps, 1); !ok || !o.learn(capability) {
+			if capability, caps, ok = cutTLV(caps, 1); !ok || !o.addCapability(capability) {
 				return open{}, malformed
 			}
 			multiprotocol = multiprotocol || wire.BGPCapabilityCode(capability[0]) == wire.BGP_CAP_MULTIPROTOCOL
@@ -119,8 +119,8 @@ func cutTLV(b []byte, lengthSize int) (tlv, rest []byte, ok bool) {
 	return b[:size:size], b[size:], true
 }
 
-// learn notes a capability, and reports false if it is one that we use and is malformed.
-func (o *open) learn(capability []byte) bool {
+// addCapability notes a capability, and reports false if it is one that we use and is malformed.
+func (o *open) addCapability(capability []byte) bool {
 	switch wire.BGPCapabilityCode(capability[0]) {
 	case wire.BGP_CAP_MULTIPROTOCOL:
 		var c wire.CapMultiProtocol
@@ -151,8 +151,8 @@ func (o *open) learn(capability []byte) bool {
 	return true
 }
 
-// terms are what both ends of a connection agreed on.
-type terms struct {
+// negotiated is what both ends of a connection agreed on.
+type negotiated struct {
 	asn             uint32 // ours
 	internal        bool
 	hold, keepalive time.Duration // zero turns both off (RFC 4271, 4.4)
@@ -163,11 +163,11 @@ type terms struct {
 }
 
 // negotiate checks the router's OPEN as RFC 4271, 6.2 says.
-func negotiate(p route.Peer, ours, theirs open) (terms, error) {
+func negotiate(p route.Peer, ours, theirs open) (negotiated, error) {
 	if reason := wrongAS(p, theirs); reason != "" {
-		return terms{}, refuse(errBadAS, nil, "wrong AS: "+reason)
+		return negotiated{}, newNotification(errBadAS, nil, "wrong AS: "+reason)
 	}
-	t := terms{
+	t := negotiated{
 		asn:             ours.asn,
 		internal:        theirs.asn == ours.asn,
 		hold:            min(ours.hold, theirs.hold),
@@ -177,11 +177,11 @@ func negotiate(p route.Peer, ours, theirs open) (terms, error) {
 	}
 	switch {
 	case theirs.id.IsUnspecified():
-		return terms{}, refuse(errBadID, nil, "the router has no router ID")
+		return negotiated{}, newNotification(errBadID, nil, "the router has no router ID")
 	case t.internal && theirs.id == ours.id: // allowed between ASes (RFC 6286, 2.2)
-		return terms{}, refuse(errBadID, nil, fmt.Sprintf("the router has our router ID, %s: set another routerID", ours.id))
+		return negotiated{}, newNotification(errBadID, nil, fmt.Sprintf("the router has our router ID, %s: set another routerID", ours.id))
 	case theirs.hold != 0 && theirs.hold < 3*time.Second:
-		return terms{}, refuse(errBadHoldTime, nil, fmt.Sprintf("the router's hold time is %s; it must be 0 or at least 3s", theirs.hold))
+		return negotiated{}, newNotification(errBadHoldTime, nil, fmt.Sprintf("the router's hold time is %s; it must be 0 or at least 3s", theirs.hold))
 	}
 	t.keepalive = t.hold / 3
 	if p.KeepaliveTime > 0 {

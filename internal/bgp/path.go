@@ -13,9 +13,9 @@ import (
 	"github.com/herald-lb/herald/internal/link"
 )
 
-// ends are the addresses of a session. A link-local one has its interface's index as its
+// addrPair is the two addresses of a session. A link-local one has its interface's index as its
 // zone, since package net remembers names for a minute after a link is made anew.
-type ends struct{ local, router netip.Addr }
+type addrPair struct{ local, router netip.Addr }
 
 func zoneOf(l link.Link) string { return strconv.Itoa(l.Index) }
 
@@ -53,7 +53,7 @@ func findLink(links []link.Link, match func(link.Link) bool) link.Link {
 
 // uplinkOf finds the link that has a session's local address. If several have it, one
 // that works comes first, and then the router's.
-func (s *session) uplinkOf(e ends) uplink {
+func (s *session) uplinkOf(e addrPair) uplink {
 	u := uplink{router: e.router, isService: s.isService}
 	for _, l := range s.links.Links() {
 		if owns(l, e.local) && (!u.Carrier || l.Carrier && attachedTo(s.peer, l)) {
@@ -63,9 +63,9 @@ func (s *session) uplinkOf(e ends) uplink {
 	return u
 }
 
-// outage says why nothing can be sent to the router over l, or returns nil. A link that
+// linkError says why nothing can be sent to the router over l, or returns nil. A link that
 // merely has the session's address does not count: the way may lead over another.
-func outage(p route.Peer, l link.Link) error {
+func linkError(p route.Peer, l link.Link) error {
 	if l.Carrier || !attachedTo(p, l) && len(l.Gateways) == 0 {
 		return nil
 	}
@@ -80,7 +80,7 @@ func noCarrier(l link.Link) error {
 }
 
 // locate finds the two ends of the next connection.
-func (s *session) locate(ctx context.Context) (ends, error) {
+func (s *session) locate(ctx context.Context) (addrPair, error) {
 	p := s.peer
 	if p.Interface != "" || p.LinkLocal() {
 		l := findLink(s.links.Links(), func(l link.Link) bool { return attachedTo(p, l) })
@@ -90,40 +90,40 @@ func (s *session) locate(ctx context.Context) (ends, error) {
 		}
 	}
 	if p.Source.IsValid() {
-		return ends{p.Source, p.Address}, nil
+		return addrPair{p.Source, p.Address}, nil
 	}
 	// A UDP connect sends nothing, and shows which address the kernel would use.
 	dialer := net.Dialer{Control: sockopt.Options{Device: p.Device()}.Control}
 	udp, err := dialer.DialContext(ctx, "udp", netip.AddrPortFrom(p.Address, p.RouterPort()).String())
 	if err != nil {
-		return ends{}, s.explainDial(err, ends{router: p.Address})
+		return addrPair{}, s.explainDial(err, addrPair{router: p.Address})
 	}
 	defer udp.Close()
 	local, err := netip.ParseAddrPort(udp.LocalAddr().String())
-	e := ends{local.Addr().Unmap().WithZone(""), p.Address}
-	e.local = s.uplinkOf(e).lasting(e.local, netip.Addr{})
+	e := addrPair{local.Addr().Unmap().WithZone(""), p.Address}
+	e.local = s.uplinkOf(e).stable(e.local, netip.Addr{})
 	return e, err
 }
 
 // locateOn finds the ends of a session between link-local addresses.
-func (s *session) locateOn(ctx context.Context, l link.Link) (ends, error) {
+func (s *session) locateOn(ctx context.Context, l link.Link) (addrPair, error) {
 	local, ok := l.LinkLocal()
-	if f := s.finder; f != nil && (f.index != l.Index || f.local != local || f.mac != l.MAC) {
-		s.closeFinder()
+	if f := s.discovery; f != nil && (f.index != l.Index || f.local != local || f.mac != l.MAC) {
+		s.stopDiscovery()
 	}
 	switch {
 	case l.Index == 0:
-		return ends{}, unreachableError(fmt.Sprintf("this node has no interface %q", s.peer.Interface))
+		return addrPair{}, unreachableError(fmt.Sprintf("this node has no interface %q", s.peer.Interface))
 	case !l.Carrier:
-		return ends{}, noCarrier(l)
+		return addrPair{}, noCarrier(l)
 	case !ok:
-		return ends{}, unreachableError(fmt.Sprintf("interface %q has no IPv6 link-local address: enable IPv6 on it", l.Name))
+		return addrPair{}, unreachableError(fmt.Sprintf("interface %q has no IPv6 link-local address: enable IPv6 on it", l.Name))
 	}
 	router := s.peer.Address
 	if !router.IsValid() {
 		var err error
 		if router, err = s.findRouter(ctx, l, local); err != nil {
-			return ends{}, err
+			return addrPair{}, err
 		}
 	} else if s.peer.Source.IsValid() {
 		local = s.peer.Source
@@ -131,16 +131,16 @@ func (s *session) locateOn(ctx context.Context, l link.Link) (ends, error) {
 	if local.IsLinkLocalUnicast() {
 		local = local.WithZone(zoneOf(l))
 	}
-	return ends{local, router.WithZone(zoneOf(l))}, nil
+	return addrPair{local, router.WithZone(zoneOf(l))}, nil
 }
 
-// followLink reads the connection's interface again. While that has no carrier, c.outage says
+// refreshLink reads the connection's interface again. While that has no carrier, c.linkError says
 // so and the connection is kept, so that a short loss costs no route. It ends with its address.
-func (c *conn) followLink() error {
+func (c *conn) refreshLink() error {
 	s := c.session
 	// An address that no interface ever had is one that a local route gives the node.
-	if now := s.uplinkOf(c.ends); now.Index != 0 || c.uplink.Index == 0 {
-		c.uplink, c.outage = now, outage(s.peer, now.Link)
+	if now := s.uplinkOf(c.addrPair); now.Index != 0 || c.uplink.Index == 0 {
+		c.uplink, c.linkError = now, linkError(s.peer, now.Link)
 		return nil
 	}
 	// Only a NOTIFICATION keeps the router from using the lost address until its hold timer expires.
@@ -154,5 +154,5 @@ func (c *conn) followLink() error {
 			_ = options.Control("tcp4", "", raw) // without it, the router is left to its timers
 		}
 	}
-	return refuse(ceaseReconfigured, nil, fmt.Sprintf("the address %s has left interface %q", c.local.WithZone(""), c.uplink.Name))
+	return newNotification(ceaseReconfigured, nil, fmt.Sprintf("the address %s has left interface %q", c.local.WithZone(""), c.uplink.Name))
 }

@@ -94,7 +94,7 @@ func TestDialErrorSaysWhatIsKnown(t *testing.T) {
 			links:     links,
 			neighbors: func(int) ([]link.Neighbor, error) { return []link.Neighbor{{Addr: addr(tc.neighbor)}}, nil },
 		}}
-		got := s.explainDial(tc.err, ends{addr("10.0.0.11"), addr(tc.router)}).Error()
+		got := s.explainDial(tc.err, addrPair{addr("10.0.0.11"), addr(tc.router)}).Error()
 		if !strings.Contains(got, tc.want) || strings.Contains(got, "MD5") != strings.Contains(tc.want, "MD5") {
 			t.Errorf("%+v: got %q", tc, got)
 		}

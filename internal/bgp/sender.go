@@ -30,7 +30,7 @@ func (s *sender) start() error {
 		return err
 	}
 	for _, f := range families {
-		if s.conn.terms.families[f] {
+		if s.conn.negotiated.families[f] {
 			if err := s.conn.send(wire.NewEndOfRib(f.wire())); err != nil {
 				return err
 			}
@@ -41,7 +41,7 @@ func (s *sender) start() error {
 
 func (s *sender) stop() {
 	for _, f := range families {
-		s.table.unfollow(f)
+		s.table.untrack(f)
 	}
 }
 
@@ -49,7 +49,7 @@ func (s *sender) stop() {
 // withdraws it when none is left.
 func (s *sender) update() error {
 	c := s.conn
-	hops := c.terms.nextHops(c.session.peer, c.local, c.uplink, s.hops)
+	hops := c.negotiated.nextHops(c.session.peer, c.local, c.uplink, s.hops)
 	for _, f := range families {
 		var err error
 		changed := hops[f] != s.hops[f]
@@ -67,7 +67,7 @@ func (s *sender) update() error {
 
 func (s *sender) withdrawAll(f family) error {
 	d := s.table.take(f, true)
-	s.table.unfollow(f)
+	s.table.untrack(f)
 	for _, prefixes := range d.announce {
 		d.withdraw = append(d.withdraw, prefixes...)
 	}
@@ -87,7 +87,7 @@ func (s *sender) flush(f family, all bool) error {
 	s.markUnsent(d.withdraw, false)
 	for attrs, prefixes := range d.announce {
 		slices.SortFunc(prefixes, netip.Prefix.Compare)
-		messages, err := s.conn.terms.announcements(prefixes, attrs, s.hops[f], s.draining)
+		messages, err := s.conn.negotiated.announcements(prefixes, attrs, s.hops[f], s.draining)
 		// Leaving communities out could leak a route, so it is the route that stays out.
 		s.markUnsent(prefixes, err != nil)
 		if err != nil {
@@ -119,7 +119,7 @@ func (s *sender) routes() int { return s.totals[ipv4] + s.totals[ipv6] - len(s.u
 
 // publish puts what the connection carries, and what it falls short of, into the session's status.
 func (s *sender) publish() {
-	peer, terms := s.conn.session.peer, s.conn.terms
+	peer, negotiated := s.conn.session.peer, s.conn.negotiated
 	var carried, notes []string
 	for _, f := range families {
 		switch hop := s.hops[f].addr; {
@@ -128,19 +128,19 @@ func (s *sender) publish() {
 			if u := s.conn.uplink; hop.Is6() && hop != peer.Source && owns(u.Link, hop) && !u.Preferred(hop) {
 				notes = append(notes, fmt.Sprintf("the next hop of %s routes, %s, is deprecated or temporary: give interface %q a lasting address", f, hop, u.Name))
 			}
-		case terms.families[f]:
+		case negotiated.families[f]:
 			notes = append(notes, fmt.Sprintf("no %s routes are sent: the interface of %s has no %[1]s address to use as their next hop",
 				f, s.conn.local.WithZone("")))
 		case offersFamily(peer, f):
 			notes = append(notes, fmt.Sprintf("no %s routes are sent: activate %[1]s unicast for this neighbor on the router", f))
 		}
 	}
-	if peer.GracefulRestart && !terms.gracefulRestart {
+	if peer.GracefulRestart && !negotiated.gracefulRestart {
 		notes = append(notes, "the router does not offer graceful restart, so a speaker restart withdraws this node's routes")
 	}
 	if len(s.unsent) > 0 {
 		notes = append(notes, fmt.Sprintf("%d routes are not sent: their advertisements together have more communities than fit into a BGP message",
 			len(s.unsent)))
 	}
-	s.conn.session.carrying(carried, s.routes(), notes)
+	s.conn.session.reportEstablished(carried, s.routes(), notes)
 }

@@ -33,7 +33,7 @@ type shared struct {
 	synced    chan struct{}
 	bfdPorts  bfd.Ports
 	isService func(netip.Addr) bool
-	dial      func(context.Context, route.Peer, ends) (net.Conn, error)
+	dial      func(context.Context, route.Peer, addrPair) (net.Conn, error)
 	neighbors func(index int) ([]link.Neighbor, error)
 }
 
@@ -49,14 +49,14 @@ type session struct {
 
 	// These belong to the goroutine of run.
 	establishedAt time.Time // zero until the first connection is established
-	finder        *routerFinder
+	discovery     *routerDiscovery
 	bfdPath       bfd.Path
 	stopBFD       func()
 
-	mu      sync.Mutex // covers what follows
-	report  report
-	bfd     *bfd.Session
-	failNow context.CancelCauseFunc // ends the established connection, if there is one
+	mu     sync.Mutex // covers what follows
+	report report
+	bfd    *bfd.Session
+	abort  context.CancelCauseFunc // ends the established connection, if there is one
 }
 
 func (s *session) run(ctx context.Context) {
@@ -72,22 +72,22 @@ func (s *session) run(ctx context.Context) {
 			return
 		}
 	}
-	defer s.closeFinder()
+	defer s.stopDiscovery()
 	// BFD says AdminDown after the connection has closed. Many releases of FRR take
 	// AdminDown for a failure, and end with a NOTIFICATION a session that is still up.
 	defer func() { s.stopBFD() }()
 	linkChanged, unsubscribe := s.links.Subscribe(func(l link.Link) bool { return concerns(s.peer, l) })
 	defer unsubscribe()
-	s.connecting()
-	var pace backoff
+	s.reportConnecting()
+	var retry backoff
 	for ctx.Err() == nil {
 		started := time.Now()
 		err := s.attempt(ctx)
-		established, lasted := s.down(err, ctx.Err() != nil)
+		established, lasted := s.reportDown(err, ctx.Err() != nil)
 		if lasted >= stableAfter {
-			pace = backoff{}
+			retry = backoff{}
 		}
-		delay := pace.next(classify(err), established)
+		delay := retry.next(classify(err), established)
 		if s.peer.ConnectTime != 0 && delay != 0 {
 			delay = s.peer.ConnectTime
 		}
@@ -116,7 +116,7 @@ func (s *session) attempt(ctx context.Context) error {
 	if err != nil {
 		return s.explainDial(err, e)
 	}
-	return s.converse(ctx, tcp, e)
+	return s.serve(ctx, tcp, e)
 }
 
 // runBFD makes sure that BFD watches path. It outlives single connections.
@@ -126,9 +126,9 @@ func (s *session) runBFD(ctx context.Context, path bfd.Path) {
 	}
 	s.stopBFD()
 	settled, done := make(chan struct{}, 1), make(chan struct{})
-	var watcher *bfd.Session
-	watcher = bfd.NewSession(&s.bfdPorts, path, *s.peer.BFD, func(failed bool) {
-		status := watcher.Status()
+	var bfdSession *bfd.Session
+	bfdSession = bfd.NewSession(&s.bfdPorts, path, *s.peer.BFD, func(failed bool) {
+		status := bfdSession.Status()
 		if status.State == bfd.Up || status.Err != nil {
 			signal(settled)
 		}
@@ -137,16 +137,16 @@ func (s *session) runBFD(ctx context.Context, path bfd.Path) {
 	bfdCtx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	s.bfdPath, s.stopBFD = path, func() { cancel(); <-done }
 	s.mu.Lock()
-	s.bfd = watcher
+	s.bfd = bfdSession
 	s.mu.Unlock()
 	go func() {
 		defer close(done)
-		watcher.Run(bfdCtx)
+		bfdSession.Run(bfdCtx)
 	}()
 	if s.peer.GracefulRestart {
 		// If our predecessor was killed, the router's BFD session may still be up. It has to go
 		// down first, or it would take the new BGP session and the kept routes with it.
-		pause(ctx, min(minBFDWait+watcher.DetectionTime(), maxBFDWait), settled)
+		pause(ctx, min(minBFDWait+bfdSession.DetectionTime(), maxBFDWait), settled)
 		pause(ctx, bfdSettleTime, nil)
 	}
 }
@@ -167,8 +167,8 @@ func (s *session) bfdChanged(status bfd.Status, failed bool) {
 	case failed:
 		s.log.Warn("BFD session failed")
 		s.mu.Lock()
-		if s.failNow != nil {
-			s.failNow(refuse(ceaseBFDDown, nil, "BFD lost contact with the router"))
+		if s.abort != nil {
+			s.abort(newNotification(ceaseBFDDown, nil, "BFD lost contact with the router"))
 		}
 		s.mu.Unlock()
 	case status.State == bfd.Up:
@@ -177,14 +177,14 @@ func (s *session) bfdChanged(status bfd.Status, failed bool) {
 	s.onChange()
 }
 
-// handOver is the cause with which s ends when next takes its place. The router keeps our
+// closeCause is the cause with which s ends when next takes its place. The router keeps our
 // routes meanwhile only if the new session is sure to be the one that refreshes them.
-func (s *session) handOver(next route.Peer) error {
+func (s *session) closeCause(next route.Peer) error {
 	p := s.peer
 	if next.GracefulRestart && next.Unusable == "" && next.Endpoint() == p.Endpoint() && next.Source == p.Source && next.VRF == p.VRF {
 		return errRestarting
 	}
-	return refuse(ceaseReconfigured, nil, errRestarting.Error())
+	return newNotification(ceaseReconfigured, nil, errRestarting.Error())
 }
 
 var errNoSession = errors.New("the router closed the connection without opening a session: add this node's address as a neighbor there")

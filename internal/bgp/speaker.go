@@ -40,15 +40,15 @@ type Options struct {
 // also before Run, and none but Run waits for a router.
 type Speaker struct {
 	shared
-	log        *zap.Logger
-	markSynced func()
-	running    sync.WaitGroup
+	log         *zap.Logger
+	closeSynced func()
+	running     sync.WaitGroup
 
 	mu       sync.Mutex          // covers what follows
 	ctx      context.Context     //nolint:containedctx // Run's, for the sessions that SetPeers starts.
 	stopped  bool                // Run's context has ended
 	sessions map[string]*session // by the peer's name
-	leaving  map[*session]bool   // replaced or removed, and still taking leave
+	closing  map[*session]bool   // replaced or removed, and still closing
 	tables   map[string]*table   // by the peer's name, whether or not it has a session
 }
 
@@ -61,10 +61,10 @@ func New(o Options) *Speaker {
 		},
 		log:      o.Log,
 		sessions: map[string]*session{},
-		leaving:  map[*session]bool{},
+		closing:  map[*session]bool{},
 		tables:   map[string]*table{},
 	}
-	s.markSynced = sync.OnceFunc(func() { close(s.synced) })
+	s.closeSynced = sync.OnceFunc(func() { close(s.synced) })
 	if s.isService == nil {
 		s.isService = func(netip.Addr) bool { return false }
 	}
@@ -100,7 +100,7 @@ func (s *Speaker) Run(ctx context.Context) error {
 }
 
 // Synced says that every route has been set. No router is dialled before.
-func (s *Speaker) Synced() { s.markSynced() }
+func (s *Speaker) Synced() { s.closeSynced() }
 
 // SetPeers replaces the set of peers. A session whose settings are unchanged is left alone.
 func (s *Speaker) SetPeers(peers []route.Peer) {
@@ -123,10 +123,10 @@ func (s *Speaker) setPeers(peers []route.Peer) (changed bool) {
 		p, stays := wanted[name]
 		switch {
 		case !stays:
-			s.retireLocked(old, refuse(ceaseDeconfigured, nil, "the peer was removed"))
+			s.stopLocked(old, newNotification(ceaseDeconfigured, nil, "the peer was removed"))
 			s.dropIfUnusedLocked(name)
 		case !p.Equal(old.peer):
-			s.retireLocked(old, old.handOver(p))
+			s.stopLocked(old, old.closeCause(p))
 		default:
 			continue
 		}
@@ -149,10 +149,10 @@ func (s *Speaker) setPeers(peers []route.Peer) (changed bool) {
 	return changed
 }
 
-func (s *Speaker) retireLocked(old *session, cause error) {
+func (s *Speaker) stopLocked(old *session, cause error) {
 	delete(s.sessions, old.peer.Name)
 	if old.cancel != nil {
-		s.leaving[old] = true
+		s.closing[old] = true
 		old.cancel(cause)
 	}
 }
@@ -160,7 +160,7 @@ func (s *Speaker) retireLocked(old *session, cause error) {
 // startLocked runs a session once those that had its table or its router are gone.
 func (s *Speaker) startLocked(next *session) {
 	var before []*session
-	for old := range s.leaving {
+	for old := range s.closing {
 		if old.peer.Name == next.peer.Name || old.peer.Endpoint() == next.peer.Endpoint() {
 			before = append(before, old)
 		}
@@ -178,7 +178,7 @@ func (s *Speaker) startLocked(next *session) {
 		<-ctx.Done()
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		delete(s.leaving, next)
+		delete(s.closing, next)
 	})
 }
 

@@ -60,7 +60,7 @@ type report struct {
 
 func (s *session) status() PeerStatus {
 	s.mu.Lock()
-	r, watcher := s.report, s.bfd
+	r, bfdSession := s.report, s.bfd
 	s.mu.Unlock()
 	status := PeerStatus{
 		Name: s.peer.Name, Address: s.peer.Endpoint(), State: r.state, Since: r.since, LastError: r.failing,
@@ -71,10 +71,10 @@ func (s *session) status() PeerStatus {
 	} else if r.lost != "" && r.lost != r.failing {
 		status.LastError += "; the last session ended because " + r.lost
 	}
-	if watcher == nil {
+	if bfdSession == nil {
 		return status
 	}
-	if b := watcher.Status(); b.Err != nil {
+	if b := bfdSession.Status(); b.Err != nil {
 		status.Notes = append(status.Notes, "running without BFD: "+b.Err.Error())
 	} else if b.State == bfd.Up {
 		status.BFD = b.State.String()
@@ -90,7 +90,7 @@ func (s *session) status() PeerStatus {
 	return status
 }
 
-func (s *session) connecting() {
+func (s *session) reportConnecting() {
 	s.mu.Lock()
 	s.report.state = Connect
 	s.mu.Unlock()
@@ -102,11 +102,11 @@ func (s *session) established(fail context.CancelCauseFunc) {
 	s.establishedAt = time.Now()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.failNow = fail
+	s.abort = fail
 }
 
-// carrying shows the session as established, once the router has been sent its first table.
-func (s *session) carrying(families []string, routes int, notes []string) {
+// reportEstablished shows the session as established, once the router has been sent its first table.
+func (s *session) reportEstablished(families []string, routes int, notes []string) {
 	s.mu.Lock()
 	r := &s.report
 	same := r.state == Established && r.routes == routes && slices.Equal(r.families, families)
@@ -124,8 +124,8 @@ func (s *session) carrying(families []string, routes int, notes []string) {
 	}
 }
 
-// interrupted shows an established session as down while the node cannot reach the router.
-func (s *session) interrupted(why error) {
+// reportInterrupted shows an established session as down while the node cannot reach the router.
+func (s *session) reportInterrupted(why error) {
 	s.mu.Lock()
 	r := &s.report
 	same := r.state != Established && r.lost == why.Error()
@@ -139,12 +139,12 @@ func (s *session) interrupted(why error) {
 	}
 }
 
-// down records the end of an attempt, and returns whether its session was established, and for how long.
-func (s *session) down(err error, onPurpose bool) (wasUp bool, lasted time.Duration) {
+// reportDown records the end of an attempt, and returns whether its session was established, and for how long.
+func (s *session) reportDown(err error, onPurpose bool) (wasUp bool, lasted time.Duration) {
 	s.mu.Lock()
 	r := &s.report
-	before, wasUp := r.failing, s.failNow != nil
-	s.failNow = nil
+	before, wasUp := r.failing, s.abort != nil
+	s.abort = nil
 	switch {
 	case wasUp:
 		lasted = time.Since(s.establishedAt)

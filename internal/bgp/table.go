@@ -7,7 +7,7 @@ import (
 	"github.com/herald-lb/herald/internal/bgp/route"
 )
 
-// table holds the routes that one peer should have, and which of them its connection
+// table is the Adj-RIB-Out of one peer: the routes that it should have, and which of them its connection
 // has yet to be told. Its size depends on the routes alone, not on how often they change
 // or how slowly the router reads.
 type table struct {
@@ -16,8 +16,8 @@ type table struct {
 	mu     sync.Mutex // covers what follows; never held while writing to the router
 	routes perFamily[map[netip.Prefix]route.Attributes]
 	// told has, for each prefix changed since the last take, what the router knows of it.
-	// It is nil while no connection follows the family.
-	told perFamily[map[netip.Prefix]entry]
+	// It is nil while no connection carries the family.
+	advertised perFamily[map[netip.Prefix]entry]
 }
 
 // entry is a prefix's attributes, or its absence.
@@ -50,24 +50,24 @@ func (t *table) set(prefix netip.Prefix, r entry) {
 	} else {
 		delete(t.routes[f], prefix)
 	}
-	if t.told[f] == nil {
+	if t.advertised[f] == nil {
 		return
 	}
-	if told, changed := t.told[f][prefix]; !changed {
-		t.told[f][prefix] = old
-	} else if told == r {
-		delete(t.told[f], prefix)
+	if advertised, changed := t.advertised[f][prefix]; !changed {
+		t.advertised[f][prefix] = old
+	} else if advertised == r {
+		delete(t.advertised[f], prefix)
 	}
 	signal(t.wake)
 }
 
 // take returns the changes since the last call, and with all, the unchanged routes too.
-// The first call, and the first after unfollow, must ask for all.
+// The first call, and the first after untrack, must ask for all.
 func (t *table) take(f family, all bool) delta {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	d := delta{announce: map[route.Attributes][]netip.Prefix{}, total: len(t.routes[f])}
-	for prefix := range t.told[f] {
+	for prefix := range t.advertised[f] {
 		if attrs, present := t.routes[f][prefix]; !present {
 			d.withdraw = append(d.withdraw, prefix)
 		} else if !all {
@@ -79,15 +79,15 @@ func (t *table) take(f family, all bool) delta {
 			d.announce[attrs] = append(d.announce[attrs], prefix)
 		}
 	}
-	t.told[f] = map[netip.Prefix]entry{}
+	t.advertised[f] = map[netip.Prefix]entry{}
 	return d
 }
 
-// unfollow stops the recording of changes.
-func (t *table) unfollow(f family) {
+// untrack stops the recording of changes.
+func (t *table) untrack(f family) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.told[f] = nil
+	t.advertised[f] = nil
 }
 
 func (t *table) size() perFamily[int] {

@@ -25,9 +25,9 @@ const (
 	ndpHopLimit     = 255
 )
 
-// routerFinder learns the link-local address of the router on an unnumbered link from its
+// routerDiscovery learns the link-local address of the router on an unnumbered link from its
 // advertisements, and sends those by which a router such as FRR learns ours.
-type routerFinder struct {
+type routerDiscovery struct {
 	index int
 	local netip.Addr
 	mac   model.MAC
@@ -40,15 +40,15 @@ type routerFinder struct {
 	running   sync.WaitGroup
 }
 
-// findRouter asks the session's finder for the router on l.
+// findRouter asks the session's discovery for the router on l.
 func (s *session) findRouter(ctx context.Context, l link.Link, local netip.Addr) (netip.Addr, error) {
-	if s.finder == nil {
+	if s.discovery == nil {
 		var err error
-		if s.finder, err = openRouterFinder(l, local); err != nil {
+		if s.discovery, err = startRouterDiscovery(l, local); err != nil {
 			return netip.Addr{}, unreachableError(fmt.Sprintf("cannot listen for router advertisements on %q: %v", l.Name, err))
 		}
 	}
-	router, ok := s.finder.find(ctx)
+	router, ok := s.discovery.find(ctx)
 	if !ok {
 		return netip.Addr{}, unreachableError(fmt.Sprintf(
 			"no router was heard on interface %q: give its link-local address in peerAddress, or have it send IPv6 router advertisements", l.Name))
@@ -56,16 +56,16 @@ func (s *session) findRouter(ctx context.Context, l link.Link, local netip.Addr)
 	return router, nil
 }
 
-func (s *session) closeFinder() {
-	if f := s.finder; f != nil {
+func (s *session) stopDiscovery() {
+	if f := s.discovery; f != nil {
 		close(f.stop)
 		_ = f.conn.Close()
 		f.running.Wait()
-		s.finder = nil
+		s.discovery = nil
 	}
 }
 
-func openRouterFinder(l link.Link, local netip.Addr) (*routerFinder, error) {
+func startRouterDiscovery(l link.Link, local netip.Addr) (*routerDiscovery, error) {
 	ifi, err := net.InterfaceByIndex(l.Index)
 	if err != nil {
 		return nil, err
@@ -80,7 +80,7 @@ func openRouterFinder(l link.Link, local netip.Addr) (*routerFinder, error) {
 	if err := errors.Join(conn.SetICMPFilter(&filter), conn.SetControlMessage(ip6.FlagHopLimit, true)); err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
-	f := &routerFinder{index: l.Index, local: local, mac: l.MAC, conn: conn, heard: make(chan struct{}, 1), stop: make(chan struct{})}
+	f := &routerDiscovery{index: l.Index, local: local, mac: l.MAC, conn: conn, heard: make(chan struct{}, 1), stop: make(chan struct{})}
 	f.running.Go(f.listen)
 	f.running.Go(func() {
 		for {
@@ -95,7 +95,7 @@ func openRouterFinder(l link.Link, local netip.Addr) (*routerFinder, error) {
 	return f, nil
 }
 
-func (f *routerFinder) listen() {
+func (f *routerDiscovery) listen() {
 	// Only the sender matters, so the message is not parsed.
 	buf := make([]byte, 1500)
 	for {
@@ -113,11 +113,11 @@ func (f *routerFinder) listen() {
 
 // advertise has a router lifetime of zero and no prefix, so nobody routes through us for it.
 // Like a solicitation it is repeated, so a failure to send needs no handling.
-func (f *routerFinder) advertise() {
+func (f *routerDiscovery) advertise() {
 	_ = f.conn.WriteTo(&ndp.RouterAdvertisement{Options: f.options()}, nil, netip.IPv6LinkLocalAllNodes())
 }
 
-func (f *routerFinder) options() []ndp.Option {
+func (f *routerDiscovery) options() []ndp.Option {
 	if f.mac.IsZero() {
 		return nil
 	}
@@ -125,7 +125,7 @@ func (f *routerFinder) options() []ndp.Option {
 }
 
 // find falls back on the kernel's only link-local neighbour, for a router that does not advertise.
-func (f *routerFinder) find(ctx context.Context) (netip.Addr, bool) {
+func (f *routerDiscovery) find(ctx context.Context) (netip.Addr, bool) {
 	if time.Since(f.solicited) >= solicitInterval {
 		f.solicited = time.Now()
 		f.advertise()

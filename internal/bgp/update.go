@@ -26,7 +26,7 @@ var errAttributesTooLong = errors.New("the attributes do not fit into one UPDATE
 
 // announcements packs prefixes of one family that share their attributes. A draining
 // route asks the router to prefer any other (RFC 8326).
-func (t terms) announcements(prefixes []netip.Prefix, a route.Attributes, hop nextHop, draining bool) ([]*wire.BGPMessage, error) {
+func (t negotiated) announcements(prefixes []netip.Prefix, a route.Attributes, hop nextHop, draining bool) ([]*wire.BGPMessage, error) {
 	classic := hop.addr.Is4()
 	attrs := t.pathAttributes(a.Path(), draining)
 	if classic {
@@ -106,7 +106,7 @@ func multiprotocolNLRI(prefixes []netip.Prefix) []wire.AddrPrefixInterface {
 }
 
 // pathAttributes encodes all but the next hop.
-func (t terms) pathAttributes(p route.Path, draining bool) []wire.PathAttributeInterface {
+func (t negotiated) pathAttributes(p route.Path, draining bool) []wire.PathAttributeInterface {
 	attrs := append(t.asPath(p.Prepend), wire.NewPathAttributeOrigin(wire.BGP_ORIGIN_ATTR_TYPE_IGP))
 	if p.HasMED {
 		attrs = append(attrs, wire.NewPathAttributeMultiExitDisc(p.MED))
@@ -148,7 +148,7 @@ func (t terms) pathAttributes(p route.Path, draining bool) []wire.PathAttributeI
 }
 
 // asPath is empty within an AS. An old router gets a big number in AS4_PATH (RFC 6793, 4.2.2).
-func (t terms) asPath(prepend uint8) []wire.PathAttributeInterface {
+func (t negotiated) asPath(prepend uint8) []wire.PathAttributeInterface {
 	if t.internal {
 		return []wire.PathAttributeInterface{wire.NewPathAttributeAsPath(nil)}
 	}

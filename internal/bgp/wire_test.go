@@ -18,19 +18,19 @@ import (
 )
 
 func TestPathAttributes(t *testing.T) {
-	external := terms{asn: 64512, fourByteASN: true}
+	external := negotiated{asn: 64512, fourByteASN: true}
 	for name, tc := range map[string]struct {
-		terms    terms
-		path     route.Path
-		draining bool
-		want     string // each attribute in hex
+		negotiated negotiated
+		path       route.Path
+		draining   bool
+		want       string // each attribute in hex
 	}{
 		"eBGP has no local preference": {external, route.Path{LocalPref: 7}, false, "40020602010000fc00 40010100"},
-		"iBGP has no path":             {terms{asn: 64512, internal: true}, route.Path{Prepend: 3}, false, "400200 40010100 40050400000064"},
-		"iBGP draining":                {terms{internal: true}, route.Path{LocalPref: 7}, true, "400200 40010100 40050400000000 c00804ffff0000"},
+		"iBGP has no path":             {negotiated{asn: 64512, internal: true}, route.Path{Prepend: 3}, false, "400200 40010100 40050400000064"},
+		"iBGP draining":                {negotiated{internal: true}, route.Path{LocalPref: 7}, true, "400200 40010100 40050400000000 c00804ffff0000"},
 		"prepend and MED 0":            {external, route.Path{Prepend: 1, HasMED: true}, false, "40020a02020000fc000000fc00 40010100 80040400000000"},
-		"old router":                   {terms{asn: 64512}, route.Path{}, false, "4002040201fc00 40010100"},
-		"old router, big AS":           {terms{asn: 65536}, route.Path{}, false, "40020402015ba0 c01106020100010000 40010100"},
+		"old router":                   {negotiated{asn: 64512}, route.Path{}, false, "4002040201fc00 40010100"},
+		"old router, big AS":           {negotiated{asn: 65536}, route.Path{}, false, "40020402015ba0 c01106020100010000 40010100"},
 		"communities": {
 			external, route.Path{Communities: []route.Community{route.Standard(1, 2), route.Large(3, 4, 5)}}, false,
 			"40020602010000fc00 40010100 c0080400010002 c0200c000000030000000400000005",
@@ -38,7 +38,7 @@ func TestPathAttributes(t *testing.T) {
 		"weight": {external, route.Path{Weight: 8}, false, "40020602010000fc00 40010100 c010100004fc00497424004004fc0049742400"},
 	} {
 		var got []string
-		for _, attr := range tc.terms.pathAttributes(tc.path, tc.draining) {
+		for _, attr := range tc.negotiated.pathAttributes(tc.path, tc.draining) {
 			b, err := attr.Serialize()
 			if err != nil {
 				t.Fatal(err)
@@ -74,7 +74,7 @@ func TestEveryUpdateFitsAndDecodes(t *testing.T) {
 				v.hear(parsed)
 			}
 		}
-		messages, err := terms{asn: 4200000000, fourByteASN: true}.announcements(prefixes, route.NewAttributes(path), nextHop{addr(kind[1]), addr("fe80::11")}, true)
+		messages, err := negotiated{asn: 4200000000, fourByteASN: true}.announcements(prefixes, route.NewAttributes(path), nextHop{addr(kind[1]), addr("fe80::11")}, true)
 		if err != nil {
 			rt.Fatal(err)
 		}
@@ -152,7 +152,7 @@ func FuzzOpen(f *testing.F) {
 			return
 		}
 		theirs, err := parseOpen(body)
-		var agreed terms
+		var agreed negotiated
 		if err == nil {
 			agreed, err = negotiate(route.Peer{MyASN: 1, DynamicASN: route.External}, open{asn: 1, hold: route.DefaultHoldTime}, theirs)
 		}

@@ -19,7 +19,7 @@ type machine struct {
 	remote  packet // the last one heard; myID is zero while the peer is unknown
 
 	polling  bool      // our faster rate has not been acknowledged yet
-	owed     bool      // the peer polled and awaits a Final
+	finalDue bool      // the peer polled and awaits a Final
 	failed   bool      // the last change of state was a broken path
 	changed  bool      // our state changed since the last packet
 	expires  time.Time // when the peer counts as silent; zero if it already does
@@ -47,7 +47,7 @@ func (m *machine) receive(p packet, now time.Time) {
 	if m.state == AdminDown {
 		return
 	}
-	m.owed = m.owed || p.poll
+	m.finalDue = m.finalDue || p.poll
 	switch {
 	case p.state == AdminDown && m.state != Down, p.state == Down && m.state == Up:
 		m.enter(Down, diagNeighborDown)
@@ -78,8 +78,8 @@ func (m *machine) advance(now time.Time) (packet, bool) {
 		}
 	}
 	p := m.packet()
-	if m.owed {
-		m.owed, p.final, p.poll = false, true, false
+	if m.finalDue {
+		m.finalDue, p.final, p.poll = false, true, false
 		return p, true
 	}
 	if at, ok := m.nextSend(); !ok || now.Before(at) {

@@ -27,7 +27,7 @@ func (p *pair) run(t *testing.T, d time.Duration) {
 	for end := p.now.Add(d); p.now.Before(end); p.now = p.now.Add(time.Millisecond) {
 		for i, m := range p.ends {
 			at, scheduled := m.wakeAt()
-			expected := m.owed || scheduled && !p.now.Before(at)
+			expected := m.finalDue || scheduled && !p.now.Before(at)
 			out, due := m.advance(p.now)
 			if due && !expected {
 				t.Fatalf("end %d sent a packet that wakeAt did not foresee", i)

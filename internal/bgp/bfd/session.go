@@ -15,8 +15,8 @@ import (
 const (
 	reopenInterval = 2 * time.Second
 	// A session that ends says so several times, since nothing acknowledges it.
-	farewells       = 3
-	farewellSpacing = 10 * time.Millisecond
+	adminDownPackets = 3
+	adminDownSpacing = 10 * time.Millisecond
 )
 
 // Path names the two ends of a session.
@@ -125,7 +125,7 @@ func (s *Session) exchange(ctx context.Context, send func(packet)) {
 	for {
 		select {
 		case <-ctx.Done():
-			s.sayFarewell(m, send)
+			s.sendAdminDown(m, send)
 			return
 		case p := <-s.inbox:
 			s.receive(m, p)
@@ -151,15 +151,15 @@ func (s *Session) receive(m *machine, p packet) {
 	s.publish(m)
 }
 
-func (s *Session) sayFarewell(m *machine, send func(packet)) {
+func (s *Session) sendAdminDown(m *machine, send func(packet)) {
 	m.enter(AdminDown, diagAdminDown)
 	s.publish(m)
 	if m.remote.myID == 0 {
 		return
 	}
-	for range farewells {
+	for range adminDownPackets {
 		send(m.packet())
-		time.Sleep(farewellSpacing)
+		time.Sleep(adminDownSpacing)
 	}
 }
 
