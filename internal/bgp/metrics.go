@@ -118,8 +118,8 @@ func (all samples) addBGP(s *session) {
 
 func (all samples) addBFD(s *session) {
 	peer := s.peer.Interface
-	if peer == "" {
-		peer = s.peer.Address.WithZone(peer).String()
+	if s.peer.Address.IsValid() {
+		peer = s.peer.Address.WithZone(s.peer.Interface).String()
 	}
 	key := func(d *prometheus.Desc) series { return series{d, peer, s.peer.VRF} }
 	var status bfd.Status
