@@ -96,7 +96,10 @@ func inBubble(t *testing.T, test func(*testing.T, *rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{t: t, registry: prometheus.NewPedanticRegistry(), listening: map[string]chan net.Conn{}}
 		r.links = &fakeLinks{eth0: eth0("10.0.0.11/24 fd00::11/64"), changed: make(chan struct{}, 1)}
-		r.Speaker = New(Options{Node: "n1", Links: r.links, Log: zap.NewNop(), Registerer: r.registry})
+		r.Speaker = New(Options{
+			Node: "n1", Links: r.links, Log: zap.NewNop(), Registerer: r.registry,
+			IsService: func(netip.Addr) bool { return false }, OnChange: func() {},
+		})
 		r.dial = r.connect
 		ctx, cancel := context.WithCancel(t.Context())
 		var running sync.WaitGroup

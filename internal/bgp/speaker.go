@@ -23,7 +23,7 @@ type Links interface {
 	Subscribe(interested func(link.Link) bool) (changed <-chan struct{}, cancel func())
 }
 
-// Options configure a Speaker. IsService, Registerer and OnChange may be nil.
+// Options configure a Speaker.
 type Options struct {
 	// Node is the node's name, from which a router ID is derived as a last resort.
 	Node  string
@@ -65,15 +65,7 @@ func New(o Options) *Speaker {
 		tables:   map[string]*table{},
 	}
 	s.closeSynced = sync.OnceFunc(func() { close(s.synced) })
-	if s.isService == nil {
-		s.isService = func(netip.Addr) bool { return false }
-	}
-	if s.onChange == nil {
-		s.onChange = func() {}
-	}
-	if o.Registerer != nil {
-		o.Registerer.MustRegister(collector{s})
-	}
+	o.Registerer.MustRegister(collector{s})
 	return s
 }
 
