@@ -9,7 +9,7 @@ import (
 	"github.com/herald-lb/herald/internal/model"
 )
 
-// Allocator keeps the books. Tell it of every Service before the first call to Next,
+// Allocator knows which Service has which address. Tell it of every Service before the first call to Next,
 // and of each later version in order. It is not safe for concurrent use.
 //
 // It believes only what it is told the API server shows. An address is in use from
@@ -47,15 +47,15 @@ type Allocator struct {
 
 	dirty   queue // Services to decide on again
 	waiting map[trigger]*queue
-	vacant  map[*stock]struct{} // stocks that may have both a free address and a waiter
+	vacant  map[*rangeSet]struct{} // range sets that may have both a free address and a waiter
 }
 
 // entry is the newest known version of a Service, and what is under way for it.
 type entry struct {
 	*model.Service
-	served     bool // false for another class, whose addresses are only kept clear of
-	precedence int8
-	// recorded is set if the Assigned condition vouches for the addresses and sharing terms.
+	served    bool // false for another class, whose addresses are only kept clear of
+	queueRank int8
+	// recorded is set if the Assigned condition vouches for the addresses and sharingDigest.
 	recorded bool
 	// writing is set from a Decision until the next version or Retry.
 	writing bool
@@ -76,9 +76,9 @@ type entry struct {
 
 // address is an address in use.
 type address struct {
-	listing   []*entry // Services that have it in their status
-	reserving []*entry // Services that may be about to
-	stock     *stock   // nil if it is in no present pool
+	listing   []*entry  // Services that have it in their status
+	reserving []*entry  // Services that may be about to
+	set       *rangeSet // nil if it is in no present pool
 }
 
 func (u *address) claimants() []*entry { return slices.Concat(u.listing, u.reserving) }
@@ -101,7 +101,7 @@ func New(classes model.Classes) *Allocator {
 		freed:          map[netip.Addr]*freedAddress{},
 		lastOwned:      map[ownership]netip.Addr{},
 		waiting:        map[trigger]*queue{},
-		vacant:         map[*stock]struct{}{},
+		vacant:         map[*rangeSet]struct{}{},
 	}
 }
 
@@ -138,7 +138,7 @@ func (a *Allocator) Next() (Decision, bool) {
 func (a *Allocator) Retry(s *model.Service) {
 	if e := a.services[s.Namespace][s.Name]; e != nil && e.Service == s {
 		e.writing = false
-		a.touch(e)
+		a.enqueue(e)
 	}
 }
 
@@ -176,22 +176,22 @@ func (a *Allocator) SetService(key model.Key, s *model.Service) {
 }
 
 func (a *Allocator) newEntry(s *model.Service, before *entry) *entry {
-	e := &entry{Service: s, served: a.classes.Serves(s), precedence: 2}
+	e := &entry{Service: s, served: a.classes.Serves(s), queueRank: 2}
 	if !e.served {
 		return e
 	}
 	r := readRecord(s)
-	e.recorded = r.terms == termsDigest(s) && len(without(s.Addresses, r.addresses())) == 0
+	e.recorded = r.digest == sharingDigest(s) && len(without(s.Addresses, r.addresses())) == 0
 	request := ParseRequest(s)
 	e.pins = slices.Concat(request.IPv4.Addresses, request.IPv6.Addresses)
 	if len(e.pins) > 0 {
-		e.precedence = 0
+		e.queueRank = 0
 		if slices.ContainsFunc(s.Families, func(f model.Family) bool { return request.Family(f).Addresses == nil }) {
-			e.precedence = 1
+			e.queueRank = 1
 		}
 	}
 	if len(r.handedOver) > 0 {
-		e.precedence -= 3 // what its partners free is meant for it
+		e.queueRank -= 3 // what its partners free is meant for it
 	}
 	e.known, e.leaves = knownGrants(s, r, before), poolsToLeave(r, &request)
 	for _, g := range e.known {
@@ -214,8 +214,8 @@ func knownGrants(s *model.Service, r record, before *entry) []grant {
 	return filter(before.known, func(g grant) bool { return !slices.Contains(before.dropped, g.addr) })
 }
 
-// touch queues a Service to be decided on again.
-func (a *Allocator) touch(e *entry) {
+// enqueue queues a Service to be decided on again.
+func (a *Allocator) enqueue(e *entry) {
 	if e.served {
 		a.dirty.add(e)
 	}
@@ -238,7 +238,7 @@ func (a *Allocator) link(e *entry) {
 		addTo(a.leaving, pool, e)
 	}
 	a.count(e, +1)
-	a.touch(e)
+	a.enqueue(e)
 }
 
 // unlink drops a version's claims, but frees no address: the next version may keep it.
@@ -311,7 +311,7 @@ func (a *Allocator) supersede(before, after *entry) {
 	} else {
 		kept, after.decided, after.grace = after.Addresses, before.decided, before.grace
 	}
-	edited := after == nil || before.recorded != after.recorded || termsDigest(before.Service) != termsDigest(after.Service)
+	edited := after == nil || before.recorded != after.recorded || sharingDigest(before.Service) != sharingDigest(after.Service)
 	for _, addr := range slices.Concat(before.Addresses, before.reserved) {
 		use, listed, stays := a.addresses[addr], slices.Contains(before.Addresses, addr), slices.Contains(kept, addr)
 		if !listed || !stays || edited {
@@ -344,7 +344,7 @@ func (a *Allocator) wakeSharers(use *address) {
 func (a *Allocator) release(addr netip.Addr, use *address, wasListed bool, owner model.Key) {
 	delete(a.addresses, addr)
 	a.unsettle(addr, use)
-	s := use.stock
+	s := use.set
 	if s == nil {
 		return
 	}
@@ -368,7 +368,7 @@ func (a *Allocator) checkHolders(addr netip.Addr, changed *entry) {
 	}
 	if !mayAllShare(servicesOf(use.listing)) {
 		for _, e := range use.listing {
-			a.touch(e)
+			a.enqueue(e)
 		}
 	}
 }

@@ -29,10 +29,10 @@ type Decision struct {
 
 	Gained, Lost []netip.Addr
 	// Evicted says why an address is lost, if another Service has the better right to it.
-	Evicted *Problem
+	Evicted *Cause
 	Request Request
-	// Problem is nil if the Service gets all that it asks for.
-	Problem *Problem
+	// Cause is nil if the Service gets all that it asks for.
+	Cause *Cause
 	// Warnings are sentences about pins that are unwise, but work.
 	Warnings []string
 
@@ -73,9 +73,9 @@ type plan struct {
 	request Request
 	record  record
 
-	held     []netip.Addr // what it has and may keep
-	evicted  *Problem
-	problems []*Problem
+	held    []netip.Addr // what it has and may keep
+	evicted *Cause
+	causes  []*Cause
 	// postponed is set if the answer depends on a write for another Service that is under way.
 	postponed bool
 	// tentative is set if the plan is made only to learn what another Service's partner wants.
@@ -106,16 +106,16 @@ func (a *Allocator) decide(e *entry) (Decision, bool) {
 	case p.request.Problem != nil:
 		p.report(p.request.Problem)
 	case len(e.Families) == 0:
-		p.report(problemf(NoClusterIP, "The Service has no cluster IP, so its address family is unknown."))
+		p.report(causef(NoClusterIP, "The Service has no cluster IP, so its address family is unknown."))
 	case e.lacksClusterIP():
-		p.report(problemf(NoClusterIP, "The Service requires dual stack but has one cluster IP; use PreferDualStack or SingleStack."))
+		p.report(causef(NoClusterIP, "The Service requires dual stack but has one cluster IP; use PreferDualStack or SingleStack."))
 	default:
 		addresses = p.chooseAll()
 	}
 	for _, addr := range addresses {
 		p.report(p.flag(addr))
 	}
-	if p.postponed || len(p.problems) > 0 {
+	if p.postponed || len(p.causes) > 0 {
 		a.wait(e, trigger{})
 	}
 	if len(without(p.contested, addresses)) < len(p.contested) {
@@ -141,9 +141,9 @@ func (e *entry) lacksClusterIP() bool {
 	return e.FamilyPolicy == corev1.IPFamilyPolicyRequireDualStack && len(e.Families) < 2
 }
 
-func (p *plan) report(problem *Problem) {
-	if problem != nil && !slices.ContainsFunc(p.problems, func(o *Problem) bool { return *o == *problem }) {
-		p.problems = append(p.problems, problem)
+func (p *plan) report(cause *Cause) {
+	if cause != nil && !slices.ContainsFunc(p.causes, func(o *Cause) bool { return *o == *cause }) {
+		p.causes = append(p.causes, cause)
 	}
 }
 
@@ -175,7 +175,7 @@ func (p *plan) startGrace() {
 	a.StartGrace(func() {
 		if e := a.entryOf(key); e != nil && e.grace == g {
 			g.over = true
-			a.touch(e)
+			a.enqueue(e)
 		}
 	})
 }
@@ -198,7 +198,7 @@ func (p *plan) findHeld() {
 				p.contested = append(p.contested, addr)
 			}
 			if len(holders) < len(listing) {
-				p.postpone(addr) // a write now could change who is senior
+				p.postpone(addr) // a write now could change who has precedence
 				p.disputed = append(p.disputed, addr)
 			}
 		}
@@ -235,7 +235,7 @@ func (p *plan) findOwed() {
 		case len(rivals) > 0 || slices.ContainsFunc(intruders, func(e *entry) bool { return !e.served || e.granted(g.addr) }):
 		case len(intruders) > 0:
 			p.handing = append(p.handing, g.addr)
-			p.report(problemf(AddressInUse, "%s was written to the status of Service %s, and comes back once it has been taken from there.", g.addr, intruders[0].Key))
+			p.report(causef(AddressInUse, "%s was written to the status of Service %s, and comes back once it has been taken from there.", g.addr, intruders[0].Key))
 			p.postpone(g.addr)
 		default:
 			p.held = slices.DeleteFunc(p.held, func(addr netip.Addr) bool {
@@ -252,17 +252,17 @@ func (p *plan) ours(addr netip.Addr) bool {
 		return true
 	}
 	if _, located := p.config.Locate(addr); located {
-		return !p.strayNodeAddress(addr)
+		return !p.publishedNodeAddress(addr)
 	}
 	// The range that has it may be one that cannot be read just now.
 	origin := p.originOf(addr)
 	return origin != "" && (p.config.PoolSetAside(origin) || p.config.MemoryUnreadable())
 }
 
-// strayNodeAddress recognises the work of a load balancer that publishes the nodes' own
+// publishedNodeAddress recognises the work of a load balancer that publishes the nodes' own
 // addresses, in a pool that happens to cover them. Announcing one would cut its node off.
 // MetalLB, whose assignments must stay, lists one address a family and precedes any record.
-func (p *plan) strayNodeAddress(addr netip.Addr) bool {
+func (p *plan) publishedNodeAddress(addr netip.Addr) bool {
 	return slices.ContainsFunc(p.reservations[addr], func(c counted) bool { return c.use == useNode }) && !slices.Contains(p.pins, addr) &&
 		(len(p.record.grants) > 0 || len(ofFamily(p.Addresses, model.FamilyOf(addr))) > 1)
 }
@@ -377,14 +377,14 @@ func (p *plan) decision(addresses []netip.Addr) (Decision, bool) {
 	} else if len(p.held) == 0 && p.evicted == nil && (len(s.Addresses) > 0 || s.ForeignIngress) {
 		d.KeepIngress, d.Lost = true, nil
 	}
-	if len(p.problems) > 0 {
-		d.Problem = joinProblems(p.problems)
-		d.Condition.Reason = string(d.Problem.Reason)
-		sentences = append(sentences, d.Problem.Message)
+	if len(p.causes) > 0 {
+		d.Cause = joinCauses(p.causes)
+		d.Condition.Reason = string(d.Cause.Reason)
+		sentences = append(sentences, d.Cause.Message)
 	}
 	d.Condition.Message = strings.Join(slices.Concat(sentences, p.warnings, p.request.Notes), " ")
 
-	// The time of transition doubles as seniority, so it starts anew with each address granted.
+	// The time of transition also decides precedence, so it starts anew with each address granted.
 	if d.Condition.Status == s.Assigned.Status && len(without(addresses, p.record.addresses()))+len(d.Gained) == 0 {
 		d.Condition.Since = s.Assigned.Since
 	}
@@ -399,9 +399,9 @@ func (p *plan) decision(addresses []netip.Addr) (Decision, bool) {
 }
 
 func (p *plan) newRecord(addresses []netip.Addr) record {
-	r := record{key: shorten(SharingKey(p.Service)), terms: termsDigest(p.Service)}
+	r := record{key: shorten(SharingKey(p.Service)), digest: sharingDigest(p.Service)}
 	if p.record.key != "" && len(without(p.disputed, addresses)) < len(p.disputed) {
-		r.key, r.terms = p.record.key, p.record.terms // the new terms have not been found to fit yet
+		r.key, r.digest = p.record.key, p.record.digest // the edit has not been found to fit yet
 	}
 	for _, addr := range addresses {
 		g := grant{addr: addr, pool: p.poolOf(addr)}
@@ -422,16 +422,16 @@ func (p *plan) newRecord(addresses []netip.Addr) record {
 	return r
 }
 
-// joinProblems gives the reason of the first problem, and the messages of the first few.
-func joinProblems(problems []*Problem) *Problem {
+// joinCauses gives the reason of the first cause, and the messages of the first few.
+func joinCauses(causes []*Cause) *Cause {
 	const shown = 4
 	var messages []string
-	for i, problem := range problems {
-		if i < shown || strings.Contains(problem.Message, unlocatedSuffix) { // grant.proven looks for that
-			messages = append(messages, problem.Message)
+	for i, cause := range causes {
+		if i < shown || strings.Contains(cause.Message, unlocatedSuffix) { // grant.proven looks for that
+			messages = append(messages, cause.Message)
 		}
 	}
-	return &Problem{problems[0].Reason, strings.Join(messages, " ")}
+	return &Cause{causes[0].Reason, strings.Join(messages, " ")}
 }
 
 func isPoolName(text string) bool {

@@ -57,7 +57,7 @@ func (p *plan) chooseOrExchange(f model.Family) []netip.Addr {
 	}
 	x := p.exchanges[ownership{p.Key, f}]
 	if x == nil {
-		problems, postponed := len(p.problems), p.postponed
+		causes, postponed := len(p.causes), p.postponed
 		addrs, met := p.choose(f)
 		claims := ofFamily(slices.Concat(p.held, addressesOf(p.record.handedOver)), f)
 		if met || len(claims) == 0 {
@@ -69,7 +69,7 @@ func (p *plan) chooseOrExchange(f model.Family) []netip.Addr {
 			}
 			return addrs
 		}
-		p.problems, p.postponed = p.problems[:problems], postponed
+		p.causes, p.postponed = p.causes[:causes], postponed
 	}
 
 	targets := x.targets[p.Key]
@@ -87,7 +87,7 @@ func (p *plan) chooseOrExchange(f model.Family) []netip.Addr {
 			kept = append(kept, addr)
 		}
 	}
-	p.report(problemf(AddressExchange, "It gets %s as soon as the Services that it exchanges addresses with have handed theirs over.", JoinAddresses(targets)))
+	p.report(causef(AddressExchange, "It gets %s as soon as the Services that it exchanges addresses with have handed theirs over.", JoinAddresses(targets)))
 	return kept
 }
 
@@ -121,7 +121,7 @@ func (p *plan) reviewExchanges() {
 			p.dissolve(x)
 		} else if ready != x.ready {
 			x.ready = ready
-			p.touchMembers(x)
+			p.enqueueMembers(x)
 		}
 	}
 }
@@ -159,13 +159,13 @@ func (a *Allocator) dissolve(x *exchange) {
 	for key := range x.targets {
 		delete(a.exchanges, ownership{key, x.family})
 	}
-	a.touchMembers(x)
+	a.enqueueMembers(x)
 }
 
-func (a *Allocator) touchMembers(x *exchange) {
+func (a *Allocator) enqueueMembers(x *exchange) {
 	for key := range x.targets {
 		if e := a.entryOf(key); e != nil {
-			a.touch(e)
+			a.enqueue(e)
 		}
 	}
 }
@@ -185,9 +185,9 @@ func (p *plan) wants(f model.Family, addrs []netip.Addr) bool {
 		forbidden := func(addr netip.Addr) bool { return p.forbidPin(addr, want) != nil }
 		return slices.Equal(addrs, want.Addresses) && !slices.ContainsFunc(without(addrs, p.held), forbidden)
 	}
-	stocks, _ := p.candidates(f, want)
-	s := p.stockOf(addrs[0])
-	return len(p.wanted(f)) == 0 && len(addrs) == 1 && slices.Contains(stocks, s) && p.acceptable(s, addrs[0])
+	sets, _ := p.candidates(f, want)
+	s := p.rangeSetOf(addrs[0])
+	return len(p.wanted(f)) == 0 && len(addrs) == 1 && slices.Contains(sets, s) && p.acceptable(s, addrs[0])
 }
 
 // options yields the addresses that might meet the Service's request once others have moved.
@@ -198,17 +198,17 @@ func (p *plan) options(f model.Family) iter.Seq[[]netip.Addr] {
 			yield(want.Addresses)
 			return
 		}
-		stocks, _ := p.candidates(f, want)
+		sets, _ := p.candidates(f, want)
 		// Addresses that are already handed over come first, so that an interrupted exchange is taken up again.
 		for _, handedOver := range []bool{true, false} {
-			for _, s := range stocks {
+			for _, s := range sets {
 				for _, e := range p.leaving[s.pool.Name].all() {
 					addrs := e.Addresses
 					if handedOver {
 						addrs = addressesOf(e.owed)
 					}
 					for _, addr := range addrs {
-						if p.addresses[addr].stock == s && p.exchanges[ownership{e.Key, f}] == nil && !yield([]netip.Addr{addr}) {
+						if p.addresses[addr].set == s && p.exchanges[ownership{e.Key, f}] == nil && !yield([]netip.Addr{addr}) {
 							return
 						}
 					}
@@ -232,7 +232,7 @@ func (p *plan) findExchange(f model.Family) *exchange {
 	for key := range x.targets {
 		p.exchanges[ownership{key, f}] = x
 	}
-	p.touchMembers(x)
+	p.enqueueMembers(x)
 	return x
 }
 

@@ -64,7 +64,7 @@ type write struct {
 
 // book is what a Service's owner has done since the controller last wrote to it.
 type book struct {
-	editedTerms bool
+	editedSharing bool
 	// editedPools holds the addresses that were granted before the last edit to the pools asked for.
 	editedPools map[netip.Addr]bool
 }
@@ -137,7 +137,7 @@ func (m *history) edit(name string, edits ...edit) {
 	}
 	after, b := m.stored[key], m.books[key]
 	differs := func(name string) bool { return before.Annotations.Get(name) != after.Annotations.Get(name) }
-	b.editedTerms = b.editedTerms || differs(AnnotationSharingKey) || !slices.Equal(before.Ports, after.Ports) ||
+	b.editedSharing = b.editedSharing || differs(AnnotationSharingKey) || !slices.Equal(before.Ports, after.Ports) ||
 		before.Local != after.Local || before.Selector != after.Selector
 	for _, addr := range slices.Concat(after.Addresses, addressesOf(readRecord(after).handedOver)) {
 		b.editedPools[addr] = b.editedPools[addr] || differs(AnnotationIPv4Pool)
@@ -239,7 +239,7 @@ func (m *history) checkWrite(d Decision) {
 		}
 		for _, other := range m.others(s, addr) {
 			m.seen["shared"]++
-			if !mayShare(s, other) && !m.books[other.Key].editedTerms {
+			if !mayShare(s, other) && !m.books[other.Key].editedSharing {
 				m.t.Fatalf("%s is given %s, which %s has:\n%s", s.Key, addr, other.Key, m.world)
 			}
 		}
@@ -259,13 +259,13 @@ func (m *history) checkWrite(d Decision) {
 			m.seen["renumbered"]++
 		case replaced && len(pools) > 0 && b.editedPools[addr]:
 			m.seen["moved"]++
-		case b.editedTerms && d.Evicted != nil:
+		case b.editedSharing && d.Evicted != nil:
 			m.seen["evicted"]++
 		default:
 			m.t.Fatalf("%s loses %s without having asked:\n%s", s.Key, addr, m.world)
 		}
 	}
-	b.editedTerms = len(d.Addresses) > 0 && readRecord(d.Apply(m.clock)).terms != termsDigest(s)
+	b.editedSharing = len(d.Addresses) > 0 && readRecord(d.Apply(m.clock)).digest != sharingDigest(s)
 }
 
 // checkAtRest holds once all writes have landed: holders may share, and nobody waits in vain.

@@ -18,12 +18,12 @@ import (
 type pool struct {
 	*config.Pool
 	unrecorded bool
-	v4, v6     stock
+	v4, v6     rangeSet
 }
 
 func newPool(c *config.Pool, unrecorded bool) *pool {
 	p := &pool{}
-	for _, s := range p.stocks() {
+	for _, s := range p.rangeSets() {
 		s.pool, s.used = p, map[netip.Addr]struct{}{}
 	}
 	p.configure(c, unrecorded)
@@ -32,19 +32,19 @@ func newPool(c *config.Pool, unrecorded bool) *pool {
 
 func (p *pool) configure(c *config.Pool, unrecorded bool) {
 	p.Pool, p.unrecorded = c, unrecorded
-	for _, s := range p.stocks() {
+	for _, s := range p.rangeSets() {
 		s.ranges, s.span = nil, netipx.IPRange{}
 	}
 	for _, r := range c.Ranges {
-		p.stock(model.FamilyOf(r.From())).add(r)
+		p.rangeSet(model.FamilyOf(r.From())).add(r)
 	}
-	for _, s := range p.stocks() {
+	for _, s := range p.rangeSets() {
 		s.restart()
 	}
 }
 
-// sameTerms reports whether two versions of a pool think alike of a Service that holds an address of both.
-func sameTerms(a, b *config.Pool) bool {
+// sameRestrictions reports whether two versions of a pool think alike of a Service that holds an address of both.
+func sameRestrictions(a, b *config.Pool) bool {
 	return a.AvoidBuggyIPs == b.AvoidBuggyIPs && slices.Equal(a.Namespaces, b.Namespaces) &&
 		reflect.DeepEqual(a.NamespaceSelectors, b.NamespaceSelectors) && reflect.DeepEqual(a.ServiceSelectors, b.ServiceSelectors)
 }
@@ -62,9 +62,9 @@ func dropped(before, after *config.Pool) []netipx.IPRange {
 	return set.Ranges()
 }
 
-func (p *pool) stocks() []*stock { return []*stock{&p.v4, &p.v6} }
+func (p *pool) rangeSets() []*rangeSet { return []*rangeSet{&p.v4, &p.v6} }
 
-func (p *pool) stock(f model.Family) *stock {
+func (p *pool) rangeSet(f model.Family) *rangeSet {
 	if f == model.IPv4 {
 		return &p.v4
 	}
@@ -93,7 +93,7 @@ func (a *Allocator) SetConfig(c *config.Config, unrecorded ...string) {
 	for _, next := range c.Pools {
 		p, withheld := old[next.Name], slices.Contains(unrecorded, next.Name)
 		switch {
-		case p == nil || !sameTerms(p.Pool, next):
+		case p == nil || !sameRestrictions(p.Pool, next):
 			p, changed = newPool(next, withheld), true
 		case p.unrecorded != withheld || !reflect.DeepEqual(p.Pool, next):
 			shrunk[p], changed = dropped(p.Pool, next), true
@@ -114,13 +114,13 @@ func (a *Allocator) SetConfig(c *config.Config, unrecorded ...string) {
 	a.rehome(slices.Collect(maps.Keys(a.strays)))
 	for p, ranges := range shrunk {
 		for _, r := range ranges {
-			s := p.stock(model.FamilyOf(r.From()))
+			s := p.rangeSet(model.FamilyOf(r.From()))
 			a.rehome(s.usedIn(r))
 			a.moveFreed(s, r)
 		}
 	}
 	for _, p := range old {
-		for _, s := range p.stocks() {
+		for _, s := range p.rangeSets() {
 			a.rehome(s.usedIn(s.span))
 			a.moveFreed(s, s.span)
 			delete(a.vacant, s)
@@ -142,7 +142,7 @@ func (a *Allocator) touchInherited(before, after *config.Config) {
 				continue
 			}
 			other, _ := pair[1].Locate(o.Range.From())
-			if s := a.stockOf(o.Range.From()); s != nil && (other.Range != o.Range || !reflect.DeepEqual(ids, other.AdvertisedAs())) {
+			if s := a.rangeSetOf(o.Range.From()); s != nil && (other.Range != o.Range || !reflect.DeepEqual(ids, other.AdvertisedAs())) {
 				a.rehome(s.usedIn(o.Range))
 			}
 		}
@@ -159,62 +159,62 @@ func poolsSetAside(c *config.Config) []string {
 	return slices.Compact(names)
 }
 
-// rehome counts addresses against the stocks that have them now, and queues their Services.
+// rehome counts addresses against the range sets that have them now, and queues their Services.
 func (a *Allocator) rehome(addrs []netip.Addr) {
 	for _, addr := range addrs {
 		use := a.addresses[addr]
 		a.unsettle(addr, use)
 		a.settle(addr, use)
 		for _, e := range use.claimants() {
-			a.touch(e)
+			a.enqueue(e)
 		}
 	}
 }
 
-// moveFreed hands the freed addresses of a range that a stock has lost to the stocks that have them now.
-func (a *Allocator) moveFreed(from *stock, lost netipx.IPRange) {
+// moveFreed hands the freed addresses of a range that a range set has lost to the range sets that have them now.
+func (a *Allocator) moveFreed(from *rangeSet, lost netipx.IPRange) {
 	for el := from.freed.Front(); el != nil; {
 		f := freedAt(el)
 		if el = el.Next(); !lost.Contains(f.addr) {
 			continue
 		}
 		a.forgetFreed(f.addr)
-		if to := a.stockOf(f.addr); to != nil {
+		if to := a.rangeSetOf(f.addr); to != nil {
 			a.noteFreed(to, f.addr, f.owner)
 		}
 	}
 }
 
-// stockOf returns nil for an address that is in no present pool.
-func (a *Allocator) stockOf(addr netip.Addr) *stock {
+// rangeSetOf returns nil for an address that is in no present pool.
+func (a *Allocator) rangeSetOf(addr netip.Addr) *rangeSet {
 	origin, ok := a.config.Locate(addr)
 	if !ok || origin.Retired {
 		return nil
 	}
-	return a.pools[origin.Pool].stock(model.FamilyOf(addr))
+	return a.pools[origin.Pool].rangeSet(model.FamilyOf(addr))
 }
 
-// settle counts an address in use against its stock.
+// settle counts an address in use against its range set.
 func (a *Allocator) settle(addr netip.Addr, use *address) {
-	if use.stock = a.stockOf(addr); use.stock == nil {
+	if use.set = a.rangeSetOf(addr); use.set == nil {
 		a.strays[addr] = struct{}{}
 		return
 	}
-	use.stock.used[addr] = struct{}{}
-	if use.stock.pool.avoids(addr) {
-		use.stock.avoidedInUse++
+	use.set.used[addr] = struct{}{}
+	if use.set.pool.avoids(addr) {
+		use.set.avoidedInUse++
 	}
 }
 
 // unsettle undoes settle.
 func (a *Allocator) unsettle(addr netip.Addr, use *address) {
-	if use.stock == nil {
+	if use.set == nil {
 		delete(a.strays, addr)
 		return
 	}
-	delete(use.stock.used, addr)
-	if use.stock.pool.avoids(addr) {
-		use.stock.avoidedInUse--
+	delete(use.set.used, addr)
+	if use.set.pool.avoids(addr) {
+		use.set.avoidedInUse--
 	}
 }
 
@@ -222,7 +222,7 @@ func (a *Allocator) unsettle(addr netip.Addr, use *address) {
 // the ranges of the configuration's Origins.
 func (a *Allocator) InUse(r netipx.IPRange) bool {
 	addrs := a.strays
-	if s := a.stockOf(r.From()); s != nil {
+	if s := a.rangeSetOf(r.From()); s != nil {
 		addrs = s.used
 	}
 	for addr := range addrs {
@@ -250,13 +250,13 @@ func (u FamilyUsage) Total() int64 { return u.Assigned + u.Available }
 
 // Usage returns the usage of each pool, sorted by name.
 func (a *Allocator) Usage() []Usage {
-	skipped := map[*stock]int64{}
+	skipped := map[*rangeSet]int64{}
 	for addr := range a.reservations {
-		if s := a.stockOf(addr); s != nil && a.addresses[addr] == nil && !s.pool.avoids(addr) {
+		if s := a.rangeSetOf(addr); s != nil && a.addresses[addr] == nil && !s.pool.avoids(addr) {
 			skipped[s]++
 		}
 	}
-	of := func(s *stock) FamilyUsage {
+	of := func(s *rangeSet) FamilyUsage {
 		assigned := int64(len(s.used))
 		return FamilyUsage{assigned, s.size() - (assigned - s.avoidedInUse) - skipped[s]}
 	}
@@ -277,7 +277,7 @@ func (a *Allocator) SetNamespace(name string, labels model.Pairs) {
 	differs := func(p *pool) bool { return p.AdmitsNamespace(name, old) != p.AdmitsNamespace(name, labels) }
 	if slices.ContainsFunc(a.ranked, differs) {
 		for _, e := range a.services[name] {
-			a.touch(e)
+			a.enqueue(e)
 		}
 	}
 }

@@ -14,8 +14,8 @@ type queue struct {
 }
 
 func servedBefore(a, b *entry) bool {
-	if a.precedence != b.precedence {
-		return a.precedence < b.precedence
+	if a.queueRank != b.queueRank {
+		return a.queueRank < b.queueRank
 	}
 	return compareAge(a.Service, b.Service) < 0
 }
@@ -83,10 +83,10 @@ func (q *queue) Pop() any {
 type trigger struct {
 	addr netip.Addr // the claims on this address changed
 	key  string     // there may be room on an address that is shared under this key
-	// vacancy wakes waiters one at a time, and only while the stock has a free address.
-	vacancy *stock
+	// vacancy wakes waiters one at a time, and only while the range set has a free address.
+	vacancy *rangeSet
 	// release wakes all at once. It is for the few who would turn some addresses down.
-	release *stock
+	release *rangeSet
 }
 
 func (a *Allocator) wait(e *entry, t trigger) {

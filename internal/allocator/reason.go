@@ -53,12 +53,12 @@ var Reasons = []Reason{
 	RivalController,
 }
 
-// Problem says why a Service does not have what it asks for, and what to change.
-type Problem struct {
+// Cause says why a Service does not have what it asks for, and what to change.
+type Cause struct {
 	Reason  Reason
 	Message string // whole sentences
 }
 
-func problemf(reason Reason, format string, args ...any) *Problem {
-	return &Problem{reason, fmt.Sprintf(format, args...)}
+func causef(reason Reason, format string, args ...any) *Cause {
+	return &Cause{reason, fmt.Sprintf(format, args...)}
 }

@@ -31,11 +31,11 @@ import (
 // The record lets any process, at any later time, tell an address that was granted from one
 // that was merely written, and an owner's edit from a change to the pools.
 //
-// It is stored state: every later release must read this wording, and arrive at the same termsDigest.
+// It is stored state: every later release must read this wording, and arrive at the same sharingDigest.
 type record struct {
 	grants []grant
-	key    string // the sharing key, cut to maxEcho
-	terms  string // the termsDigest that was found to fit with the other holders
+	key    string // the sharing key, cut to maxQuoted
+	digest string // the sharingDigest that was found to fit with the other holders
 	// handedOver has left the status for an exchange. It comes back if that fails.
 	handedOver []grant
 }
@@ -94,7 +94,7 @@ func (r record) String() string {
 	if len(r.grants) > 0 {
 		text := holdsPrefix + formatGrants(r.grants)
 		if r.key != "" {
-			text += fmt.Sprintf("%s%q (terms %s)", sharedPrefix, r.key, r.terms)
+			text += fmt.Sprintf("%s%q (terms %s)", sharedPrefix, r.key, r.digest)
 		}
 		sentences = append(sentences, text+".")
 	}
@@ -139,7 +139,7 @@ func readRecord(s *model.Service) (r record) {
 				return record{}
 			}
 			r.key, _ = strconv.Unquote(quoted) // QuotedPrefix has checked it
-			r.terms, rest, _ = strings.Cut(strings.TrimPrefix(sharing[len(quoted):], " (terms "), ")")
+			r.digest, rest, _ = strings.Cut(strings.TrimPrefix(sharing[len(quoted):], " (terms "), ")")
 		}
 		rest = strings.TrimPrefix(rest, ". ")
 	}
@@ -215,9 +215,9 @@ func (g grant) proven(s *model.Service) bool {
 	return !s.AssignedWrite.Foreign && isPoolName(g.pool) && !unlocated
 }
 
-// termsDigest stands for all that decides whom a Service may share with. It is empty
+// sharingDigest stands for all that decides whom a Service may share with. It is empty
 // for one that shares with nobody, whose ports can then change without a status write.
-func termsDigest(s *model.Service) string {
+func sharingDigest(s *model.Service) string {
 	key := SharingKey(s)
 	if key == "" {
 		return ""

@@ -39,7 +39,7 @@ func TestStoredRecord(t *testing.T) {
 		for _, e := range c.service {
 			e(s)
 		}
-		want := record{c.grants, shorten(SharingKey(s)), termsDigest(s), nil}
+		want := record{c.grants, shorten(SharingKey(s)), sharingDigest(s), nil}
 		if got := want.String(); got != c.text {
 			t.Errorf("written as %s, want %s", got, c.text)
 		}

@@ -18,7 +18,7 @@ const (
 
 	maxValueBytes = 16 << 10 // of one annotation
 	maxNotes      = 5
-	maxEcho       = 64 // bytes of a user's text that a message repeats
+	maxQuoted     = 64 // bytes of a user's text that a message repeats
 )
 
 const fieldLoadBalancerIP = "spec.loadBalancerIP"
@@ -29,7 +29,7 @@ type Request struct {
 	// Renumber lists addresses that the Service wants to be rid of.
 	Renumber []netip.Addr
 	// Problem is set if the request cannot be understood. The fields above are then empty.
-	Problem *Problem
+	Problem *Cause
 	// Notes are sentences about input that is ignored.
 	Notes []string
 	// Legacy lists the annotations that are written with MetalLB's old prefix.
@@ -82,7 +82,7 @@ type requestParser struct {
 
 func (p *requestParser) failf(reason Reason, format string, args ...any) {
 	if p.Problem == nil {
-		p.Problem = problemf(reason, format, args...)
+		p.Problem = causef(reason, format, args...)
 	}
 }
 

@@ -33,7 +33,7 @@ func TestParseRequest(t *testing.T) {
 		edits       []edit
 		pins, pools string // IPv4's, then IPv6's
 		reason      Reason
-		says        []string // in the problem or the notes
+		says        []string // in the cause or the notes
 	}{
 		"nothing":                  {},
 		"one family pinned":        {edits: []edit{pin("10.0.0.5")}, pins: "10.0.0.5"},
@@ -75,13 +75,13 @@ func TestParseRequest(t *testing.T) {
 			if got := strings.Join(slices.Concat(r.IPv4.Pools, r.IPv6.Pools), " "); got != c.pools {
 				t.Errorf("pools = %q, want %q", got, c.pools)
 			}
-			var problem Problem
+			var cause Cause
 			if r.Problem != nil {
-				problem = *r.Problem
+				cause = *r.Problem
 			}
-			text := problem.Message + strings.Join(r.Notes, " ")
-			if problem.Reason != c.reason || len(c.says) == 0 && text != "" {
-				t.Errorf("reason = %q with %q, want %q", problem.Reason, text, c.reason)
+			text := cause.Message + strings.Join(r.Notes, " ")
+			if cause.Reason != c.reason || len(c.says) == 0 && text != "" {
+				t.Errorf("reason = %q with %q, want %q", cause.Reason, text, c.reason)
 			}
 			for _, part := range c.says {
 				if !strings.Contains(text, part) {
@@ -106,7 +106,7 @@ func FuzzRequest(f *testing.F) {
 			t.Fatalf("%d writes, want 1:\n%s", n, w)
 		}
 		s := w.stored[keyOf("s")]
-		if r := readRecord(s); !slices.Equal(r.addresses(), s.Addresses) || len(s.Addresses) > 0 && r.terms != termsDigest(s) {
+		if r := readRecord(s); !slices.Equal(r.addresses(), s.Addresses) || len(s.Addresses) > 0 && r.digest != sharingDigest(s) {
 			t.Errorf("read %+v from %q", r, s.Assigned.Message)
 		}
 		if text := s.Assigned.Message; len(text) > 16<<10 || strings.ContainsFunc(text, unicode.IsControl) {

@@ -141,10 +141,10 @@ func (a *Allocator) countReservation(r Reservation, delta int) {
 	inUse := a.addresses[r.addr]
 	if inUse != nil {
 		for _, e := range inUse.claimants() {
-			a.touch(e)
+			a.enqueue(e)
 		}
 	}
-	s := a.stockOf(r.addr)
+	s := a.rangeSetOf(r.addr)
 	if s == nil || was > 0 && len(list) > 0 {
 		return
 	}
@@ -163,21 +163,21 @@ func (a *Allocator) countReservation(r Reservation, delta int) {
 	}
 }
 
-func (s *stock) hasReserved() bool { return s.reserved > 0 }
+func (s *rangeSet) hasReserved() bool { return s.reserved > 0 }
 
 func (a *Allocator) countReserved() {
 	for _, p := range a.ranked {
 		p.v4.reserved, p.v6.reserved = 0, 0
 	}
 	for addr := range a.reservations {
-		if s := a.stockOf(addr); s != nil {
+		if s := a.rangeSetOf(addr); s != nil {
 			s.reserved++
 		}
 	}
 }
 
 // flagReserved says what else uses one of the Service's addresses, or is nil.
-func (p *plan) flagReserved(addr netip.Addr, want *FamilyRequest) *Problem {
+func (p *plan) flagReserved(addr netip.Addr, want *FamilyRequest) *Cause {
 	list := p.reservations[addr]
 	// Services that repeat their own address in spec.externalIPs do no harm.
 	if len(list) == 0 || list[0].use == useExternalIP && slices.Contains(p.ExternalIPs, addr) {
@@ -187,10 +187,10 @@ func (p *plan) flagReserved(addr netip.Addr, want *FamilyRequest) *Problem {
 	text := fmt.Sprintf("%s is "+useTexts[r.use], addr, r.by)
 	switch {
 	case !slices.Contains(want.Addresses, addr):
-		return &Problem{AddressReserved, text + ", so traffic for one of the two goes astray."}
+		return &Cause{AddressReserved, text + ", so traffic for one of the two goes astray."}
 	case r.use == useNode || r.use == useNodeInterface: // as small clusters do on purpose
 		p.warnings = append(p.warnings, text+"; the Service takes its ports from the node, and if another node announces it, all its traffic.")
 		return nil
 	}
-	return &Problem{AddressReserved, text + ", so traffic for one of the two goes astray. Name another address in " + want.AddressesFrom + "."}
+	return &Cause{AddressReserved, text + ", so traffic for one of the two goes astray. Name another address in " + want.AddressesFrom + "."}
 }

@@ -15,11 +15,11 @@ import (
 // Otherwise the controller takes the address from the rest, and speakers ignore
 // them meanwhile. The answer does not depend on the order of the list.
 //
-// They are admitted in turn, each if it may share with all before it. First come the senior
-// Service and those admitted under the same sharing key, but among these, any whose key, ports
-// or backends have since been edited come last. The rest follow by seniority.
+// They are admitted in turn, each if it may share with all before it. First come the Service
+// with precedence and those admitted under the same sharing key, but among these, any whose key, ports
+// or backends have since been edited come last. The rest follow by precedence.
 //
-// Seniority goes by the evidence that is hardest to forge. The first of these that differs decides:
+// Precedence goes by the evidence that is hardest to forge. The first of these that differs decides:
 //
 //  1. this process saw the address on the Service earlier;
 //  2. the Service has a record of the grant;
@@ -33,7 +33,7 @@ func Holders(addr netip.Addr, listing []*model.Service) []*model.Service {
 	}
 	var group sharers
 	var holders []*model.Service
-	for _, s := range bySeniority(addr, listing) {
+	for _, s := range byPrecedence(addr, listing) {
 		if group.admit(s) {
 			holders = append(holders, s)
 		}
@@ -54,7 +54,7 @@ func mayAllShare(services []*model.Service) bool {
 	return true
 }
 
-func bySeniority(addr netip.Addr, listing []*model.Service) []*model.Service {
+func byPrecedence(addr netip.Addr, listing []*model.Service) []*model.Service {
 	const (
 		unedited = iota
 		edited
@@ -90,12 +90,12 @@ func bySeniority(addr netip.Addr, listing []*model.Service) []*model.Service {
 			a.since.Compare(b.since),
 			compareAge(a.Service, b.Service))
 	}
-	senior := slices.MinFunc(claims, compare)
+	first := slices.MinFunc(claims, compare)
 	for i, c := range claims {
-		admittedTogether := c.record.key != "" && c.record.key == senior.record.key && (!c.write.Foreign || senior.write.Foreign)
-		if c.Service == senior.Service || admittedTogether {
+		admittedTogether := c.record.key != "" && c.record.key == first.record.key && (!c.write.Foreign || first.write.Foreign)
+		if c.Service == first.Service || admittedTogether {
 			claims[i].rank = unedited
-			if c.record.terms != termsDigest(c.Service) {
+			if c.record.digest != sharingDigest(c.Service) {
 				claims[i].rank = edited
 			}
 		}
@@ -184,7 +184,7 @@ func commonPort(a, b *model.Service) (model.Port, bool) {
 
 // refusal explains why a Service may not join the holders of an address, or returns
 // nil if it may. It never shows the holder's key: whoever knows it can join.
-func refusal(addr netip.Addr, s *model.Service, holders []*model.Service) *Problem {
+func refusal(addr netip.Addr, s *model.Service, holders []*model.Service) *Cause {
 	var holder *model.Service
 	for _, h := range holders {
 		if h.Key != s.Key && clash(s, h) != "" && (holder == nil || compareAge(h, holder) < 0) {
@@ -197,20 +197,20 @@ func refusal(addr netip.Addr, s *model.Service, holders []*model.Service) *Probl
 	reason := clash(s, holder)
 	switch reason {
 	case SharingKeyMismatch:
-		return problemf(reason, "%s is held by Service %s under another sharing key; give both the same %s.",
+		return causef(reason, "%s is held by Service %s under another sharing key; give both the same %s.",
 			addr, holder.Key, AnnotationSharingKey)
 	case TrafficPolicyMismatch:
-		return problemf(reason, "%s is held by Service %s, which has the other externalTrafficPolicy; to share it, give both the same.",
+		return causef(reason, "%s is held by Service %s, which has the other externalTrafficPolicy; to share it, give both the same.",
 			addr, holder.Key)
 	case SelectorMismatch:
-		return problemf(reason, "%s is held by Service %s, which selects other pods; to share it under externalTrafficPolicy Local, give both the same selector, or use Cluster.",
+		return causef(reason, "%s is held by Service %s, which selects other pods; to share it under externalTrafficPolicy Local, give both the same selector, or use Cluster.",
 			addr, holder.Key)
 	case PortConflict:
 		port, _ := commonPort(s, holder)
-		return problemf(reason, "%s is held by Service %s, which already uses port %d/%s; choose another port or address.",
+		return causef(reason, "%s is held by Service %s, which already uses port %d/%s; choose another port or address.",
 			addr, holder.Key, port.Number, port.Protocol)
 	default:
-		return problemf(reason, "%s is held by Service %s; to share it, give both the annotation %s with the same value.",
+		return causef(reason, "%s is held by Service %s; to share it, give both the annotation %s with the same value.",
 			addr, holder.Key, AnnotationSharingKey)
 	}
 }

@@ -41,10 +41,10 @@ func poolList(names []string) string {
 func quote(text string) string { return strconv.Quote(shorten(text)) }
 
 func shorten(text string) string {
-	if len(text) <= maxEcho {
+	if len(text) <= maxQuoted {
 		return text
 	}
-	return strings.ToValidUTF8(text[:maxEcho], "") + "..."
+	return strings.ToValidUTF8(text[:maxQuoted], "") + "..."
 }
 
 // sentenceEnd ends a sentence with a suggestion, if there is one.

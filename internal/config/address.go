@@ -200,8 +200,8 @@ func parseEnds(fromText, toText string) (netipx.IPRange, error) {
 	return netipx.IPRangeFrom(from, to), nil
 }
 
-// doubtAbout says why a well-formed entry of a pool may not be what its author meant, if there is a reason.
-func doubtAbout(text string, span netipx.IPRange) string {
+// likelyMistake says why a well-formed entry of a pool may not be what its author meant, if there is a reason.
+func likelyMistake(text string, span netipx.IPRange) string {
 	prefix, err := netip.ParsePrefix(strings.TrimSpace(text))
 	if err == nil && prefix != prefix.Masked() {
 		return fmt.Sprintf("has host bits set and means %s; %s", span, networkAdvice(prefix))

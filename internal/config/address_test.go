@@ -90,8 +90,8 @@ func TestDoubtAbout(t *testing.T) {
 		"10.0.0.0/8": "", "10.0.0.1-10.9.255.254": "", "10.0.0.10-10.0.3.20": "", "fd00::1-fd00::1:1": "",
 	} {
 		span, err := ParseRange(text)
-		if got := doubtAbout(text, span); err != nil || !strings.Contains(got, want) || (got == "") != (want == "") {
-			t.Errorf("doubtAbout(%q) = %q, %v; want %q", text, got, err, want)
+		if got := likelyMistake(text, span); err != nil || !strings.Contains(got, want) || (got == "") != (want == "") {
+			t.Errorf("likelyMistake(%q) = %q, %v; want %q", text, got, err, want)
 		}
 	}
 }

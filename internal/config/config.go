@@ -51,7 +51,7 @@ func Build(objs Objects, memory Memory, previous *Config) *Config {
 		previous = &Config{}
 	}
 	b := &builder{Config: &Config{memory: memory, broken: map[string]bool{}}, previous: previous}
-	known := b.recall()
+	known := b.knownRanges()
 	b.buildPools(objs.Pools, known)
 	b.buildProfiles(objs.BFDProfiles)
 	b.buildPeers(objs.Peers, objs.Secrets)

@@ -23,8 +23,8 @@ type Origin struct {
 
 func (o Origin) span() netipx.IPRange { return o.Range }
 
-// recall returns what is known of ranges from before this Build, sorted by address.
-func (b *builder) recall() []record {
+// knownRanges returns what is known of ranges from before this Build, sorted by address.
+func (b *builder) knownRanges() []record {
 	if err := b.memory.err; err != nil {
 		r := b.report(KindConfigMap, memoryName)
 		r.effect = LeftAlone

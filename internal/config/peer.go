@@ -48,7 +48,7 @@ func (b *builder) buildPeers(objs []*v1beta2.BGPPeer, secrets []*corev1.Secret) 
 			b.Peers = append(b.Peers, peer)
 		}
 	}
-	b.checkTwinPeers()
+	b.checkDuplicatePeers()
 }
 
 func readPeer(r *report, spec *v1beta2.BGPPeerSpec) *Peer {
@@ -226,8 +226,8 @@ func (b *builder) addBFD(r *report, peer *Peer, name string, old *Peer) {
 	}
 }
 
-// checkTwinPeers warns of two peers that a router could not tell apart.
-func (b *builder) checkTwinPeers() {
+// checkDuplicatePeers warns of two peers that a router could not tell apart.
+func (b *builder) checkDuplicatePeers() {
 	type connection struct {
 		router, vrf string
 		source      netip.Addr

@@ -194,9 +194,9 @@ var unreachable = []struct {
 // checkEntry warns of a well-formed entry that may not be what its author meant.
 func checkEntry(r *report, field, text string, span netipx.IPRange) {
 	_, err := netip.ParsePrefix(strings.TrimSpace(text))
-	switch doubt := doubtAbout(text, span); {
-	case doubt != "":
-		r.warnf(field, "%s %s", quote(text), doubt)
+	switch mistake := likelyMistake(text, span); {
+	case mistake != "":
+		r.warnf(field, "%s %s", quote(text), mistake)
 	case !strings.ContainsAny(text, "/-") && span.From().As16()[15] == 0:
 		r.beyondMetalLB(field, "%s has no prefix length and means one address; add its network's length, or write %s", quote(text), FormatRange(span))
 	case !strings.ContainsAny(text, "/-"):

@@ -77,23 +77,23 @@ var operators = []string{"In", "NotIn", "Exists", "DoesNotExist"}
 
 // selector returns nil after reporting an error.
 func (r *report) selector(field string, s *metav1.LabelSelector) labels.Selector {
-	var problem, at string
+	var message, at string
 	for _, key := range slices.Sorted(maps.Keys(s.MatchLabels)) {
-		if problem == "" {
-			problem, at = labelProblem(key, s.MatchLabels[key]), field+".matchLabels"
+		if message == "" {
+			message, at = labelError(key, s.MatchLabels[key]), field+".matchLabels"
 		}
 	}
 	for i, e := range s.MatchExpressions {
-		if problem != "" {
+		if message != "" {
 			break
 		}
-		problem, at = expressionProblem(e), index(field+".matchExpressions", i)
+		message, at = expressionError(e), index(field+".matchExpressions", i)
 		if len(slices.Compact(slices.Sorted(slices.Values(e.Values)))) < len(e.Values) {
 			r.beyondMetalLB(at+".values", "repeats a value; remove one")
 		}
 	}
-	if problem != "" {
-		r.errorf(at, "%s", problem)
+	if message != "" {
+		r.errorf(at, "%s", message)
 		return nil
 	}
 	selector, err := metav1.LabelSelectorAsSelector(s)
@@ -104,7 +104,7 @@ func (r *report) selector(field string, s *metav1.LabelSelector) labels.Selector
 	return selector
 }
 
-func expressionProblem(e metav1.LabelSelectorRequirement) string {
+func expressionError(e metav1.LabelSelectorRequirement) string {
 	takesValues := e.Operator == metav1.LabelSelectorOpIn || e.Operator == metav1.LabelSelectorOpNotIn
 	switch {
 	case !slices.Contains(operators, string(e.Operator)):
@@ -114,10 +114,10 @@ func expressionProblem(e metav1.LabelSelectorRequirement) string {
 	case !takesValues && len(e.Values) > 0:
 		return "the operator " + string(e.Operator) + " takes no values; remove them, or use In or NotIn"
 	}
-	return labelProblem(e.Key, e.Values...)
+	return labelError(e.Key, e.Values...)
 }
 
-func labelProblem(key string, values ...string) string {
+func labelError(key string, values ...string) string {
 	const grammar = "up to 63 letters, digits, dashes, dots and underscores, with a letter or digit at each end"
 	if len(validation.IsQualifiedName(key)) > 0 {
 		return quote(key) + " is not a label key, which is an optional prefix such as example.com/ and " + grammar

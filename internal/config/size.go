@@ -15,7 +15,7 @@ import (
 const (
 	maxOfKind       = 5000
 	maxRanges       = 20_000
-	maxMatches      = 10_000_000 // pools times advertisements, each term of a pool selector counting as one more
+	maxMatches      = 10_000_000 // pools times advertisements, each requirement of a pool selector counting as one more
 	maxCombinations = 10_000_000 // ranges times the pairs of advertisements that cover them
 )
 
@@ -46,7 +46,7 @@ func (o *Objects) CheckSize() error {
 	var matches int
 	add := func(pools []string, selectors []metav1.LabelSelector) {
 		advertisements = append(advertisements, readAdvertisement(&report{}, pools, selectors, nil, nil))
-		matches += len(o.Pools) * (1 + terms(selectors))
+		matches += len(o.Pools) * (1 + requirements(selectors))
 	}
 	for _, a := range o.L2Advertisements {
 		add(a.Spec.IPAddressPools, a.Spec.IPAddressPoolSelectors)
@@ -55,7 +55,7 @@ func (o *Objects) CheckSize() error {
 	var costs []int // of comparing each BGPAdvertisement with another
 	for _, a := range o.BGPAdvertisements {
 		add(a.Spec.IPAddressPools, a.Spec.IPAddressPoolSelectors)
-		costs = append(costs, 1+len(SplitList(strings.Join(a.Spec.Peers, ",")))+terms(a.Spec.NodeSelectors)+terms(a.Spec.ServiceSelectors))
+		costs = append(costs, 1+len(SplitList(strings.Join(a.Spec.Peers, ",")))+requirements(a.Spec.NodeSelectors)+requirements(a.Spec.ServiceSelectors))
 	}
 	if matches > maxMatches {
 		return fmt.Errorf("pools, advertisements and their selectors make more than %d combinations, which is the limit", maxMatches)
@@ -84,7 +84,7 @@ func (o *Objects) CheckSize() error {
 	return nil
 }
 
-func terms(selectors []metav1.LabelSelector) (n int) {
+func requirements(selectors []metav1.LabelSelector) (n int) {
 	for _, s := range selectors {
 		n += len(s.MatchLabels)
 		for _, e := range s.MatchExpressions {

@@ -28,83 +28,83 @@ const (
 
 // Herald's own.
 const (
-	eventEvicted      = "AddressConflict"
-	eventIgnored      = "InputIgnored"
-	eventBadObject    = "InvalidConfiguration"
-	eventDoubtfulSpec = "ConfigurationWarning"
+	eventEvicted       = "AddressConflict"
+	eventIgnored       = "InputIgnored"
+	eventConfigError   = "InvalidConfiguration"
+	eventConfigWarning = "ConfigurationWarning"
 )
 
-// announce tells of a decision that has been written. It compares with the condition
+// recordEvents tells of a decision that has been written. It compares with the condition
 // that was there before, so a restart or a change to something else repeats nothing.
-func (t *term) announce(d allocator.Decision) {
+func (l *leader) recordEvents(d allocator.Decision) {
 	s, about := d.Service, kube.ServiceRef(d.Service)
 	if d.Evicted != nil {
-		t.Events.Warn(about, eventEvicted, d.Evicted.Message)
+		l.Events.Warn(about, eventEvicted, d.Evicted.Message)
 	}
 	if len(d.Lost) > 0 {
-		t.Events.Normal(about, eventCleared, "Released "+allocator.JoinAddresses(d.Lost))
-		t.Log.Info("released", zap.Stringer("service", s.Key), zap.Stringers("addresses", d.Lost))
+		l.Events.Normal(about, eventCleared, "Released "+allocator.JoinAddresses(d.Lost))
+		l.Log.Info("released", zap.Stringer("service", s.Key), zap.Stringers("addresses", d.Lost))
 	}
 	if len(d.Gained) > 0 {
-		t.Events.Normal(about, eventAllocated, "Assigned "+allocator.JoinAddresses(d.Gained))
-		t.Log.Info("assigned", zap.Stringer("service", s.Key), zap.Stringers("addresses", d.Gained))
+		l.Events.Normal(about, eventAllocated, "Assigned "+allocator.JoinAddresses(d.Gained))
+		l.Log.Info("assigned", zap.Stringer("service", s.Key), zap.Stringers("addresses", d.Gained))
 	}
 	for _, warning := range d.Warnings {
 		if !strings.Contains(s.Assigned.Message, warning) {
-			t.Events.Warn(about, string(allocator.AddressReserved), warning)
+			l.Events.Warn(about, string(allocator.AddressReserved), warning)
 		}
 	}
-	if d.Problem != nil && d.Problem.Reason != allocator.AddressExchange && !strings.Contains(s.Assigned.Message, d.Problem.Message) {
-		t.announceProblem(d)
+	if d.Cause != nil && d.Cause.Reason != allocator.AddressExchange && !strings.Contains(s.Assigned.Message, d.Cause.Message) {
+		l.recordCause(d)
 	}
 	for _, note := range d.Request.Notes {
 		if !strings.Contains(s.Assigned.Message, note) {
-			t.Events.Warn(about, eventIgnored, note)
+			l.Events.Warn(about, eventIgnored, note)
 		}
 	}
 	if len(d.Request.Legacy) > 0 && (len(d.Gained) > 0 || s.Assigned.Status == "") {
-		t.Events.Warn(about, eventDeprecated, strings.Join(d.Request.Legacy, ", ")+": this prefix works, but the present one is "+api.MetalLBPrefix)
+		l.Events.Warn(about, eventDeprecated, strings.Join(d.Request.Legacy, ", ")+": this prefix works, but the present one is "+api.MetalLBPrefix)
 	}
 }
 
-func (t *term) announceProblem(d allocator.Decision) {
+func (l *leader) recordCause(d allocator.Decision) {
 	s := d.Service
-	record, reason := t.Events.Warn, eventRequestFailed
+	record, reason := l.Events.Warn, eventRequestFailed
 	switch {
-	case d.Problem.Reason == allocator.NoClusterIP && len(s.Families) == 0:
+	case d.Cause.Reason == allocator.NoClusterIP && len(s.Families) == 0:
 		reason = eventNoClusterIP
-	case d.Problem.Reason == allocator.NoClusterIP:
+	case d.Cause.Reason == allocator.NoClusterIP:
 		reason = eventOneClusterIP
-	case d.Problem.Reason == allocator.AddressReserved:
+	case d.Cause.Reason == allocator.AddressReserved:
 		reason = string(allocator.AddressReserved)
 	case len(d.Addresses) == 0:
 		reason = eventAllocationFailed
 	case len(d.Addresses) < len(s.Families) && s.FamilyPolicy == corev1.IPFamilyPolicyPreferDualStack && d.Request.Problem == nil:
-		record, reason = t.Events.Normal, eventSecondFailed
+		record, reason = l.Events.Normal, eventSecondFailed
 	}
-	record(kube.ServiceRef(s), reason, d.Problem.Message)
-	t.Log.Info("a Service lacks what it asks for", zap.Stringer("service", s.Key),
-		zap.String("reason", string(d.Problem.Reason)), zap.String("detail", d.Problem.Message))
+	record(kube.ServiceRef(s), reason, d.Cause.Message)
+	l.Log.Info("a Service lacks what it asks for", zap.Stringer("service", s.Key),
+		zap.String("reason", string(d.Cause.Reason)), zap.String("detail", d.Cause.Message))
 }
 
 // reportFaults puts an Event on a configuration object for each fault that appears in it.
-func (t *term) reportFaults(ctx context.Context) {
+func (l *leader) reportFaults(ctx context.Context) {
 	changed := cache.NewSignal()
-	defer t.Config.Subscribe(func(*config.Config) { changed.Raise() })()
-	defer cache.Notify(t.Nodes, changed)()
+	defer l.Config.Subscribe(func(*config.Config) { changed.Raise() })()
+	defer cache.Notify(l.Nodes, changed)()
 	var reported map[config.Fault]bool
 	for changed.Raise(); changed.Wait(ctx); cache.Sleep(ctx, housekeepingPause) {
-		c, present := t.Config.Current(), map[config.Fault]bool{}
-		for _, f := range append(c.NodeFaults(t.Nodes.All()), c.Faults...) {
+		c, present := l.Config.Current(), map[config.Fault]bool{}
+		for _, f := range append(c.NodeFaults(l.Nodes.All()), c.Faults...) {
 			if present[f] = true; reported[f] {
 				continue
 			}
-			reason := eventDoubtfulSpec
+			reason := eventConfigWarning
 			if f.Severity == config.Error {
-				reason = eventBadObject
+				reason = eventConfigError
 			}
-			about := corev1.ObjectReference{APIVersion: f.Kind.APIVersion(), Kind: string(f.Kind), Namespace: t.Namespace, Name: f.Name, UID: f.UID}
-			t.Events.Warn(about, reason, f.Detail())
+			about := corev1.ObjectReference{APIVersion: f.Kind.APIVersion(), Kind: string(f.Kind), Namespace: l.Namespace, Name: f.Name, UID: f.UID}
+			l.Events.Warn(about, reason, f.Detail())
 		}
 		reported = present
 	}

@@ -1,5 +1,5 @@
 // Package assign is the controller's loop that gives Services their addresses. It feeds
-// the allocator from the mirrors and writes its decisions to the API server.
+// the allocator from the caches and writes its decisions to the API server.
 package assign
 
 import (
@@ -27,7 +27,7 @@ const (
 	maxBurst = 2 * time.Minute
 )
 
-// Options are what a Loop works with. The caller runs the mirrors.
+// Options are what a Loop works with. The caller runs the caches.
 type Options struct {
 	Namespace string
 	Classes   model.Classes
@@ -50,7 +50,7 @@ type Loop struct {
 	Options
 	status  *kube.StatusWriter
 	metrics *metrics
-	current atomic.Pointer[term] // nil on a standby
+	current atomic.Pointer[leader] // nil on a standby
 }
 
 // New makes a Loop and registers its metrics.
@@ -60,14 +60,14 @@ func New(o Options) *Loop {
 	return l
 }
 
-// term is the state of one term as leader. None of it outlives the term, since
+// leader is the state of a Loop while it holds the Lease. None of it is kept afterwards, since
 // another replica may have written in between.
-type term struct {
+type leader struct {
 	*Loop
 	usageChanged cache.Signal
 
 	mu        sync.Mutex // covers the rest
-	work      *sync.Cond // the allocator may have a decision, or the term is over
+	work      *sync.Cond // the allocator may have a decision, or leadership has ended
 	allocator *allocator.Allocator
 	networks  map[string]map[string][]allocator.Reservation // by node and interface
 	// paused holds decisions back until the pools are known and recorded.
@@ -75,117 +75,117 @@ type term struct {
 	inFlight  int
 	idle      chan struct{} // closed while nothing is in flight
 	busySince time.Time
-	// lastDoubt is when a write last ended without a verdict from the API server.
-	lastDoubt    time.Time
-	failures     map[model.Key]int
-	fights       *fights
-	waitingSince map[model.Key]time.Time
-	tally        map[outcome]int
+	// lastUnanswered is when a write last ended without an answer from the API server.
+	lastUnanswered time.Time
+	failures       map[model.Key]int
+	detector       *rivalDetector
+	waitingSince   map[model.Key]time.Time
+	outcomes       map[outcome]int
 }
 
-// Run serves one term as leader, until the context ends. It returns kube.ErrWriteInFlight
+// Run assigns as the leader until the context ends. It returns kube.ErrWriteInFlight
 // if one of its writes may still land.
-func (l *Loop) Run(ctx context.Context) error {
-	// A standby's mirror may lag behind the last leader's writes.
-	if err := l.Services.Refresh(ctx); err != nil {
+func (loop *Loop) Run(ctx context.Context) error {
+	// A standby's cache may lag behind the last leader's writes.
+	if err := loop.Services.Refresh(ctx); err != nil {
 		return err
 	}
-	if err := cache.WaitSynced(ctx, l.Nodes, l.Namespaces, l.Networks, l.OtherServices, l.Config); err != nil {
+	if err := cache.WaitSynced(ctx, loop.Nodes, loop.Namespaces, loop.Networks, loop.OtherServices, loop.Config); err != nil {
 		return err
 	}
-	t := &term{
-		Loop:         l,
+	l := &leader{
+		Loop:         loop,
 		usageChanged: cache.NewSignal(),
-		allocator:    allocator.New(l.Classes),
+		allocator:    allocator.New(loop.Classes),
 		networks:     map[string]map[string][]allocator.Reservation{},
 		paused:       true,
 		busySince:    time.Now(),
 		idle:         make(chan struct{}),
 		failures:     map[model.Key]int{},
-		fights:       newFights(),
+		detector:     newRivalDetector(),
 		waitingSince: map[model.Key]time.Time{},
-		tally:        map[outcome]int{},
+		outcomes:     map[outcome]int{},
 	}
-	t.work = sync.NewCond(&t.mu)
-	t.allocator.StartGrace = func(end func()) { time.AfterFunc(cache.EditGrace, func() { t.update(end) }) }
-	defer l.Networks.Subscribe(t.networkChanged)()
-	defer l.OtherServices.Subscribe(t.otherServiceChanged)()
-	defer l.Nodes.Subscribe(t.nodeChanged)()
-	defer l.Namespaces.Subscribe(t.namespaceChanged)()
-	defer l.Services.Subscribe(t.serviceChanged)()
-	l.current.Store(t)
+	l.work = sync.NewCond(&l.mu)
+	l.allocator.StartGrace = func(end func()) { time.AfterFunc(cache.EditGrace, func() { l.update(end) }) }
+	defer l.Networks.Subscribe(l.networkChanged)()
+	defer l.OtherServices.Subscribe(l.otherServiceChanged)()
+	defer l.Nodes.Subscribe(l.nodeChanged)()
+	defer l.Namespaces.Subscribe(l.namespaceChanged)()
+	defer l.Services.Subscribe(l.serviceChanged)()
+	l.current.Store(l)
 	defer l.current.Store(nil)
 
 	var wg sync.WaitGroup
-	wg.Go(func() { t.followPools(ctx) })
-	wg.Go(func() { t.reportFaults(ctx) })
+	wg.Go(func() { l.syncPools(ctx) })
+	wg.Go(func() { l.reportFaults(ctx) })
 	wg.Go(func() { l.clearOtherServices(ctx) })
-	err := t.write(ctx)
+	err := l.write(ctx)
 	wg.Wait()
 	return err
 }
 
 // WaitIdle waits for a break in assigning, for a few seconds at most. Less urgent work
 // calls it before each of its own writes.
-func (l *Loop) WaitIdle(ctx context.Context) {
-	t := l.current.Load()
-	if t == nil {
+func (loop *Loop) WaitIdle(ctx context.Context) {
+	l := loop.current.Load()
+	if l == nil {
 		return
 	}
-	t.mu.Lock()
-	idle, patience := t.idle, min(maxYield, maxBurst-time.Since(t.busySince))
-	t.mu.Unlock()
+	l.mu.Lock()
+	idle, timeout := l.idle, min(maxYield, maxBurst-time.Since(l.busySince))
+	l.mu.Unlock()
 	select {
 	case <-idle:
 	case <-ctx.Done():
-	case <-time.After(patience):
+	case <-time.After(timeout):
 	}
 }
 
 // update changes the allocator, and has a writer look for work.
-func (t *term) update(change func()) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
+func (l *leader) update(change func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	change()
-	t.work.Signal()
+	l.work.Signal()
 }
 
-func (t *term) nodeChanged(key model.Key, before, after *model.Node) {
-	t.update(func() {
-		t.allocator.SetNode(before, after)
+func (l *leader) nodeChanged(key model.Key, before, after *model.Node) {
+	l.update(func() {
+		l.allocator.SetNode(before, after)
 		if after == nil {
-			t.setNetwork(key.Name, t.Networks.Get(model.Key{Namespace: t.Namespace, Name: key.Name}))
+			l.setNetwork(key.Name, l.Networks.Get(model.Key{Namespace: l.Namespace, Name: key.Name}))
 		}
 	})
-	t.usageChanged.Raise()
+	l.usageChanged.Raise()
 }
 
-func (t *term) namespaceChanged(key model.Key, _, after *model.Namespace) {
+func (l *leader) namespaceChanged(key model.Key, _, after *model.Namespace) {
 	var labels model.Pairs
 	if after != nil {
 		labels = after.Labels
 	}
-	t.update(func() { t.allocator.SetNamespace(key.Name, labels) })
+	l.update(func() { l.allocator.SetNamespace(key.Name, labels) })
 }
 
-func (t *term) serviceChanged(key model.Key, before, after *model.Service) {
-	t.update(func() {
-		t.allocator.SetService(key, after)
-		t.count(before, -1)
-		t.count(after, +1)
-		delete(t.failures, key)
+func (l *leader) serviceChanged(key model.Key, before, after *model.Service) {
+	l.update(func() {
+		l.allocator.SetService(key, after)
+		l.count(before, -1)
+		l.count(after, +1)
+		delete(l.failures, key)
 		if after == nil || before != nil && before.UID != after.UID {
-			t.fights.forget(key)
-			delete(t.waitingSince, key)
+			l.detector.forget(key)
+			delete(l.waitingSince, key)
 		}
-		if after != nil && t.Classes.Serves(after) && len(after.Addresses) == 0 {
-			if _, ok := t.waitingSince[key]; !ok {
-				t.waitingSince[key] = time.Now()
+		if after != nil && l.Classes.Serves(after) && len(after.Addresses) == 0 {
+			if _, ok := l.waitingSince[key]; !ok {
+				l.waitingSince[key] = time.Now()
 			}
-		} else if since, ok := t.waitingSince[key]; ok {
-			delete(t.waitingSince, key)
-			t.metrics.timeToAssign.Observe(time.Since(since).Seconds())
+		} else if since, ok := l.waitingSince[key]; ok {
+			delete(l.waitingSince, key)
+			l.metrics.timeToAssign.Observe(time.Since(since).Seconds())
 		}
 	})
-	t.usageChanged.Raise()
+	l.usageChanged.Raise()
 }

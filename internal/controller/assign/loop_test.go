@@ -19,12 +19,12 @@ func TestWaitIdle(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				l, term := &Loop{}, &term{idle: make(chan struct{}), busySince: time.Now()}
-				l.current.Store(term)
+				l, leader := &Loop{}, &leader{idle: make(chan struct{}), busySince: time.Now()}
+				l.current.Store(leader)
 				defer time.AfterFunc(tc.busy, func() {
-					term.mu.Lock()
-					defer term.mu.Unlock()
-					term.markIdle(true)
+					leader.mu.Lock()
+					defer leader.mu.Unlock()
+					leader.markIdle(true)
 				}).Stop()
 				time.Sleep(tc.call)
 				start := time.Now()

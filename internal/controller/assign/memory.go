@@ -24,79 +24,79 @@ import (
 const (
 	// housekeepingPause spaces out work that follows every change but need not keep up with each.
 	housekeepingPause = time.Second
-	// echoTime is how long assigning waits for a new range to be stored and seen
+	// storeTimeout is how long assigning waits for a new range to be stored and seen
 	// before it goes on with the other pools.
-	echoTime = 5 * time.Second
+	storeTimeout = 5 * time.Second
 )
 
 var errMemoryMoved = errors.New("the ConfigMap has changed since the configuration was built")
 
-// followPools hands each configuration to the allocator, and keeps the ConfigMap
+// syncPools hands each configuration to the allocator, and keeps the ConfigMap
 // herald-pools in step with it.
 //
 // A pool is used only once the configuration itself shows its ranges as stored. So if
 // it is deleted at any moment after its first address went out, the range is remembered.
-func (t *term) followPools(ctx context.Context) {
+func (l *leader) syncPools(ctx context.Context) {
 	changed := cache.NewSignal()
-	defer t.Config.Subscribe(func(*config.Config) { changed.Raise() })()
+	defer l.Config.Subscribe(func(*config.Config) { changed.Raise() })()
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	t.awaitStoredMemory(ctx, changed)
-	wg.Go(func() { t.reportUsage(ctx, changed) })
+	l.awaitStoredMemory(ctx, changed)
+	wg.Go(func() { l.reportUsage(ctx, changed) })
 
 	var applied *config.Config
-	var patience <-chan time.Time // runs while assigning is held up for a new range
+	var timeout <-chan time.Time // runs while assigning is held up for a new range
 	failing := false
 	for {
-		c := t.Config.Current()
+		c := l.Config.Current()
 		if c != applied {
-			if applied = c; t.apply(c, !failing) {
-				patience = nil
-			} else if patience == nil {
-				patience = time.After(echoTime)
+			if applied = c; l.apply(c, !failing) {
+				timeout = nil
+			} else if timeout == nil {
+				timeout = time.After(storeTimeout)
 			}
 		}
 		var retry <-chan time.Time
-		if err := t.remember(ctx, c); err == nil {
+		if err := l.remember(ctx, c); err == nil {
 			failing = false
 		} else if retry = time.After(housekeepingPause); !errors.Is(err, errMemoryMoved) && ctx.Err() == nil {
 			if !failing {
-				t.Log.Error("cannot store the pools' ranges; new ones are not used until that works", zap.Error(err))
+				l.Log.Error("cannot store the pools' ranges; new ones are not used until that works", zap.Error(err))
 			}
 			failing = true
-			t.resume()
+			l.resume()
 		}
 		select {
 		case <-ctx.Done():
 			return
 		case <-changed:
 		case <-retry:
-		case <-patience:
-			patience = nil
-			t.resume()
+		case <-timeout:
+			timeout = nil
+			l.resume()
 		}
 	}
 }
 
 // awaitStoredMemory keeps a new leader whose configuration lags from using a range that
 // the last one has already forgotten.
-func (t *term) awaitStoredMemory(ctx context.Context, changed cache.Signal) {
+func (l *leader) awaitStoredMemory(ctx context.Context, changed cache.Signal) {
 	for {
 		var stored corev1.ConfigMap
-		err := t.Client.Get(ctx, client.ConfigMaps, t.memoryKey(), &stored)
-		if err != nil || config.ParseMemory(stored.Data).Equal(t.Config.Current().Memory()) || !changed.Wait(ctx) {
+		err := l.Client.Get(ctx, client.ConfigMaps, l.memoryKey(), &stored)
+		if err != nil || config.ParseMemory(stored.Data).Equal(l.Config.Current().Memory()) || !changed.Wait(ctx) {
 			return // remember reports an error that lasts
 		}
 	}
 }
 
-func (t *term) memoryKey() model.Key {
-	return model.Key{Namespace: t.Namespace, Name: api.PoolMemoryConfigMap}
+func (l *leader) memoryKey() model.Key {
+	return model.Key{Namespace: l.Namespace, Name: api.PoolMemoryConfigMap}
 }
 
 // apply gives the allocator a configuration, and reports whether assigning goes on.
 // If it may wait, it does so for new ranges, to spare Services a detour through PoolNotRecorded.
-func (t *term) apply(c *config.Config, mayWait bool) (running bool) {
+func (l *leader) apply(c *config.Config, mayWait bool) (running bool) {
 	var unrecorded []string
 	for _, pool := range c.Pools {
 		if !c.MemoryUnreadable() && slices.ContainsFunc(pool.Ranges, func(r netipx.IPRange) bool { return !c.Memory().Covers(r) }) {
@@ -104,37 +104,37 @@ func (t *term) apply(c *config.Config, mayWait bool) (running bool) {
 		}
 	}
 	running = len(unrecorded) == 0 || !mayWait
-	t.update(func() {
-		t.allocator.SetConfig(c, unrecorded...)
-		t.paused = !running
+	l.update(func() {
+		l.allocator.SetConfig(c, unrecorded...)
+		l.paused = !running
 	})
-	t.usageChanged.Raise()
+	l.usageChanged.Raise()
 	return running
 }
 
-func (t *term) resume() { t.update(func() { t.paused = false }) }
+func (l *leader) resume() { l.update(func() { l.paused = false }) }
 
 // remember stores what should be remembered under the configuration that the allocator has.
-func (t *term) remember(ctx context.Context, c *config.Config) error {
-	t.mu.Lock()
-	want := c.Remember(t.allocator.InUse)
-	t.mu.Unlock()
+func (l *leader) remember(ctx context.Context, c *config.Config) error {
+	l.mu.Lock()
+	want := c.Remember(l.allocator.InUse)
+	l.mu.Unlock()
 	if want.Equal(c.Memory()) {
 		return nil
 	}
-	key := t.memoryKey()
+	key := l.memoryKey()
 	stored := &corev1.ConfigMap{}
-	err := t.Client.Get(ctx, client.ConfigMaps, key, stored)
+	err := l.Client.Get(ctx, client.ConfigMaps, key, stored)
 	switch {
 	case apierrors.IsNotFound(err):
 		stored = &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}, Data: want.Data()}
-		err = t.Client.Create(ctx, client.ConfigMaps, stored)
+		err = l.Client.Create(ctx, client.ConfigMaps, stored)
 	case err != nil:
 	case !config.ParseMemory(stored.Data).Equal(c.Memory()):
 		return errMemoryMoved // writing now could drop a range that c has not heard of
 	default:
 		stored.Data = want.Data()
-		err = t.Client.Update(ctx, client.ConfigMaps, stored)
+		err = l.Client.Update(ctx, client.ConfigMaps, stored)
 	}
 	if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) {
 		return errMemoryMoved

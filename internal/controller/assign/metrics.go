@@ -12,16 +12,16 @@ import (
 	"github.com/herald-lb/herald/internal/model"
 )
 
-// metrics reads its gauges from the current term at each scrape, so a standby
+// metrics reads its gauges from the leader's state at each scrape, so a standby
 // has none, and those of a pool go with the pool.
 type metrics struct {
 	updates      prometheus.Counter
 	updateErrors prometheus.Counter
 	timeToAssign prometheus.Histogram
-	current      *atomic.Pointer[term]
+	current      *atomic.Pointer[leader]
 }
 
-func newMetrics(reg prometheus.Registerer, current *atomic.Pointer[term]) *metrics {
+func newMetrics(reg prometheus.Registerer, current *atomic.Pointer[leader]) *metrics {
 	auto := promauto.With(reg)
 	m := &metrics{
 		updates: auto.NewCounter(prometheus.CounterOpts{
@@ -81,14 +81,14 @@ type outcome struct {
 	reason   string
 }
 
-// count keeps the tally of Services whose condition asks for attention.
-func (t *term) count(s *model.Service, delta int) {
-	if s == nil || !t.Classes.Serves(s) || s.Assigned.Status == "" || s.Assigned.Reason == string(allocator.Assigned) {
+// count keeps the number of Services whose condition asks for attention.
+func (l *leader) count(s *model.Service, delta int) {
+	if s == nil || !l.Classes.Serves(s) || s.Assigned.Status == "" || s.Assigned.Reason == string(allocator.Assigned) {
 		return
 	}
 	o := outcome{s.Assigned.Status == metav1.ConditionTrue, s.Assigned.Reason}
-	if t.tally[o] += delta; t.tally[o] == 0 {
-		delete(t.tally, o)
+	if l.outcomes[o] += delta; l.outcomes[o] == 0 {
+		delete(l.outcomes, o)
 	}
 }
 
@@ -101,19 +101,19 @@ func (*metrics) Describe(out chan<- *prometheus.Desc) {
 }
 
 func (m *metrics) Collect(out chan<- prometheus.Metric) {
-	t := m.current.Load()
-	if t == nil {
+	l := m.current.Load()
+	if l == nil {
 		return
 	}
-	for _, u := range t.usage() {
+	for _, u := range l.usage() {
 		for _, g := range poolGauges {
 			out <- prometheus.MustNewConstMetric(g.desc, prometheus.GaugeValue, g.value(u), u.Pool)
 		}
 	}
-	t.mu.Lock()
-	tally := maps.Clone(t.tally)
-	t.mu.Unlock()
-	for o, n := range tally {
+	l.mu.Lock()
+	outcomes := maps.Clone(l.outcomes)
+	l.mu.Unlock()
+	for o, n := range outcomes {
 		desc := waitingDesc
 		if o.assigned {
 			desc = flaggedDesc

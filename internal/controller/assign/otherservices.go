@@ -48,13 +48,13 @@ func (o *OtherService) reservations() []allocator.Reservation {
 	return allocator.ExternalReservations(o.key, o.externalIPs)
 }
 
-func (t *term) otherServiceChanged(_ model.Key, before, after *OtherService) {
-	t.update(func() { t.allocator.Reserve(before.reservations(), after.reservations()) })
-	t.usageChanged.Raise()
+func (l *leader) otherServiceChanged(_ model.Key, before, after *OtherService) {
+	l.update(func() { l.allocator.Reserve(before.reservations(), after.reservations()) })
+	l.usageChanged.Raise()
 }
 
 // clearOtherServices takes Herald's conditions and annotation off Services that have changed their type.
-func (l *Loop) clearOtherServices(ctx context.Context) {
+func (l *leader) clearOtherServices(ctx context.Context) {
 	changed := cache.NewSignal()
 	defer cache.Notify(l.OtherServices, changed)()
 	for ; changed.Wait(ctx); cache.Sleep(ctx, housekeepingPause) {

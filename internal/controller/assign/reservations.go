@@ -21,7 +21,7 @@ type Network struct {
 	down []string
 }
 
-// NewNetworks mirrors the Speaker reports. A change to anything else in them is no change.
+// NewNetworks caches the Speaker reports. A change to anything else in them is no change.
 func NewNetworks(c *cache.Factory, namespace string) *cache.Cache[Network] {
 	return cache.New(c, client.Query{Resource: client.Speakers, Namespace: namespace}, newNetwork)
 }
@@ -57,19 +57,19 @@ func (n *Network) over(known map[string][]allocator.Reservation) map[string][]al
 	return out
 }
 
-func (t *term) networkChanged(key model.Key, _, after *Network) {
-	t.update(func() { t.setNetwork(key.Name, after) })
-	t.usageChanged.Raise()
+func (l *leader) networkChanged(key model.Key, _, after *Network) {
+	l.update(func() { l.setNetwork(key.Name, after) })
+	l.usageChanged.Raise()
 }
 
 // setNetwork takes a node's report, or nil if there is none. The caller holds the lock.
-func (t *term) setNetwork(node string, n *Network) {
-	before := t.networks[node]
-	if t.networks[node] = n.over(before); n == nil && t.Nodes.Get(model.Key{Name: node}) == nil {
-		delete(t.networks, node)
+func (l *leader) setNetwork(node string, n *Network) {
+	before := l.networks[node]
+	if l.networks[node] = n.over(before); n == nil && l.Nodes.Get(model.Key{Name: node}) == nil {
+		delete(l.networks, node)
 	}
 	all := func(byInterface map[string][]allocator.Reservation) []allocator.Reservation {
 		return slices.Concat(slices.Collect(maps.Values(byInterface))...)
 	}
-	t.allocator.Reserve(all(before), all(t.networks[node]))
+	l.allocator.Reserve(all(before), all(l.networks[node]))
 }

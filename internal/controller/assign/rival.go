@@ -19,13 +19,13 @@ const (
 	rewritesAllowed = 3
 	firstBackOff    = 15 * time.Second
 	lastBackOff     = 8 * time.Minute
-	// truce is how long a status must be left in peace for its rival to be forgotten.
-	truce = time.Minute
+	// rivalExpiry is how long a status must be left alone for its rival to be forgotten.
+	rivalExpiry = time.Minute
 )
 
-// fights notices when somebody keeps undoing the controller's writes. The sign is
+// rivalDetector notices when somebody keeps undoing the controller's writes. The sign is
 // having to write the very same status twice in a row, whichever part of it was undone.
-type fights struct {
+type rivalDetector struct {
 	seed    maphash.Seed
 	written map[model.Key]uint64 // a digest of the last decision stored
 	rivals  map[model.Key]*rival
@@ -38,17 +38,17 @@ type rival struct {
 	retry      *time.Timer // ends the back-off for the newest version of the Service
 }
 
-func newFights() *fights {
-	return &fights{maphash.MakeSeed(), map[model.Key]uint64{}, map[model.Key]*rival{}}
+func newRivalDetector() *rivalDetector {
+	return &rivalDetector{maphash.MakeSeed(), map[model.Key]uint64{}, map[model.Key]*rival{}}
 }
 
 // digest covers the addresses too, since the message lists them.
-func (f *fights) digest(d allocator.Decision) uint64 {
+func (f *rivalDetector) digest(d allocator.Decision) uint64 {
 	return maphash.String(f.seed, d.Condition.Message)
 }
 
 // wrote notes a decision that has been stored.
-func (f *fights) wrote(d allocator.Decision, now time.Time) {
+func (f *rivalDetector) wrote(d allocator.Decision, now time.Time) {
 	key, digest := d.Service.Key, f.digest(d)
 	if f.written[key] != digest {
 		f.written[key] = digest
@@ -56,7 +56,7 @@ func (f *fights) wrote(d allocator.Decision, now time.Time) {
 		return
 	}
 	r := f.rivals[key]
-	if r == nil || now.Sub(r.quietUntil) > truce {
+	if r == nil || now.Sub(r.quietUntil) > rivalExpiry {
 		r = &rival{}
 		f.rivals[key] = r
 	}
@@ -69,36 +69,36 @@ func (f *fights) wrote(d allocator.Decision, now time.Time) {
 
 // blocking returns the rival that a decision must wait for, or nil. A decision that
 // differs from the contested one, as after an owner's edit, never waits.
-func (f *fights) blocking(d allocator.Decision, now time.Time) *rival {
+func (f *rivalDetector) blocking(d allocator.Decision, now time.Time) *rival {
 	if r := f.rivals[d.Service.Key]; r != nil && now.Before(r.quietUntil) && f.written[d.Service.Key] == f.digest(d) {
 		return r
 	}
 	return nil
 }
 
-func (f *fights) forget(key model.Key) {
+func (f *rivalDetector) forget(key model.Key) {
 	delete(f.written, key)
 	delete(f.rivals, key)
 }
 
-// yieldToRival holds back a decision that would only go on with a fight, and names
+// yieldToRival holds back a decision that would only be overwritten again, and names
 // the rival instead. The decision's addresses stay reserved meanwhile.
-func (t *term) yieldToRival(ctx context.Context, d allocator.Decision) (yielded bool, err error) {
+func (l *leader) yieldToRival(ctx context.Context, d allocator.Decision) (yielded bool, err error) {
 	s := d.Service
-	t.mu.Lock()
-	r := t.fights.blocking(d, time.Now())
+	l.mu.Lock()
+	r := l.detector.blocking(d, time.Now())
 	if r == nil {
-		t.mu.Unlock()
+		l.mu.Unlock()
 		return false, nil
 	}
-	if t.Services.Get(s.Key) == s {
+	if l.Services.Get(s.Key) == s {
 		if r.retry != nil {
 			r.retry.Stop()
 		}
-		r.retry = t.retryAfter(s, time.Until(r.quietUntil))
+		r.retry = l.retryAfter(s, time.Until(r.quietUntil))
 	}
 	named, first := r.named, r.rewrites == rewritesAllowed
-	t.mu.Unlock()
+	l.mu.Unlock()
 	if named {
 		return true, nil
 	}
@@ -112,14 +112,14 @@ func (t *term) yieldToRival(ctx context.Context, d allocator.Decision) (yielded 
 	// While the addresses are right, the condition stays: it is the record of their grant.
 	if overIngress {
 		condition := model.Condition{Status: metav1.ConditionFalse, Reason: string(allocator.RivalController), Message: message}
-		if err := t.send(ctx, s, kube.Assignment{KeepIngress: true, Condition: condition}); err != nil {
+		if err := l.send(ctx, s, kube.Assignment{KeepIngress: true, Condition: condition}); err != nil {
 			return true, err
 		}
 	}
-	t.update(func() { first, r.named = first && !r.named, true }) // another writer may have got here meanwhile
+	l.update(func() { first, r.named = first && !r.named, true }) // another writer may have got here meanwhile
 	if first {
-		t.Events.Warn(kube.ServiceRef(s), string(allocator.RivalController), message)
-		t.Log.Warn("backing off from a rival", zap.Stringer("service", s.Key), zap.String("detail", message))
+		l.Events.Warn(kube.ServiceRef(s), string(allocator.RivalController), message)
+		l.Log.Warn("backing off from a rival", zap.Stringer("service", s.Key), zap.String("detail", message))
 	}
 	return true, nil
 }

@@ -26,7 +26,7 @@ func decision(message string) allocator.Decision {
 }
 
 func TestBackOffFromARival(t *testing.T) {
-	f, now, same := newFights(), time.Unix(0, 0), decision("same")
+	f, now, same := newRivalDetector(), time.Unix(0, 0), decision("same")
 	var pauses []int
 	for range 11 {
 		f.wrote(same, now)
@@ -45,7 +45,7 @@ func TestBackOffFromARival(t *testing.T) {
 	}
 }
 
-func TestWhatIsNoFight(t *testing.T) {
+func TestWhatIsNoRival(t *testing.T) {
 	for name, c := range map[string]struct {
 		every    time.Duration
 		messages []string
@@ -53,7 +53,7 @@ func TestWhatIsNoFight(t *testing.T) {
 		"an owner who edits back and forth":     {time.Second, []string{"a", "b"}},
 		"a tool that replaces it now and again": {5 * time.Minute, []string{"a"}},
 	} {
-		f, now := newFights(), time.Unix(0, 0)
+		f, now := newRivalDetector(), time.Unix(0, 0)
 		for i := range 20 {
 			d := decision(c.messages[i%len(c.messages)])
 			if f.wrote(d, now); f.blocking(d, now) != nil {
@@ -82,20 +82,20 @@ func TestTwoWritersNameARivalOnce(t *testing.T) {
 	}
 	core, logs := observer.New(zap.WarnLevel)
 	log, registry := zap.New(core), prometheus.NewRegistry()
-	term := &term{fights: newFights(), Loop: New(Options{
+	leader := &leader{detector: newRivalDetector(), Loop: New(Options{
 		Client: client, Services: &cache.Cache[model.Service]{}, Events: kube.NewRecorder(client, log, registry), Log: log, Registerer: registry,
 	})}
-	term.work = sync.NewCond(&term.mu)
+	leader.work = sync.NewCond(&leader.mu)
 
 	d := decision("same")
 	d.Service.Namespace, d.Service.ResourceVersion, d.Service.ForeignIngress = "default", "1", true
 	for range 1 + rewritesAllowed {
-		term.fights.wrote(d, time.Now().Add(time.Hour)) // so that the back-off outlasts any stall of this test
+		leader.detector.wrote(d, time.Now().Add(time.Hour)) // so that the back-off outlasts any stall of this test
 	}
 	var writing sync.WaitGroup
 	for range both {
 		writing.Go(func() {
-			if yielded, err := term.yieldToRival(t.Context(), d); !yielded || err != nil {
+			if yielded, err := leader.yieldToRival(t.Context(), d); !yielded || err != nil {
 				t.Errorf("yielded = %t, with the error %v", yielded, err)
 			}
 		})

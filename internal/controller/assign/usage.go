@@ -18,10 +18,10 @@ import (
 
 // reportUsage keeps each pool's status up to date. It also raises mayPrune, since
 // the same changes can leave a remembered range unused.
-func (t *term) reportUsage(ctx context.Context, mayPrune cache.Signal) {
-	shown := cache.New(t.Caches, client.Query{Resource: client.IPAddressPools, Namespace: t.Namespace},
+func (l *leader) reportUsage(ctx context.Context, mayPrune cache.Signal) {
+	shown := cache.New(l.Caches, client.Query{Resource: client.IPAddressPools, Namespace: l.Namespace},
 		func(p *v1beta1.IPAddressPool) *v1beta1.IPAddressPoolStatus { return new(p.Status) })
-	cache.Notify(shown, t.usageChanged)
+	cache.Notify(shown, l.usageChanged)
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	wg.Go(func() { cache.RunAll(ctx, shown) })
@@ -29,42 +29,42 @@ func (t *term) reportUsage(ctx context.Context, mayPrune cache.Signal) {
 		return
 	}
 	failing := false
-	for ; t.usageChanged.Wait(ctx); cache.Sleep(ctx, housekeepingPause) {
-		t.WaitIdle(ctx)
+	for ; l.usageChanged.Wait(ctx); cache.Sleep(ctx, housekeepingPause) {
+		l.WaitIdle(ctx)
 		mayPrune.Raise()
-		err := t.writeUsage(ctx, shown)
+		err := l.writeUsage(ctx, shown)
 		if err != nil {
-			t.usageChanged.Raise()
+			l.usageChanged.Raise()
 			if !failing && ctx.Err() == nil {
-				t.Log.Warn("cannot write a pool's status; will try again", zap.Error(err))
+				l.Log.Warn("cannot write a pool's status; will try again", zap.Error(err))
 			}
 		}
 		failing = err != nil
 	}
 }
 
-func (t *term) writeUsage(ctx context.Context, shown *cache.Cache[v1beta1.IPAddressPoolStatus]) (lastErr error) {
+func (l *leader) writeUsage(ctx context.Context, shown *cache.Cache[v1beta1.IPAddressPoolStatus]) (lastErr error) {
 	want := map[string]v1beta1.IPAddressPoolStatus{}
-	for _, f := range t.Config.Current().Faults {
+	for _, f := range l.Config.Current().Faults {
 		// A pool that is set aside has nothing available. Its last count of assigned addresses stands.
-		if old := shown.Get(model.Key{Namespace: t.Namespace, Name: f.Name}); old != nil && t.Config.Current().PoolSetAside(f.Name) {
+		if old := shown.Get(model.Key{Namespace: l.Namespace, Name: f.Name}); old != nil && l.Config.Current().PoolSetAside(f.Name) {
 			want[f.Name] = v1beta1.IPAddressPoolStatus{AssignedIPv4: old.AssignedIPv4, AssignedIPv6: old.AssignedIPv6}
 		}
 	}
-	for _, u := range t.usage() {
+	for _, u := range l.usage() {
 		want[u.Pool] = v1beta1.IPAddressPoolStatus{
 			AssignedIPv4: u.IPv4.Assigned, AvailableIPv4: u.IPv4.Available,
 			AssignedIPv6: u.IPv6.Assigned, AvailableIPv6: u.IPv6.Available,
 		}
 	}
 	for name, status := range want {
-		key := model.Key{Namespace: t.Namespace, Name: name}
+		key := model.Key{Namespace: l.Namespace, Name: name}
 		if old := shown.Get(key); old == nil || *old == status {
 			continue
 		}
 		patch, err := json.Marshal(map[string]v1beta1.IPAddressPoolStatus{"status": status})
 		if err == nil {
-			err = t.Client.Patch(ctx, client.IPAddressPools, key, types.MergePatchType, patch, nil, "status")
+			err = l.Client.Patch(ctx, client.IPAddressPools, key, types.MergePatchType, patch, nil, "status")
 		}
 		if err != nil && !client.IsStale(err) {
 			lastErr = fmt.Errorf("IPAddressPool %q: %w", name, err)
@@ -73,8 +73,8 @@ func (t *term) writeUsage(ctx context.Context, shown *cache.Cache[v1beta1.IPAddr
 	return lastErr
 }
 
-func (t *term) usage() []allocator.Usage {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.allocator.Usage()
+func (l *leader) usage() []allocator.Usage {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.allocator.Usage()
 }

@@ -20,22 +20,22 @@ import (
 const (
 	firstRetry = 100 * time.Millisecond
 	lastRetry  = 10 * time.Second
-	// drainTime is how long writes under way may take to finish when the term ends.
+	// drainTime is how long writes under way may take to finish when leadership ends.
 	drainTime = time.Second
-	// doubtTime is how long after it was given up a write is feared to land.
-	doubtTime = 5 * time.Second
+	// lateWriteTime is how long after it was given up a write is feared to land.
+	lateWriteTime = 5 * time.Second
 )
 
 // write runs the writers until the context ends and their last writes have been answered.
-func (t *term) write(ctx context.Context) error {
+func (l *leader) write(ctx context.Context) error {
 	writing, abandon := context.WithCancel(context.WithoutCancel(ctx))
 	defer abandon()
 	var wg sync.WaitGroup
 	for range writers {
 		wg.Go(func() {
-			for d, ok := t.next(ctx); ok; d, ok = t.next(ctx) {
-				err := t.carryOut(writing, d)
-				t.finish(d.Service, err)
+			for d, ok := l.next(ctx); ok; d, ok = l.next(ctx) {
+				err := l.store(writing, d)
+				l.finish(d.Service, err)
 				if err != nil && !client.IsStale(err) {
 					cache.Sleep(ctx, firstRetry) // so that a failing API server is not asked for thousands of Services at full speed
 				}
@@ -43,102 +43,102 @@ func (t *term) write(ctx context.Context) error {
 		})
 	}
 	<-ctx.Done()
-	t.update(t.work.Broadcast)
+	l.update(l.work.Broadcast)
 	defer time.AfterFunc(drainTime, abandon).Stop()
 	wg.Wait()
 
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if time.Since(t.lastDoubt) < doubtTime {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if time.Since(l.lastUnanswered) < lateWriteTime {
 		return client.ErrWriteInFlight
 	}
 	return nil
 }
 
 // next waits for a decision. It reports false once the context has ended.
-func (t *term) next(ctx context.Context) (allocator.Decision, bool) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for ; ctx.Err() == nil; t.work.Wait() {
-		if t.paused {
+func (l *leader) next(ctx context.Context) (allocator.Decision, bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for ; ctx.Err() == nil; l.work.Wait() {
+		if l.paused {
 			continue
 		}
-		d, ok := t.allocator.Next()
+		d, ok := l.allocator.Next()
 		if ok {
-			t.inFlight++
+			l.inFlight++
 		}
-		t.markIdle(t.inFlight == 0)
+		l.markIdle(l.inFlight == 0)
 		if ok {
-			t.work.Signal() // there may be more
+			l.work.Signal() // there may be more
 			return d, true
 		}
 	}
 	return allocator.Decision{}, false
 }
 
-func (t *term) markIdle(idle bool) {
+func (l *leader) markIdle(idle bool) {
 	select {
-	case <-t.idle:
+	case <-l.idle:
 		if !idle {
-			t.idle, t.busySince = make(chan struct{}), time.Now()
+			l.idle, l.busySince = make(chan struct{}), time.Now()
 		}
 	default:
 		if idle {
-			close(t.idle)
+			close(l.idle)
 		}
 	}
 }
 
-func (t *term) carryOut(ctx context.Context, d allocator.Decision) error {
-	if yielded, err := t.yieldToRival(ctx, d); yielded {
+func (l *leader) store(ctx context.Context, d allocator.Decision) error {
+	if yielded, err := l.yieldToRival(ctx, d); yielded {
 		return err
 	}
 	s := d.Service
-	if err := t.send(ctx, s, kube.Assignment{KeepIngress: d.KeepIngress, Addresses: d.Addresses, Pool: d.Pool, Condition: d.Condition}); err != nil {
+	if err := l.send(ctx, s, kube.Assignment{KeepIngress: d.KeepIngress, Addresses: d.Addresses, Pool: d.Pool, Condition: d.Condition}); err != nil {
 		return err
 	}
-	t.update(func() {
-		if newest := t.Services.Get(s.Key); newest != nil && newest.UID == s.UID {
-			t.fights.wrote(d, time.Now())
+	l.update(func() {
+		if newest := l.Services.Get(s.Key); newest != nil && newest.UID == s.UID {
+			l.detector.wrote(d, time.Now())
 		}
 	})
-	t.announce(d)
+	l.recordEvents(d)
 	return nil
 }
 
-func (t *term) send(ctx context.Context, s *model.Service, a kube.Assignment) error {
-	t.metrics.updates.Inc()
-	err := t.status.SetAssignment(ctx, s, a)
+func (l *leader) send(ctx context.Context, s *model.Service, a kube.Assignment) error {
+	l.metrics.updates.Inc()
+	err := l.status.SetAssignment(ctx, s, a)
 	if err != nil && !client.IsStale(err) {
-		t.metrics.updateErrors.Inc()
+		l.metrics.updateErrors.Inc()
 	}
 	return err
 }
 
-// finish notes the end of a write. After a success the mirror's next version carries on.
-func (t *term) finish(s *model.Service, err error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.inFlight--
+// finish notes the end of a write. After a success the cache's next version carries on.
+func (l *leader) finish(s *model.Service, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.inFlight--
 	if err == nil {
 		return
 	}
 	if mayLand(err) {
-		t.lastDoubt = time.Now()
+		l.lastUnanswered = time.Now()
 	}
-	if t.Services.Get(s.Key) != s {
+	if l.Services.Get(s.Key) != s {
 		return // a newer version has taken this one's place
 	}
-	failures := t.failures[s.Key]
-	t.failures[s.Key]++
+	failures := l.failures[s.Key]
+	l.failures[s.Key]++
 	if failures == 0 && !client.IsStale(err) {
-		t.Log.Warn("cannot write a Service's status; will try again", zap.Stringer("service", s.Key), zap.Error(err))
+		l.Log.Warn("cannot write a Service's status; will try again", zap.Stringer("service", s.Key), zap.Error(err))
 	}
-	t.retryAfter(s, min(firstRetry<<min(failures, 10), lastRetry))
+	l.retryAfter(s, min(firstRetry<<min(failures, 10), lastRetry))
 }
 
-func (t *term) retryAfter(s *model.Service, delay time.Duration) *time.Timer {
-	return time.AfterFunc(delay, func() { t.update(func() { t.allocator.Retry(s) }) })
+func (l *leader) retryAfter(s *model.Service, delay time.Duration) *time.Timer {
+	return time.AfterFunc(delay, func() { l.update(func() { l.allocator.Retry(s) }) })
 }
 
 // mayLand reports whether a write that returned this error may be stored nonetheless.

@@ -15,12 +15,12 @@ import (
 	"github.com/herald-lb/herald/internal/model"
 )
 
-// maxFreed bounds how many freed addresses of one stock are remembered as such.
+// maxFreed bounds how many freed addresses of one range set are remembered as such.
 const maxFreed = 10000
 
-// stock is the addresses of one family in one pool. Its memory grows with the
+// rangeSet is the addresses of one family in one pool. Its memory grows with the
 // addresses in use, not with the size of its ranges.
-type stock struct {
+type rangeSet struct {
 	pool   *pool
 	ranges []netipx.IPRange
 	span   netipx.IPRange // from the lowest address of the ranges to the highest
@@ -42,7 +42,7 @@ type stock struct {
 type freedAddress struct {
 	addr    netip.Addr
 	owner   model.Key // the Service that was deleted with it, if any
-	stock   *stock
+	set     *rangeSet
 	element *list.Element
 }
 
@@ -52,7 +52,7 @@ type ownership struct {
 	family model.Family
 }
 
-func (s *stock) add(r netipx.IPRange) {
+func (s *rangeSet) add(r netipx.IPRange) {
 	s.ranges = append(s.ranges, r)
 	if s.span.IsValid() {
 		ends := []netip.Addr{s.span.From(), s.span.To(), r.From(), r.To()}
@@ -62,7 +62,7 @@ func (s *stock) add(r netipx.IPRange) {
 }
 
 // usedIn returns the used addresses of a range. It walks the range if that is the shorter way.
-func (s *stock) usedIn(r netipx.IPRange) (addrs []netip.Addr) {
+func (s *rangeSet) usedIn(r netipx.IPRange) (addrs []netip.Addr) {
 	for addr, steps := r.From(), len(s.used); steps > 0; addr, steps = addr.Next(), steps-1 {
 		if _, used := s.used[addr]; used {
 			addrs = append(addrs, addr)
@@ -74,7 +74,7 @@ func (s *stock) usedIn(r netipx.IPRange) (addrs []netip.Addr) {
 	return slices.DeleteFunc(slices.Collect(maps.Keys(s.used)), func(addr netip.Addr) bool { return !r.Contains(addr) })
 }
 
-func (s *stock) restart() {
+func (s *rangeSet) restart() {
 	s.at, s.missed = 0, false
 	if len(s.ranges) > 0 {
 		s.next = s.ranges[0].From()
@@ -82,7 +82,7 @@ func (s *stock) restart() {
 }
 
 // rewind moves the cursor back to an address that has become fresh again.
-func (s *stock) rewind(addr netip.Addr) {
+func (s *rangeSet) rewind(addr netip.Addr) {
 	for i, r := range s.ranges[:min(s.at+1, len(s.ranges))] {
 		if r.Contains(addr) && (i < s.at || addr.Less(s.next)) {
 			s.at, s.next = i, addr
@@ -92,7 +92,7 @@ func (s *stock) rewind(addr netip.Addr) {
 }
 
 // after returns the position that follows one. at is len(s.ranges) past the end.
-func (s *stock) after(at int, addr netip.Addr) (int, netip.Addr) {
+func (s *rangeSet) after(at int, addr netip.Addr) (int, netip.Addr) {
 	if addr != s.ranges[at].To() {
 		return at, addr.Next()
 	}
@@ -104,7 +104,7 @@ func (s *stock) after(at int, addr netip.Addr) (int, netip.Addr) {
 
 // free yields the addresses that could be handed out automatically: the fresh ones
 // in the pool's order, then the freed ones.
-func (a *Allocator) free(s *stock) iter.Seq[netip.Addr] {
+func (a *Allocator) free(s *rangeSet) iter.Seq[netip.Addr] {
 	fresh := func(addr netip.Addr) bool {
 		return a.addresses[addr] == nil && a.freed[addr] == nil && a.automatic(s, addr)
 	}
@@ -131,7 +131,7 @@ func (a *Allocator) free(s *stock) iter.Seq[netip.Addr] {
 	}
 }
 
-func (a *Allocator) hasFree(s *stock) bool {
+func (a *Allocator) hasFree(s *rangeSet) bool {
 	for range a.free(s) {
 		return true
 	}
@@ -139,19 +139,19 @@ func (a *Allocator) hasFree(s *stock) bool {
 }
 
 // automatic reports whether an address may go to a Service that did not pin it.
-func (a *Allocator) automatic(s *stock, addr netip.Addr) bool {
+func (a *Allocator) automatic(s *rangeSet, addr netip.Addr) bool {
 	return a.reservations[addr] == nil && !s.pool.avoids(addr)
 }
 
-// offer tells those who wait for a stock that it may have a free address.
-func (a *Allocator) offer(s *stock) {
+// offer tells those who wait for a range set that it may have a free address.
+func (a *Allocator) offer(s *rangeSet) {
 	a.vacant[s] = struct{}{}
 	a.wake(trigger{release: s})
 }
 
-// noteFreed puts an address at the end of its stock's line.
-func (a *Allocator) noteFreed(s *stock, addr netip.Addr, owner model.Key) {
-	f := &freedAddress{addr: addr, owner: owner, stock: s}
+// noteFreed puts an address at the end of its range set's line.
+func (a *Allocator) noteFreed(s *rangeSet, addr netip.Addr, owner model.Key) {
+	f := &freedAddress{addr: addr, owner: owner, set: s}
 	f.element = s.freed.PushBack(f)
 	a.freed[addr] = f
 	if owner != (model.Key{}) {
@@ -168,7 +168,7 @@ func (a *Allocator) forgetFreed(addr netip.Addr) {
 	if f == nil {
 		return
 	}
-	f.stock.freed.Remove(f.element)
+	f.set.freed.Remove(f.element)
 	delete(a.freed, addr)
 	if o := (ownership{f.owner, model.FamilyOf(addr)}); a.lastOwned[o] == addr {
 		delete(a.lastOwned, o)
@@ -180,8 +180,8 @@ func freedAt(el *list.Element) *freedAddress {
 	return f
 }
 
-// size counts the addresses that the stock could hand out, up to math.MaxInt64.
-func (s *stock) size() int64 {
+// size counts the addresses that the range set could hand out, up to math.MaxInt64.
+func (s *rangeSet) size() int64 {
 	const huge = 1 << 62 // from here on MetalLB, too, reports the largest number
 	var total uint64
 	for _, r := range s.ranges {
