@@ -94,6 +94,7 @@ func TestRenumbering(t *testing.T) {
 	w.wantQuietRestart() // the annotation may stay
 
 	w.delete("s")
+	w.settle()
 	w.put("taker", pin("10.0.0.2"))
 	w.put("s", renumber("10.0.0.1"))
 	w.put("next")

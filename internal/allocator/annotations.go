@@ -9,39 +9,36 @@ import (
 
 // The annotations of a Service that concern its addresses.
 const (
-	AnnotationIPv4     = api.HeraldPrefix + "ipv4"
-	AnnotationIPv6     = api.HeraldPrefix + "ipv6"
-	AnnotationIPv4Pool = api.HeraldPrefix + "ipv4-pool"
-	AnnotationIPv6Pool = api.HeraldPrefix + "ipv6-pool"
-	AnnotationRenumber = api.HeraldPrefix + "renumber"
+	AnnotationIPv4     = api.HeraldPrefix + "ipv4"      // the IPv4 addresses to assign, all of them
+	AnnotationIPv6     = api.HeraldPrefix + "ipv6"      // the IPv6 addresses to assign, all of them
+	AnnotationIPv4Pool = api.HeraldPrefix + "ipv4-pool" // the pools to take the IPv4 address from, in order
+	AnnotationIPv6Pool = api.HeraldPrefix + "ipv6-pool" // the pools to take the IPv6 address from, in order
+	AnnotationRenumber = api.HeraldPrefix + "renumber"  // addresses to give up in exchange for others
 
-	AnnotationAddresses  = api.MetalLBPrefix + "loadBalancerIPs"
-	AnnotationPool       = api.MetalLBPrefix + "address-pool"
-	AnnotationSharingKey = api.MetalLBPrefix + "allow-shared-ip"
-	AnnotationFromPool   = api.AnnotationFromPool
+	AnnotationAddresses  = api.MetalLBPrefix + "loadBalancerIPs" // the addresses to assign, of either family
+	AnnotationPool       = api.MetalLBPrefix + "address-pool"    // the pool to take every address from
+	AnnotationSharingKey = api.MetalLBPrefix + "allow-shared-ip" // Services with the same key may share an address
+	AnnotationFromPool   = api.AnnotationFromPool                // the pool of the Service's first address
 )
 
 // Annotation describes one annotation of a Service.
 type Annotation struct {
 	Name string
-	// Legacy is set if the same name under metallb.universe.tf/ is known too.
-	Legacy bool
 	// Output is set if Herald writes the annotation and the user does not.
-	Output  bool
-	Meaning string
+	Output bool
 }
 
 // Annotations lists every annotation that Herald reads or writes on a Service.
 var Annotations = []Annotation{
-	{Name: AnnotationIPv4, Meaning: "the IPv4 addresses to assign, all of them"},
-	{Name: AnnotationIPv6, Meaning: "the IPv6 addresses to assign, all of them"},
-	{Name: AnnotationIPv4Pool, Meaning: "the pools to take the IPv4 address from, in order"},
-	{Name: AnnotationIPv6Pool, Meaning: "the pools to take the IPv6 address from, in order"},
-	{Name: AnnotationRenumber, Meaning: "addresses to give up in exchange for others"},
-	{Name: AnnotationAddresses, Legacy: true, Meaning: "the addresses to assign, of either family"},
-	{Name: AnnotationPool, Legacy: true, Meaning: "the pool to take every address from"},
-	{Name: AnnotationSharingKey, Legacy: true, Meaning: "Services with the same key may share an address"},
-	{Name: AnnotationFromPool, Legacy: true, Output: true, Meaning: "the pool of the Service's first address"},
+	{Name: AnnotationIPv4},
+	{Name: AnnotationIPv6},
+	{Name: AnnotationIPv4Pool},
+	{Name: AnnotationIPv6Pool},
+	{Name: AnnotationRenumber},
+	{Name: AnnotationAddresses},
+	{Name: AnnotationPool},
+	{Name: AnnotationSharingKey},
+	{Name: AnnotationFromPool, Output: true},
 }
 
 // SharingKey returns the key under which a Service shares addresses, or "" if it shares none.

@@ -2,6 +2,7 @@ package allocator
 
 import (
 	"cmp"
+	"maps"
 	"math"
 	"net/netip"
 	"slices"
@@ -55,10 +56,7 @@ func (d Decision) Apply(now time.Time) *model.Service {
 	}
 	s.Addresses, s.ForeignIngress = d.Addresses, false
 	s.Follow(d.Service, math.MaxUint64)
-	annotations := map[string]string{}
-	for key, value := range s.Annotations.All() {
-		annotations[key] = value
-	}
+	annotations := maps.Collect(s.Annotations.All())
 	if annotations[AnnotationFromPool] = d.Pool; d.Pool == "" {
 		delete(annotations, AnnotationFromPool)
 	}
@@ -127,12 +125,12 @@ func (a *Allocator) decide(e *entry) (Decision, bool) {
 	}
 	// A Service that must give an address up, or has a write to settle, waits for nobody:
 	// others may be waiting for it.
-	if p.postponed && p.evicted == nil && len(p.contested)+len(e.reserved)+len(p.handing) == 0 {
+	if p.postponed && p.evicted == nil && len(p.contested)+len(e.reserved())+len(p.handing) == 0 {
 		return Decision{}, false
 	}
 	d, needed := p.decision(addresses)
 	if !needed && e.AssignedWrite.Foreign { // a restored record that has been found right
-		e.known = slices.Concat(p.record.grants, p.record.handedOver)
+		e.remembered = slices.Concat(p.record.grants, e.owed())
 	}
 	return d, needed
 }
@@ -173,7 +171,7 @@ func (p *plan) startGrace() {
 	a, key, g := p.Allocator, p.Key, &grace{}
 	p.grace = g
 	a.StartGrace(func() {
-		if e := a.entryOf(key); e != nil && e.grace == g {
+		if e := a.services[key]; e != nil && e.grace == g {
 			g.over = true
 			a.enqueue(e)
 		}
@@ -219,17 +217,14 @@ func (u *address) holders(addr netip.Addr) (holders, grantees []*model.Service) 
 	return Holders(addr, servicesOf(filter(u.listing, admissible))), grantees
 }
 
-// granted reports whether the Service is known to have been given an address.
-func (e *entry) granted(addr netip.Addr) bool { return indexOf(e.known, addr) >= 0 }
-
 // findOwed adds to held what is missing from the status and has not been granted to another Service since.
 // It takes the place of whatever another program wrote there instead.
 func (p *plan) findOwed() {
-	for _, g := range p.owed {
+	for _, g := range p.owed() {
 		use := p.addresses[g.addr]
 		intruders := filter(use.listing, p.clashes)
 		rivals := filter(use.reserving, func(e *entry) bool {
-			return p.clashes(e) && (slices.Contains(e.named, g.addr) || !slices.Contains(p.named, g.addr) && servedBefore(e, p.entry))
+			return !e.deleted && p.clashes(e) && (slices.Contains(e.named, g.addr) || !slices.Contains(p.named, g.addr) && servedBefore(e, p.entry))
 		})
 		switch {
 		case len(rivals) > 0 || slices.ContainsFunc(intruders, func(e *entry) bool { return !e.served || e.granted(g.addr) }):
@@ -263,17 +258,14 @@ func (p *plan) ours(addr netip.Addr) bool {
 // addresses, in a pool that happens to cover them. Announcing one would cut its node off.
 // MetalLB, whose assignments must stay, lists one address a family and precedes any record.
 func (p *plan) publishedNodeAddress(addr netip.Addr) bool {
-	return slices.ContainsFunc(p.reservations[addr], func(c counted) bool { return c.use == useNode }) && !slices.Contains(p.pins, addr) &&
+	return slices.ContainsFunc(p.reservations[addr], func(c counted[Reservation]) bool { return c.item.use == useNode }) && !slices.Contains(p.request.pins(), addr) &&
 		(len(p.record.grants) > 0 || len(ofFamily(p.Addresses, model.FamilyOf(addr))) > 1)
 }
 
 // originOf names the pool that a held address was given from, as far as is known.
 func (p *plan) originOf(addr netip.Addr) string {
-	if g, ok := p.record.find(addr); ok {
+	if g := find(append(p.record.claims(), p.owed()...), addr); g.addr.IsValid() {
 		return g.origin()
-	}
-	if i := indexOf(p.owed, addr); i >= 0 {
-		return p.owed[i].origin()
 	}
 	// MetalLB's annotation. A tenant can edit it, so it is believed only if it is a plain name.
 	if name := p.Annotations.Get(AnnotationFromPool); isPoolName(name) && len(p.record.grants) == 0 {
@@ -287,8 +279,7 @@ func (p *plan) poolOf(addr netip.Addr) string {
 	if origin, ok := p.config.Locate(addr); ok {
 		return origin.Pool
 	}
-	g, _ := p.record.find(addr)
-	return cmp.Or(g.pool, p.originOf(addr))
+	return cmp.Or(find(p.record.claims(), addr).pool, p.originOf(addr))
 }
 
 // chooseAll returns the addresses of all families. Those that stay keep their order, a
@@ -367,7 +358,7 @@ func (p *plan) decision(addresses []netip.Addr) (Decision, bool) {
 		Warnings:  p.warnings,
 		Condition: model.Condition{Status: metav1.ConditionFalse, Reason: string(Assigned)},
 	}
-	d.dropped = without(addressesOf(p.known), slices.Concat(addresses, p.handing))
+	d.dropped = without(addressesOf(p.knownGrants()), slices.Concat(addresses, p.handing))
 	var sentences []string
 	if len(addresses)+len(p.handing) > 0 {
 		sentences = append(sentences, p.newRecord(addresses).String())
@@ -390,7 +381,7 @@ func (p *plan) decision(addresses []netip.Addr) (Decision, bool) {
 	}
 	same := d.Condition.Status == s.Assigned.Status && d.Condition.Reason == s.Assigned.Reason && d.Condition.Message == s.Assigned.Message &&
 		(d.KeepIngress || slices.Equal(addresses, s.Addresses) && !s.ForeignIngress && d.Pool == s.Annotations.Get(AnnotationFromPool))
-	if same && len(p.named)+len(without(p.reserved, p.handing)) > 0 {
+	if same && len(p.named)+len(without(p.reserved(), p.handing)) > 0 {
 		// An earlier write may still land. Only a new version rules that out and frees its addresses.
 		d.Condition.Since = s.Assigned.Since.Add(-time.Second)
 		return d, true

@@ -22,40 +22,12 @@ type exchange struct {
 	ready    bool                       // every member has handed over
 }
 
-// poolsToLeave returns the pools in which a Service has an address that it asks to be rid of.
-func poolsToLeave(r record, request *Request) (pools []string) {
-	for _, g := range slices.Concat(r.grants, r.handedOver) {
-		want := request.Family(model.FamilyOf(g.addr))
-		unwanted := slices.Contains(request.Renumber, g.addr) ||
-			len(want.Addresses) > 0 && !slices.Contains(want.Addresses, g.addr) ||
-			len(want.Pools) > 0 && !slices.Contains(want.Pools, g.pool) && !slices.Contains(want.Pools, g.origin())
-		if unwanted && !slices.Contains(pools, g.pool) {
-			pools = append(pools, g.pool)
-		}
-	}
-	return pools
-}
-
-// mayShow reports whether an address is in the Service's status, or a write is out that puts it there.
-func (e *entry) mayShow(addr netip.Addr) bool {
-	return slices.Contains(e.Addresses, addr) || slices.Contains(e.named, addr)
-}
-
-func (a *Allocator) entryOf(key model.Key) *entry { return a.services[key.Namespace][key.Name] }
-
-func (a *Allocator) claimants(addr netip.Addr) []*entry {
-	if use := a.addresses[addr]; use != nil {
-		return use.claimants()
-	}
-	return nil
-}
-
 // chooseOrExchange is choose, but breaks a circle of Services that wait for each other.
 func (p *plan) chooseOrExchange(f model.Family) []netip.Addr {
 	if len(ofFamily(p.handing, f)) > 0 { // see findOwed
 		return ofFamily(p.held, f)
 	}
-	x := p.exchanges[ownership{p.Key, f}]
+	x := p.exchanges[serviceFamily{p.Key, f}]
 	if x == nil {
 		causes, postponed := len(p.causes), p.postponed
 		addrs, met := p.choose(f)
@@ -94,13 +66,13 @@ func (p *plan) chooseOrExchange(f model.Family) []netip.Addr {
 // blocks reports whether the Service must leave an address before another member can have it.
 func (p *plan) blocks(x *exchange, addr netip.Addr) bool {
 	return !slices.Contains(x.targets[p.Key], addr) &&
-		slices.ContainsFunc(x.arrivals[addr], func(key model.Key) bool { return p.clashes(p.entryOf(key)) })
+		slices.ContainsFunc(x.arrivals[addr], func(key model.Key) bool { return p.clashes(p.services[key]) })
 }
 
 // mayTake is joinable, but for the claims of those who have handed the addresses over.
 func (p *plan) mayTake(addrs []netip.Addr) bool {
 	for _, addr := range without(addrs, p.Addresses) {
-		for _, e := range p.claimants(addr) {
+		for _, e := range p.addresses[addr].claimants() {
 			if slices.Contains(e.Addresses, addr) && p.bars(e) || e.mayShow(addr) && p.clashes(e) {
 				return false
 			}
@@ -113,7 +85,7 @@ func (p *plan) mayTake(addrs []netip.Addr) bool {
 // and starts the second step of the others when that is due.
 func (p *plan) reviewExchanges() {
 	for _, f := range []model.Family{model.IPv4, model.IPv6} {
-		x := p.exchanges[ownership{p.Key, f}]
+		x := p.exchanges[serviceFamily{p.Key, f}]
 		if x == nil {
 			continue
 		}
@@ -130,7 +102,7 @@ func (p *plan) reviewExchanges() {
 func (a *Allocator) assess(x *exchange) (stands, ready bool) {
 	ready = true
 	for key, targets := range x.targets {
-		member := a.newPlan(a.entryOf(key), true)
+		member := a.newPlan(a.services[key], true)
 		if len(without(targets, member.Addresses))+len(without(targets, member.held)) == 0 {
 			continue
 		}
@@ -138,13 +110,13 @@ func (a *Allocator) assess(x *exchange) (stands, ready bool) {
 			return false, false
 		}
 		for _, addr := range targets {
-			for _, e := range filter(a.claimants(addr), member.clashes) {
+			for _, e := range filter(a.addresses[addr].claimants(), member.clashes) {
 				if theirs := x.targets[e.Key]; theirs == nil || slices.Contains(theirs, addr) {
 					return false, false
 				}
 				ready = ready && !e.mayShow(addr)
 			}
-			if slices.ContainsFunc(x.arrivals[addr], func(key model.Key) bool { return member.clashes(a.entryOf(key)) }) {
+			if slices.ContainsFunc(x.arrivals[addr], func(key model.Key) bool { return member.clashes(a.services[key]) }) {
 				return false, false
 			}
 		}
@@ -157,16 +129,14 @@ func (a *Allocator) dissolve(x *exchange) {
 		return
 	}
 	for key := range x.targets {
-		delete(a.exchanges, ownership{key, x.family})
+		delete(a.exchanges, serviceFamily{key, x.family})
 	}
 	a.enqueueMembers(x)
 }
 
 func (a *Allocator) enqueueMembers(x *exchange) {
 	for key := range x.targets {
-		if e := a.entryOf(key); e != nil {
-			a.enqueue(e)
-		}
+		a.enqueue(a.services[key])
 	}
 }
 
@@ -202,13 +172,13 @@ func (p *plan) options(f model.Family) iter.Seq[[]netip.Addr] {
 		// Addresses that are already handed over come first, so that an interrupted exchange is taken up again.
 		for _, handedOver := range []bool{true, false} {
 			for _, s := range sets {
-				for _, e := range p.leaving[s.pool.Name].all() {
+				for _, e := range p.index.leaving[s.pool.Name].all() {
 					addrs := e.Addresses
 					if handedOver {
-						addrs = addressesOf(e.owed)
+						addrs = addressesOf(e.owed())
 					}
 					for _, addr := range addrs {
-						if p.addresses[addr].set == s && p.exchanges[ownership{e.Key, f}] == nil && !yield([]netip.Addr{addr}) {
+						if p.rangeSetOf(addr) == s && p.exchanges[serviceFamily{e.Key, f}] == nil && !yield([]netip.Addr{addr}) {
 							return
 						}
 					}
@@ -230,7 +200,7 @@ func (p *plan) findExchange(f model.Family) *exchange {
 		return nil
 	}
 	for key := range x.targets {
-		p.exchanges[ownership{key, f}] = x
+		p.exchanges[serviceFamily{key, f}] = x
 	}
 	p.enqueueMembers(x)
 	return x
@@ -246,14 +216,14 @@ type search struct {
 
 // move adds a Service, and all that must make way for it.
 func (s *search) move(e *entry) bool {
-	if s.stuck[e] || s.exchanges[ownership{e.Key, s.family}] != nil {
+	if s.stuck[e] || s.exchanges[serviceFamily{e.Key, s.family}] != nil {
 		return false
 	}
 	if p := s.newPlan(e, true); p.mayMove(s.family) {
 		addrs, met := p.choose(s.family)
 		// One that can move unaided is about to, and spares its clients the gap. But if it has
 		// handed over already, this is the rest of an exchange that another leader began.
-		if met && len(e.owed) > 0 && p.wants(s.family, addrs) && s.try(p, addrs) {
+		if met && len(e.owed()) > 0 && p.wants(s.family, addrs) && s.try(p, addrs) {
 			return true
 		}
 		if !met {
@@ -279,8 +249,8 @@ func (s *search) try(p *plan, targets []netip.Addr) bool {
 		stays := func(e *entry) bool {
 			return s.targets[e.Key] == nil && !s.move(e) || slices.Contains(s.targets[e.Key], addr)
 		}
-		return slices.ContainsFunc(s.arrivals[addr], func(key model.Key) bool { return p.clashes(s.entryOf(key)) }) ||
-			slices.ContainsFunc(filter(s.claimants(addr), p.clashes), stays)
+		return slices.ContainsFunc(s.arrivals[addr], func(key model.Key) bool { return p.clashes(s.services[key]) }) ||
+			slices.ContainsFunc(filter(s.addresses[addr].claimants(), p.clashes), stays)
 	}
 	if !slices.ContainsFunc(targets, blocked) {
 		return true

@@ -67,6 +67,8 @@ type book struct {
 	editedSharing bool
 	// editedPools holds the addresses that were granted before the last edit to the pools asked for.
 	editedPools map[netip.Addr]bool
+	// former has the addresses of a deleted Service of the same name, which may come back as after an edit.
+	former []netip.Addr
 }
 
 func oneOf[T any](m *history, choices ...T) T { return choices[m.IntN(len(choices))] }
@@ -80,7 +82,9 @@ func (m *history) step() {
 	case n < 20:
 		m.editService(name)
 	case n < 24:
-		delete(m.books, keyOf(name))
+		if s := m.stored[keyOf(name)]; s != nil {
+			m.books[s.Key] = &book{editedPools: map[netip.Addr]bool{}, former: append(m.books[s.Key].former, s.Addresses...)}
+		}
 		m.delete(name)
 	case n < 27:
 		m.editPools()
@@ -131,11 +135,16 @@ func (m *history) edit(name string, edits ...edit) {
 	key := keyOf(name)
 	before := m.stored[key]
 	m.put(name, edits...)
-	if before == nil {
+	if m.books[key] == nil {
 		m.books[key] = &book{editedPools: map[netip.Addr]bool{}}
-		return
 	}
 	after, b := m.stored[key], m.books[key]
+	for _, addr := range b.former {
+		b.editedPools[addr] = true
+	}
+	if before == nil {
+		return
+	}
 	differs := func(name string) bool { return before.Annotations.Get(name) != after.Annotations.Get(name) }
 	b.editedSharing = b.editedSharing || differs(AnnotationSharingKey) || !slices.Equal(before.Ports, after.Ports) ||
 		before.Local != after.Local || before.Selector != after.Selector
@@ -234,7 +243,7 @@ func asked(s *model.Service, f model.Family) (pins []netip.Addr, pools []string)
 func (m *history) checkWrite(d Decision) {
 	s, b := d.Service, m.books[d.Service.Key]
 	for _, addr := range without(d.Addresses, s.Addresses) {
-		if indexOf(readRecord(s).handedOver, addr) < 0 {
+		if indexOf(readRecord(s).handedOver, addr) < 0 && !slices.Contains(b.former, addr) {
 			delete(b.editedPools, addr)
 		}
 		for _, other := range m.others(s, addr) {
@@ -265,6 +274,7 @@ func (m *history) checkWrite(d Decision) {
 			m.t.Fatalf("%s loses %s without having asked:\n%s", s.Key, addr, m.world)
 		}
 	}
+	b.former = without(b.former, d.Addresses)
 	b.editedSharing = len(d.Addresses) > 0 && readRecord(d.Apply(m.clock)).digest != sharingDigest(s)
 }
 
@@ -298,7 +308,7 @@ func (m *history) checkAtRest() {
 		if fresh[i] != s && (!mayGrow || !slices.Equal(fresh[i].Addresses, s.Addresses)) {
 			m.t.Fatalf("a new controller would write %v and %q to %s:\n%s", fresh[i].Addresses, fresh[i].Assigned.Message, s.Key, m.world)
 		}
-		if reserved := m.allocator.services[s.Namespace][s.Name].reserved; len(reserved) > 0 {
+		if reserved := m.allocator.services[s.Key].reserved(); len(reserved) > 0 {
 			m.t.Fatalf("%v stays reserved for %s:\n%s", reserved, s.Key, m.world)
 		}
 	}

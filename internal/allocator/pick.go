@@ -94,8 +94,8 @@ func (p *plan) candidates(f model.Family, want *FamilyRequest) (sets []*rangeSet
 	case len(manual) > 0:
 		refusals = append(refusals, causef(NoPool, "No pool assigns %s addresses automatically; autoAssign is false on %s, so name one with %s.",
 			f, poolList(manual), AnnotationPool))
-	case len(p.setAside) > 0:
-		refusals = append(refusals, causef(NoPool, "No usable pool has %s addresses; mend the errors in %s, which their Events give.", f, poolList(p.setAside)))
+	case len(p.config.SetAsidePools) > 0:
+		refusals = append(refusals, causef(NoPool, "No usable pool has %s addresses; mend the errors in %s, which their Events give.", f, poolList(p.config.SetAsidePools)))
 	default:
 		refusals = append(refusals, causef(NoPool, "No pool has %s addresses; create an IPAddressPool in Herald's namespace.", f))
 	}
@@ -145,13 +145,13 @@ func (p *plan) closed(pool *pool) *Cause {
 
 // previous finds an address that the Service had, or was about to get, and can have again.
 func (p *plan) previous(f model.Family, sets []*rangeSet) (netip.Addr, bool) {
-	known := slices.Concat(p.reserved, p.record.addresses(), p.decided)
-	if addr, ok := p.lastOwned[ownership{p.Key, f}]; ok {
+	known := slices.Concat(p.reserved(), p.record.addresses(), p.decided)
+	if addr, ok := p.freed.byOwner[serviceFamily{p.Key, f}]; ok {
 		known = append(known, addr)
 	}
 	for _, addr := range known {
 		// Nobody else could take a reserved address, and it would be idle without this Service.
-		asked := p.pinned[addr] > 0 && !slices.Contains(p.reserved, addr)
+		asked := p.index.pinned[addr] > 0 && !slices.Contains(p.reserved(), addr)
 		if s := p.rangeSetOf(addr); slices.Contains(sets, s) && !asked && p.acceptable(s, addr) && p.joinable(addr) {
 			return addr, true
 		}
@@ -161,8 +161,8 @@ func (p *plan) previous(f model.Family, sets []*rangeSet) (netip.Addr, bool) {
 
 // shared finds the lowest address of a range set on which the Service can join others.
 func (p *plan) shared(s *rangeSet) (netip.Addr, bool) {
-	for addr := range p.shareable.withRoom(p.Service, s.span) {
-		if p.addresses[addr].set == s && p.joinable(addr) && p.acceptable(s, addr) {
+	for addr := range p.index.shareable.withRoom(p.Service, s.span) {
+		if p.rangeSetOf(addr) == s && p.joinable(addr) && p.acceptable(s, addr) {
 			return addr, true
 		}
 	}
@@ -174,7 +174,7 @@ func (p *plan) unused(s *rangeSet) (lastResort netip.Addr, found bool) {
 	for addr := range p.free(s) {
 		switch {
 		case !p.acceptable(s, addr):
-		case p.pinned[addr] == 0:
+		case p.index.pinned[addr] == 0:
 			return addr, true
 		case !found:
 			lastResort, found = addr, true
@@ -241,7 +241,7 @@ func (p *plan) refusePin(addr netip.Addr, want *FamilyRequest) *Cause {
 		return cause
 	}
 	p.await(trigger{addr: addr})
-	claimants := p.addresses[addr].claimants()
+	claimants := filter(p.addresses[addr].claimants(), func(e *entry) bool { return !e.deleted }) // a grace is soon over
 	if i := slices.IndexFunc(claimants, func(e *entry) bool { return !e.served }); i >= 0 {
 		return causef(AddressInUse, "%s is held by Service %s, which is of a class that Herald does not serve; ask for another.", addr, claimants[i].Key)
 	}
@@ -269,8 +269,8 @@ func (p *plan) flag(addr netip.Addr) *Cause {
 	}
 	origin, located := p.config.Locate(addr)
 	var cause *Cause
-	switch s := p.addresses[addr].set; {
-	case !located && !p.proven(addr):
+	switch s := p.rangeSetOf(addr); {
+	case !located && !find(p.record.claims(), addr).proven(p.Service):
 		cause = &Cause{AddressOutsidePools, addr.String() + unlocatedSuffix}
 	case reserved != nil:
 		if slices.Contains(want.Addresses, addr) {
@@ -296,10 +296,4 @@ func (p *plan) flag(addr netip.Addr) *Cause {
 		cause.Message += " The Service keeps the address; to give it up, annotate it with " + AnnotationRenumber + "=" + addr.String() + "."
 	}
 	return cause
-}
-
-// proven reports whether Grants yields an address.
-func (p *plan) proven(addr netip.Addr) bool {
-	g, ok := p.record.find(addr)
-	return ok && g.proven(p.Service)
 }

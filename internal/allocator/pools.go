@@ -2,7 +2,6 @@ package allocator
 
 import (
 	"cmp"
-	"maps"
 	"math"
 	"net/netip"
 	"reflect"
@@ -22,44 +21,21 @@ type pool struct {
 }
 
 func newPool(c *config.Pool, unrecorded bool) *pool {
-	p := &pool{}
-	for _, s := range p.rangeSets() {
-		s.pool, s.used = p, map[netip.Addr]struct{}{}
-	}
-	p.configure(c, unrecorded)
-	return p
-}
-
-func (p *pool) configure(c *config.Pool, unrecorded bool) {
-	p.Pool, p.unrecorded = c, unrecorded
-	for _, s := range p.rangeSets() {
-		s.ranges, s.span = nil, netipx.IPRange{}
-	}
+	p := &pool{Pool: c, unrecorded: unrecorded}
 	for _, r := range c.Ranges {
 		p.rangeSet(model.FamilyOf(r.From())).add(r)
 	}
 	for _, s := range p.rangeSets() {
+		s.pool = p
 		s.restart()
 	}
+	return p
 }
 
 // sameRestrictions reports whether two versions of a pool think alike of a Service that holds an address of both.
 func sameRestrictions(a, b *config.Pool) bool {
 	return a.AvoidBuggyIPs == b.AvoidBuggyIPs && slices.Equal(a.Namespaces, b.Namespaces) &&
 		reflect.DeepEqual(a.NamespaceSelectors, b.NamespaceSelectors) && reflect.DeepEqual(a.ServiceSelectors, b.ServiceSelectors)
-}
-
-// dropped returns the ranges that the next version of a pool no longer has.
-func dropped(before, after *config.Pool) []netipx.IPRange {
-	var b netipx.IPSetBuilder
-	for _, r := range before.Ranges {
-		b.AddRange(r)
-	}
-	for _, r := range after.Ranges {
-		b.RemoveRange(r)
-	}
-	set, _ := b.IPSet() // it fails only on invalid ranges, and pools have none
-	return set.Ranges()
 }
 
 func (p *pool) rangeSets() []*rangeSet { return []*rangeSet{&p.v4, &p.v6} }
@@ -84,103 +60,48 @@ func (p *pool) rank() int {
 }
 
 // SetConfig replaces the pools. Nothing is handed out from those named as unrecorded.
-// It costs work only for waiting Services, for those whose address has left its pool, and
-// for those in a pool whose terms have changed.
+// Only those Services are decided on again that wait, whose address is not in the pool that it was in,
+// or whose pool has other restrictions.
 func (a *Allocator) SetConfig(c *config.Config, unrecorded ...string) {
-	old, oldConfig := a.pools, a.config
+	before, oldPools := a.config, a.pools
 	a.config, a.pools, a.ranked = c, make(map[string]*pool, len(c.Pools)), nil
-	changed, shrunk := false, map[*pool][]netipx.IPRange{}
+	changed := len(c.Pools) != len(before.Pools) || !slices.Equal(c.SetAsidePools, before.SetAsidePools)
+	restricted := map[string]bool{}
 	for _, next := range c.Pools {
-		p, withheld := old[next.Name], slices.Contains(unrecorded, next.Name)
-		switch {
-		case p == nil || !sameRestrictions(p.Pool, next):
+		p, withheld := oldPools[next.Name], slices.Contains(unrecorded, next.Name)
+		if p == nil || p.unrecorded != withheld || !reflect.DeepEqual(p.Pool, next) {
+			restricted[next.Name] = p == nil || !sameRestrictions(p.Pool, next)
 			p, changed = newPool(next, withheld), true
-		case p.unrecorded != withheld || !reflect.DeepEqual(p.Pool, next):
-			shrunk[p], changed = dropped(p.Pool, next), true
-			p.configure(next, withheld)
-			fallthrough
-		default:
-			delete(old, next.Name)
 		}
 		a.pools[p.Name] = p
 		a.ranked = append(a.ranked, p)
 	}
 	slices.SortStableFunc(a.ranked, func(x, y *pool) int { return cmp.Compare(x.rank(), y.rank()) })
-
 	if changed {
-		a.countReserved()
-	}
-
-	a.rehome(slices.Collect(maps.Keys(a.strays)))
-	for p, ranges := range shrunk {
-		for _, r := range ranges {
-			s := p.rangeSet(model.FamilyOf(r.From()))
-			a.rehome(s.usedIn(r))
-			a.moveFreed(s, r)
-		}
-	}
-	for _, p := range old {
-		for _, s := range p.rangeSets() {
-			a.rehome(s.usedIn(s.span))
-			a.moveFreed(s, s.span)
-			delete(a.vacant, s)
-		}
-	}
-	a.touchInherited(oldConfig, c)
-	if setAside := poolsSetAside(c); changed || len(old) > 0 || !slices.Equal(setAside, a.setAside) {
-		a.setAside = setAside
 		a.wake(trigger{})
 	}
-}
 
-// touchInherited queues the Services in ranges that have begun or ceased to be announced as part of an earlier pool.
-func (a *Allocator) touchInherited(before, after *config.Config) {
-	for _, pair := range [][2]*config.Config{{before, after}, {after, before}} {
-		for _, o := range pair[0].Origins {
-			ids := o.AdvertisedAs()
-			if ids == nil {
-				continue
-			}
-			other, _ := pair[1].Locate(o.Range.From())
-			if s := a.rangeSetOf(o.Range.From()); s != nil && (other.Range != o.Range || !reflect.DeepEqual(ids, other.AdvertisedAs())) {
-				a.rehome(s.usedIn(o.Range))
+	for _, p := range oldPools {
+		for _, s := range p.rangeSets() {
+			s.used, s.avoidedInUse, s.reserved = 0, 0, 0
+			if a.pools[p.Name] != p {
+				a.freed.move(s, a.rangeSetOf)
+				delete(a.vacant, s)
 			}
 		}
 	}
-}
-
-func poolsSetAside(c *config.Config) []string {
-	var names []string
-	for _, f := range c.Faults {
-		if f.Kind == config.KindPool && f.Severity == config.Error {
-			names = append(names, f.Name)
+	for addr := range a.reservations {
+		if s := a.rangeSetOf(addr); s != nil {
+			s.reserved++
 		}
 	}
-	return slices.Compact(names)
-}
-
-// rehome counts addresses against the range sets that have them now, and queues their Services.
-func (a *Allocator) rehome(addrs []netip.Addr) {
-	for _, addr := range addrs {
-		use := a.addresses[addr]
-		a.unsettle(addr, use)
-		a.settle(addr, use)
-		for _, e := range use.claimants() {
-			a.enqueue(e)
-		}
-	}
-}
-
-// moveFreed hands the freed addresses of a range that a range set has lost to the range sets that have them now.
-func (a *Allocator) moveFreed(from *rangeSet, lost netipx.IPRange) {
-	for el := from.freed.Front(); el != nil; {
-		f := freedAt(el)
-		if el = el.Next(); !lost.Contains(f.addr) {
-			continue
-		}
-		a.forgetFreed(f.addr)
-		if to := a.rangeSetOf(f.addr); to != nil {
-			a.noteFreed(to, f.addr, f.owner)
+	clear(a.usedByRange)
+	for addr, use := range a.addresses {
+		a.countUsed(addr, +1)
+		was, _ := before.Locate(addr)
+		if is, located := c.Locate(addr); !located || is.Retired || was.Retired || is.Pool != was.Pool || restricted[is.Pool] ||
+			!slices.EqualFunc(is.AdvertisedAs(), was.AdvertisedAs(), config.PoolIdentity.Equal) {
+			a.enqueue(use.claimants()...)
 		}
 	}
 }
@@ -194,44 +115,21 @@ func (a *Allocator) rangeSetOf(addr netip.Addr) *rangeSet {
 	return a.pools[origin.Pool].rangeSet(model.FamilyOf(addr))
 }
 
-// settle counts an address in use against its range set.
-func (a *Allocator) settle(addr netip.Addr, use *address) {
-	if use.set = a.rangeSetOf(addr); use.set == nil {
-		a.strays[addr] = struct{}{}
-		return
-	}
-	use.set.used[addr] = struct{}{}
-	if use.set.pool.avoids(addr) {
-		use.set.avoidedInUse++
-	}
-}
-
-// unsettle undoes settle.
-func (a *Allocator) unsettle(addr netip.Addr, use *address) {
-	if use.set == nil {
-		delete(a.strays, addr)
-		return
-	}
-	delete(use.set.used, addr)
-	if use.set.pool.avoids(addr) {
-		use.set.avoidedInUse--
+// countUsed counts an address that comes into use or goes out of it.
+func (a *Allocator) countUsed(addr netip.Addr, delta int) {
+	origin, _ := a.config.Locate(addr)
+	a.usedByRange.add(origin.Range, delta)
+	if s := a.rangeSetOf(addr); s != nil {
+		s.used += int64(delta)
+		if s.pool.avoids(addr) {
+			s.avoidedInUse += int64(delta)
+		}
 	}
 }
 
 // InUse reports whether a Service has, or may be about to have, an address in one of
 // the ranges of the configuration's Origins.
-func (a *Allocator) InUse(r netipx.IPRange) bool {
-	addrs := a.strays
-	if s := a.rangeSetOf(r.From()); s != nil {
-		addrs = s.used
-	}
-	for addr := range addrs {
-		if r.Contains(addr) {
-			return true
-		}
-	}
-	return false
-}
+func (a *Allocator) InUse(r netipx.IPRange) bool { return a.usedByRange[r] > 0 }
 
 // Usage is how full a pool is.
 type Usage struct {
@@ -257,13 +155,12 @@ func (a *Allocator) Usage() []Usage {
 		}
 	}
 	of := func(s *rangeSet) FamilyUsage {
-		assigned := int64(len(s.used))
-		return FamilyUsage{assigned, s.size() - (assigned - s.avoidedInUse) - skipped[s]}
+		return FamilyUsage{s.used, s.size() - (s.used - s.avoidedInUse) - skipped[s]}
 	}
 	out := make([]Usage, len(a.config.Pools))
 	for i, c := range a.config.Pools {
 		p := a.pools[c.Name]
-		out[i] = Usage{p.Name, of(&p.v4), of(&p.v6), a.servicesByPool[p.Name]}
+		out[i] = Usage{p.Name, of(&p.v4), of(&p.v6), a.index.byPool[p.Name]}
 	}
 	return out
 }
@@ -276,8 +173,10 @@ func (a *Allocator) SetNamespace(name string, labels model.Pairs) {
 	}
 	differs := func(p *pool) bool { return p.AdmitsNamespace(name, old) != p.AdmitsNamespace(name, labels) }
 	if slices.ContainsFunc(a.ranked, differs) {
-		for _, e := range a.services[name] {
-			a.enqueue(e)
+		for _, e := range a.services {
+			if e.Namespace == name {
+				a.enqueue(e)
+			}
 		}
 	}
 }

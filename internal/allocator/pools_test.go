@@ -214,8 +214,8 @@ func TestForgottenFreedAddressesAreStillFound(t *testing.T) {
 		for _, s := range w.all() {
 			w.delete(s.Name)
 		}
-		if w.settle(); len(w.allocator.freed) != maxFreed {
-			t.Fatalf("round %d: %d freed addresses are remembered", round, len(w.allocator.freed))
+		if w.settle(); len(w.allocator.freed.byAddr) != maxFreed {
+			t.Fatalf("round %d: %d freed addresses are remembered", round, len(w.allocator.freed.byAddr))
 		}
 	}
 }

@@ -38,7 +38,7 @@ func Preview(c *config.Config, cluster Cluster, now time.Time) ([]*model.Service
 	}
 	out := make([]*model.Service, len(cluster.Services))
 	for i, s := range cluster.Services {
-		out[i] = a.services[s.Namespace][s.Name].Service
+		out[i] = a.services[s.Key].Service
 	}
 	return out, a.Usage()
 }

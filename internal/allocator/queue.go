@@ -89,39 +89,57 @@ type trigger struct {
 	release *rangeSet
 }
 
-func (a *Allocator) wait(e *entry, t trigger) {
-	addTo(a.waiting, t, e)
+// queues has no empty queue.
+type queues[K comparable] map[K]*queue
+
+func (m queues[K]) add(key K, e *entry) {
+	if m[key] == nil {
+		m[key] = &queue{}
+	}
+	m[key].add(e)
+}
+
+func (m queues[K]) remove(key K, e *entry) {
+	if q := m[key]; q != nil {
+		if q.remove(e); q.Len() == 0 {
+			delete(m, key)
+		}
+	}
+}
+
+// workQueue knows which Services to decide on again, now or after some change.
+type workQueue struct {
+	dirty   queue
+	waiting queues[trigger]
+	vacant  map[*rangeSet]struct{} // those that may have both a free address and a waiter
+}
+
+func (w *workQueue) enqueue(entries ...*entry) {
+	for _, e := range entries {
+		if e != nil && e.served && !e.deleted {
+			w.dirty.add(e)
+		}
+	}
+}
+
+func (w *workQueue) wait(e *entry, t trigger) {
+	w.waiting.add(t, e)
 	e.waits = append(e.waits, t)
 }
 
-func addTo[K comparable](queues map[K]*queue, key K, e *entry) {
-	if queues[key] == nil {
-		queues[key] = &queue{}
-	}
-	queues[key].add(e)
-}
+func (w *workQueue) wake(t trigger) { w.enqueue(w.waiting[t].all()...) }
 
-func removeFrom[K comparable](queues map[K]*queue, key K, e *entry) {
-	if q := queues[key]; q != nil {
-		if q.remove(e); q.Len() == 0 {
-			delete(queues, key)
-		}
-	}
-}
-
-func (a *Allocator) wake(t trigger) {
-	if q := a.waiting[t]; q != nil {
-		for _, e := range q.entries {
-			a.dirty.add(e)
-		}
-	}
+// offer tells those who wait for a range set that it may have a free address.
+func (w *workQueue) offer(s *rangeSet) {
+	w.vacant[s] = struct{}{}
+	w.wake(trigger{release: s})
 }
 
 // dequeue takes a Service out of every queue.
-func (a *Allocator) dequeue(e *entry) {
-	a.dirty.remove(e)
+func (w *workQueue) dequeue(e *entry) {
+	w.dirty.remove(e)
 	for _, t := range e.waits {
-		removeFrom(a.waiting, t, e)
+		w.waiting.remove(t, e)
 	}
 	e.waits = nil
 }

@@ -4,7 +4,6 @@ import (
 	"container/list"
 	"encoding/binary"
 	"iter"
-	"maps"
 	"math"
 	"net/netip"
 	"slices"
@@ -12,11 +11,7 @@ import (
 	"go4.org/netipx"
 
 	"github.com/herald-lb/herald/internal/config"
-	"github.com/herald-lb/herald/internal/model"
 )
-
-// maxFreed bounds how many freed addresses of one range set are remembered as such.
-const maxFreed = 10000
 
 // rangeSet is the addresses of one family in one pool. Its memory grows with the
 // addresses in use, not with the size of its ranges.
@@ -24,32 +19,17 @@ type rangeSet struct {
 	pool   *pool
 	ranges []netipx.IPRange
 	span   netipx.IPRange // from the lowest address of the ranges to the highest
-	used   map[netip.Addr]struct{}
-	// avoidedInUse counts used addresses that avoidBuggyIPs would not hand out today.
-	avoidedInUse int64
-	reserved     int // how many of its addresses have a Reservation
+
+	used         int64
+	avoidedInUse int64 // those of used that avoidBuggyIPs would not hand out today
+	reserved     int   // how many of its addresses have a Reservation
 
 	// The cursor: no address before ranges[at], next is fresh, unless missed is set.
 	at     int
 	next   netip.Addr
 	missed bool
 
-	freed list.List // of *freedAddress, the longest unused first
-}
-
-// freedAddress was in use and is not now. It is handed out again only when no fresh
-// one is left, since DNS records and firewall rules may still name it.
-type freedAddress struct {
-	addr    netip.Addr
-	owner   model.Key // the Service that was deleted with it, if any
-	set     *rangeSet
-	element *list.Element
-}
-
-// ownership names one family of one Service.
-type ownership struct {
-	owner  model.Key
-	family model.Family
+	freed list.List // of freedAddress, the longest unused first
 }
 
 func (s *rangeSet) add(r netipx.IPRange) {
@@ -59,19 +39,6 @@ func (s *rangeSet) add(r netipx.IPRange) {
 		r = netipx.IPRangeFrom(slices.MinFunc(ends, netip.Addr.Compare), slices.MaxFunc(ends, netip.Addr.Compare))
 	}
 	s.span = r
-}
-
-// usedIn returns the used addresses of a range. It walks the range if that is the shorter way.
-func (s *rangeSet) usedIn(r netipx.IPRange) (addrs []netip.Addr) {
-	for addr, steps := r.From(), len(s.used); steps > 0; addr, steps = addr.Next(), steps-1 {
-		if _, used := s.used[addr]; used {
-			addrs = append(addrs, addr)
-		}
-		if addr == r.To() {
-			return addrs
-		}
-	}
-	return slices.DeleteFunc(slices.Collect(maps.Keys(s.used)), func(addr netip.Addr) bool { return !r.Contains(addr) })
 }
 
 func (s *rangeSet) restart() {
@@ -106,7 +73,7 @@ func (s *rangeSet) after(at int, addr netip.Addr) (int, netip.Addr) {
 // in the pool's order, then the freed ones.
 func (a *Allocator) free(s *rangeSet) iter.Seq[netip.Addr] {
 	fresh := func(addr netip.Addr) bool {
-		return a.addresses[addr] == nil && a.freed[addr] == nil && a.automatic(s, addr)
+		return a.addresses[addr] == nil && a.freed.byAddr[addr] == nil && a.automatic(s, addr)
 	}
 	return func(yield func(netip.Addr) bool) {
 		for {
@@ -141,43 +108,6 @@ func (a *Allocator) hasFree(s *rangeSet) bool {
 // automatic reports whether an address may go to a Service that did not pin it.
 func (a *Allocator) automatic(s *rangeSet, addr netip.Addr) bool {
 	return a.reservations[addr] == nil && !s.pool.avoids(addr)
-}
-
-// offer tells those who wait for a range set that it may have a free address.
-func (a *Allocator) offer(s *rangeSet) {
-	a.vacant[s] = struct{}{}
-	a.wake(trigger{release: s})
-}
-
-// noteFreed puts an address at the end of its range set's line.
-func (a *Allocator) noteFreed(s *rangeSet, addr netip.Addr, owner model.Key) {
-	f := &freedAddress{addr: addr, owner: owner, set: s}
-	f.element = s.freed.PushBack(f)
-	a.freed[addr] = f
-	if owner != (model.Key{}) {
-		a.lastOwned[ownership{owner, model.FamilyOf(addr)}] = addr
-	}
-	if s.freed.Len() > maxFreed {
-		a.forgetFreed(freedAt(s.freed.Front()).addr)
-		s.missed = true
-	}
-}
-
-func (a *Allocator) forgetFreed(addr netip.Addr) {
-	f := a.freed[addr]
-	if f == nil {
-		return
-	}
-	f.set.freed.Remove(f.element)
-	delete(a.freed, addr)
-	if o := (ownership{f.owner, model.FamilyOf(addr)}); a.lastOwned[o] == addr {
-		delete(a.lastOwned, o)
-	}
-}
-
-func freedAt(el *list.Element) *freedAddress {
-	f, _ := el.Value.(*freedAddress)
-	return f
 }
 
 // size counts the addresses that the range set could hand out, up to math.MaxInt64.

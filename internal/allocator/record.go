@@ -53,13 +53,15 @@ type grant struct {
 // origin is the pool that the Service was given the address from.
 func (g grant) origin() string { return cmp.Or(g.formerly, g.pool) }
 
-func (r record) find(addr netip.Addr) (grant, bool) {
-	for _, grants := range [][]grant{r.grants, r.handedOver} {
-		if i := indexOf(grants, addr); i >= 0 {
-			return grants[i], true
-		}
+// claims returns what the Service holds or has handed over.
+func (r record) claims() []grant { return slices.Concat(r.grants, r.handedOver) }
+
+// find returns the zero grant for an address that is not among them.
+func find(grants []grant, addr netip.Addr) grant {
+	if i := indexOf(grants, addr); i >= 0 {
+		return grants[i]
 	}
-	return grant{}, false
+	return grant{}
 }
 
 func indexOf(grants []grant, addr netip.Addr) int {
@@ -199,8 +201,7 @@ func Grants(classes model.Classes, services ...*model.Service) iter.Seq[config.G
 			if !classes.Serves(s) {
 				continue
 			}
-			r := readRecord(s)
-			for _, g := range append(r.grants, r.handedOver...) {
+			for _, g := range readRecord(s).claims() {
 				if g.proven(s) && !yield(config.Grant{Addr: g.addr, Pool: g.pool, AdvertisedAs: g.advertisedAs}) {
 					return
 				}

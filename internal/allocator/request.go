@@ -53,6 +53,16 @@ func (r *Request) Family(f model.Family) *FamilyRequest {
 	return &r.IPv6
 }
 
+func (r *Request) pins() []netip.Addr { return slices.Concat(r.IPv4.Addresses, r.IPv6.Addresses) }
+
+// givesUp reports whether the request asks for something else than an address that was granted.
+func (r *Request) givesUp(g grant) bool {
+	want := r.Family(model.FamilyOf(g.addr))
+	return slices.Contains(r.Renumber, g.addr) ||
+		len(want.Addresses) > 0 && !slices.Contains(want.Addresses, g.addr) ||
+		len(want.Pools) > 0 && !slices.Contains(want.Pools, g.pool) && !slices.Contains(want.Pools, g.origin())
+}
+
 // ParseRequest reads a Service's annotations and spec.loadBalancerIP.
 func ParseRequest(s *model.Service) Request {
 	p := requestParser{service: s}
@@ -66,7 +76,7 @@ func ParseRequest(s *model.Service) Request {
 	name, value := lookup(s, AnnotationPool)
 	p.pools(name, value, s.Families...)
 	p.renumber()
-	if len(s.ExternalIPs) > 0 && len(p.IPv4.Addresses)+len(p.IPv6.Addresses) == 0 {
+	if len(s.ExternalIPs) > 0 && len(p.pins()) == 0 {
 		p.notef("spec.externalIPs is not announced; to ask for an address, use %s or %s.", AnnotationIPv4, AnnotationIPv6)
 	}
 	if p.Problem != nil {

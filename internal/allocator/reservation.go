@@ -46,10 +46,9 @@ var useTexts = [...]string{
 	useExternalIP:    "in spec.externalIPs of Service %s",
 }
 
-// counted is a Reservation and the number of sources that make it.
-type counted struct {
-	Reservation
-	sources int
+// Compare orders the Reservations of one address, the most telling first.
+func (r Reservation) Compare(o Reservation) int {
+	return cmp.Or(cmp.Compare(r.use, o.use), cmp.Compare(r.by, o.by))
 }
 
 // ExternalReservations returns those for a Service's spec.externalIPs.
@@ -120,30 +119,13 @@ func (a *Allocator) Reserve(before, after []Reservation) {
 }
 
 func (a *Allocator) countReservation(r Reservation, delta int) {
-	list := a.reservations[r.addr]
-	was := len(list)
-	i, found := slices.BinarySearchFunc(list, r, func(c counted, r Reservation) int {
-		return cmp.Or(cmp.Compare(c.use, r.use), cmp.Compare(c.by, r.by))
-	})
-	if !found {
-		list = slices.Insert(list, i, counted{Reservation: r})
-	}
-	if list[i].sources += delta; list[i].sources == 0 {
-		list = slices.Delete(list, i, i+1)
-	}
-	if a.reservations[r.addr] = list; len(list) == 0 {
-		delete(a.reservations, r.addr)
-	}
+	was := len(a.reservations[r.addr])
+	a.reservations.add(r.addr, r, delta)
+	list, inUse := a.reservations[r.addr], a.addresses[r.addr]
 	if len(list) == was {
 		return
 	}
-
-	inUse := a.addresses[r.addr]
-	if inUse != nil {
-		for _, e := range inUse.claimants() {
-			a.enqueue(e)
-		}
-	}
+	a.enqueue(inUse.claimants()...)
 	s := a.rangeSetOf(r.addr)
 	if s == nil || was > 0 && len(list) > 0 {
 		return
@@ -165,25 +147,14 @@ func (a *Allocator) countReservation(r Reservation, delta int) {
 
 func (s *rangeSet) hasReserved() bool { return s.reserved > 0 }
 
-func (a *Allocator) countReserved() {
-	for _, p := range a.ranked {
-		p.v4.reserved, p.v6.reserved = 0, 0
-	}
-	for addr := range a.reservations {
-		if s := a.rangeSetOf(addr); s != nil {
-			s.reserved++
-		}
-	}
-}
-
 // flagReserved says what else uses one of the Service's addresses, or is nil.
 func (p *plan) flagReserved(addr netip.Addr, want *FamilyRequest) *Cause {
 	list := p.reservations[addr]
 	// Services that repeat their own address in spec.externalIPs do no harm.
-	if len(list) == 0 || list[0].use == useExternalIP && slices.Contains(p.ExternalIPs, addr) {
+	if len(list) == 0 || list[0].item.use == useExternalIP && slices.Contains(p.ExternalIPs, addr) {
 		return nil
 	}
-	r := list[0]
+	r := list[0].item
 	text := fmt.Sprintf("%s is "+useTexts[r.use], addr, r.by)
 	switch {
 	case !slices.Contains(want.Addresses, addr):

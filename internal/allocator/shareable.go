@@ -3,7 +3,6 @@ package allocator
 import (
 	"iter"
 	"net/netip"
-	"slices"
 	"sort"
 
 	"go4.org/netipx"
@@ -13,7 +12,7 @@ import (
 
 // shareable finds the addresses that a Service might join, without a pass over all
 // that are held under its sharing key. Each list is sorted by address.
-type shareable map[sharingGroup][]claimed
+type shareable multisets[sharingGroup, netip.Addr]
 
 // sharingGroup names the Services that agree in key and backends: those that
 // have one port, or all of them for the zero port.
@@ -22,40 +21,15 @@ type sharingGroup struct {
 	port          model.Port
 }
 
-// claimed is an address, and how many Services of a group list or reserve it.
-type claimed struct {
-	addr   netip.Addr
-	claims int
-}
-
-func findClaimed(list []claimed, addr netip.Addr) (int, bool) {
-	return slices.BinarySearchFunc(list, addr, func(c claimed, addr netip.Addr) int { return c.addr.Compare(addr) })
-}
-
 // count adds a Service's claim on an address, or takes it back.
 func (x shareable) count(s *model.Service, addr netip.Addr, delta int) {
 	g := sharingGroup{key: SharingKey(s), backends: backends(s)}
 	if g.key == "" {
 		return
 	}
-	x.countIn(g, addr, delta)
-	for _, port := range s.Ports {
+	for _, port := range append([]model.Port{{}}, s.Ports...) {
 		g.port = port
-		x.countIn(g, addr, delta)
-	}
-}
-
-func (x shareable) countIn(g sharingGroup, addr netip.Addr, delta int) {
-	list := x[g]
-	i, found := findClaimed(list, addr)
-	if !found {
-		list = slices.Insert(list, i, claimed{addr: addr})
-	}
-	if list[i].claims += delta; list[i].claims == 0 {
-		list = slices.Delete(list, i, i+1)
-	}
-	if x[g] = list; len(list) == 0 {
-		delete(x, g)
+		multisets[sharingGroup, netip.Addr](x).add(g, addr, delta)
 	}
 }
 
@@ -64,14 +38,14 @@ func (x shareable) countIn(g sharingGroup, addr netip.Addr, delta int) {
 func (x shareable) withRoom(s *model.Service, within netipx.IPRange) iter.Seq[netip.Addr] {
 	return func(yield func(netip.Addr) bool) {
 		g := sharingGroup{key: SharingKey(s), backends: backends(s)}
-		first, _ := findClaimed(x[g], within.From())
-		for rest := x[g][first:]; len(rest) > 0 && within.Contains(rest[0].addr); {
+		first, _ := findCounted(x[g], within.From())
+		for rest := x[g][first:]; len(rest) > 0 && within.Contains(rest[0].item); {
 			skip := 0
 			for _, port := range s.Ports {
 				g.port = port
 				skip = max(skip, leadingIn(rest, x[g]))
 			}
-			if skip == 0 && !yield(rest[0].addr) {
+			if skip == 0 && !yield(rest[0].item) {
 				return
 			}
 			rest = rest[max(skip, 1):]
@@ -81,8 +55,8 @@ func (x shareable) withRoom(s *model.Service, within netipx.IPRange) iter.Seq[ne
 
 // leadingIn counts the addresses at the start of all that are in part too. From there on part
 // is a subset of all, so the two lists agree up to the first one missing, and nowhere after it.
-func leadingIn(all, part []claimed) int {
-	from, _ := findClaimed(part, all[0].addr)
+func leadingIn(all, part []counted[netip.Addr]) int {
+	from, _ := findCounted(part, all[0].item)
 	part = part[from:]
-	return sort.Search(len(part), func(i int) bool { return part[i].addr != all[i].addr })
+	return sort.Search(len(part), func(i int) bool { return part[i].item != all[i].item })
 }

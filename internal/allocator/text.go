@@ -4,11 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"net/netip"
-	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/herald-lb/herald/internal/model"
 )
 
 // JoinAddresses writes a list of addresses for a message.
@@ -49,21 +46,3 @@ func shorten(text string) string {
 
 // sentenceEnd ends a sentence with a suggestion, if there is one.
 func sentenceEnd(suggestion string) string { return cmp.Or(suggestion, ".") }
-
-func ofFamily(addrs []netip.Addr, f model.Family) []netip.Addr {
-	return filter(addrs, func(a netip.Addr) bool { return model.FamilyOf(a) == f })
-}
-
-func without(addrs, drop []netip.Addr) []netip.Addr {
-	return filter(addrs, func(a netip.Addr) bool { return !slices.Contains(drop, a) })
-}
-
-func filter[T any](list []T, keep func(T) bool) []T {
-	var out []T
-	for _, item := range list {
-		if keep(item) {
-			out = append(out, item)
-		}
-	}
-	return out
-}

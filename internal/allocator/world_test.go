@@ -204,7 +204,7 @@ func (w *world) land(d Decision) bool {
 func (w *world) settle() int {
 	w.t.Helper()
 	before := w.writes
-	for range 100 + 10*len(w.stored) {
+	for range 100 + 10*len(w.stored) + len(w.unseen) + len(w.graces) {
 		w.see(len(w.unseen))
 		d, ok := w.allocator.Next()
 		switch {

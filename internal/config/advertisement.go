@@ -53,9 +53,9 @@ type BGPAdvertisement struct {
 
 func (a *Advertisement) name() string { return a.Name }
 
-func (a *Advertisement) covers(pool identity) bool {
+func (a *Advertisement) covers(pool PoolIdentity) bool {
 	all := len(a.Pools) == 0 && len(a.PoolSelectors) == 0
-	return all || hasName(a.Pools, pool.name) || a.PoolSelectors.any(pool.labels)
+	return all || hasName(a.Pools, pool.Name) || a.PoolSelectors.any(pool.Labels)
 }
 
 // Weight adds up the weights of the preferences that match a node.
@@ -155,7 +155,7 @@ func (b *builder) checkReferences(objs Objects) {
 	remembered := map[string]bool{}
 	for _, o := range b.Origins {
 		for _, id := range o.identities() {
-			remembered[id.name] = true
+			remembered[id.Name] = true
 		}
 	}
 	for _, r := range b.sortedReports() {

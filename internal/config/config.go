@@ -1,5 +1,6 @@
 // Package config turns the configuration objects into a typed Config, with a Fault
-// for whatever is wrong in them. It does no I/O.
+// for whatever is wrong in them. It does no I/O. A new field or annotation of a pool,
+// an advertisement or a peer is read here; the annotations of a Service are in package allocator.
 package config
 
 import (
@@ -12,6 +13,7 @@ import (
 
 	"github.com/herald-lb/herald/internal/api/metallb/v1beta1"
 	"github.com/herald-lb/herald/internal/api/metallb/v1beta2"
+	"github.com/herald-lb/herald/internal/bgp/route"
 )
 
 // Objects are the configuration objects of Herald's namespace, in any order.
@@ -35,12 +37,13 @@ type Config struct {
 	Peers []*Peer
 	// Origins are all present and remembered ranges. They are disjoint, and sorted by address.
 	Origins []Origin
+	// SetAsidePools names the pools that exist but have an error.
+	SetAsidePools []string
 	// Faults are sorted by kind and name.
 	Faults []Fault
 
-	profiles []*profile
-	broken   map[string]bool // the pools that exist but are set aside
-	memory   Memory          // as it was passed to Build
+	profiles map[string]*route.BFDProfile
+	memory   Memory // as it was passed to Build
 }
 
 // Build reads the objects. It never fails: a bad object is set aside with a Fault.
@@ -50,7 +53,7 @@ func Build(objs Objects, memory Memory, previous *Config) *Config {
 	if previous == nil {
 		previous = &Config{}
 	}
-	b := &builder{Config: &Config{memory: memory, broken: map[string]bool{}}, previous: previous}
+	b := &builder{Config: &Config{memory: memory}, previous: previous}
 	known := b.knownRanges()
 	b.buildPools(objs.Pools, known)
 	b.buildProfiles(objs.BFDProfiles)
@@ -77,7 +80,7 @@ type builder struct {
 func (c *Config) Pool(name string) *Pool { return find(c.Pools, name) }
 
 // PoolSetAside reports whether a pool of that name exists but has an error.
-func (c *Config) PoolSetAside(name string) bool { return c.broken[name] }
+func (c *Config) PoolSetAside(name string) bool { return hasName(c.SetAsidePools, name) }
 
 // Peer returns the peer of that name, or nil.
 func (c *Config) Peer(name string) *Peer { return find(c.Peers, name) }
@@ -89,6 +92,14 @@ func (c *Config) Locate(addr netip.Addr) (Origin, bool) {
 		return found[0], true
 	}
 	return Origin{}, false
+}
+
+// SamePool reports whether two addresses are of one pool and family. What a pool has
+// retired is apart from what it has now.
+func (c *Config) SamePool(a, b netip.Addr) bool {
+	x, okX := c.Locate(a)
+	y, okY := c.Locate(b)
+	return okX && okY && a.Is4() == b.Is4() && x.Pool == y.Pool && x.Retired == y.Retired
 }
 
 // Advertisements returns those that cover an address's pool, each list sorted by name.

@@ -282,8 +282,8 @@ func FuzzBuild(f *testing.F) {
 		peer.PeerAddress, peer.HoldTime = first, word
 		c := Build(objs, Memory{}, nil)
 		stored := ParseMemory(c.Remember(using()).Data())
-		if stored.Err() != nil {
-			t.Fatal(stored.Err())
+		if stored.err != nil {
+			t.Fatal(stored.err)
 		}
 		if again := Build(objs, stored, nil).Remember(using()); !again.Equal(stored) {
 			t.Errorf("memory went from %v to %v", stored.Data(), again.Data())

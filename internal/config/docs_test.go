@@ -41,7 +41,7 @@ func TestManualIsInStep(t *testing.T) {
 	if err := yaml.Unmarshal([]byte(example), &stored); err != nil {
 		t.Fatal(err)
 	}
-	if m := ParseMemory(stored); m.Err() != nil || len(m.records) != 2 {
-		t.Errorf("the page's memory gives %v, %v", m.records, m.Err())
+	if m := ParseMemory(stored); m.err != nil || len(m.records) != 2 {
+		t.Errorf("the page's memory gives %v, %v", m.records, m.err)
 	}
 }

@@ -4,8 +4,6 @@ import (
 	"iter"
 	"net/netip"
 	"slices"
-
-	"github.com/herald-lb/herald/internal/model"
 )
 
 // Grant is a Service's own record that the controller gave it an address from a pool.
@@ -17,12 +15,6 @@ type Grant struct {
 	AdvertisedAs []PoolIdentity
 }
 
-// PoolIdentity is what an advertisement can know a pool by.
-type PoolIdentity struct {
-	Name   string
-	Labels model.Pairs
-}
-
 // WithGrants returns the Memory with the grants that Build is to find a range for. They are not part of its Data.
 func (m Memory) WithGrants(grants iter.Seq[Grant]) Memory {
 	m.grants = grants
@@ -31,14 +23,11 @@ func (m Memory) WithGrants(grants iter.Seq[Grant]) Memory {
 
 // AdvertisedAs returns the pools whose advertisements cover the range, its own first.
 // It returns nil if all that follows from the pool's name.
-func (o Origin) AdvertisedAs() (ids []PoolIdentity) {
-	if len(o.formerly) == 0 && (!o.Retired || len(o.pool.labels) == 0) {
+func (o Origin) AdvertisedAs() []PoolIdentity {
+	if len(o.formerly) == 0 && (!o.Retired || len(o.pool.Labels) == 0) {
 		return nil
 	}
-	for _, id := range o.identities() {
-		ids = append(ids, PoolIdentity{id.name, id.labels})
-	}
-	return ids
+	return o.identities()
 }
 
 // addGrants completes the known ranges, so that each granted address is in one, as part of the pool that granted it.
@@ -65,27 +54,24 @@ func (b *builder) addGrants(known []record) []record {
 }
 
 // identitiesOf takes the labels that a grant lacks from what this process knows of the address.
-func (b *builder) identitiesOf(g Grant) (ids []identity) {
-	for _, id := range g.AdvertisedAs {
-		ids = append(ids, identity{id.Name, id.Labels})
-	}
-	if ids != nil {
-		return ids
+func (b *builder) identitiesOf(g Grant) []PoolIdentity {
+	if len(g.AdvertisedAs) > 0 {
+		return slices.Clone(g.AdvertisedAs)
 	}
 	if o, _ := b.previous.Locate(g.Addr); o.Retired && o.Pool == g.Pool {
 		return o.identities()
 	}
-	return []identity{{name: g.Pool}}
+	return []PoolIdentity{{Name: g.Pool}}
 }
 
 // with puts the pools that p lacks before its own, and reports whether there were any.
-func (p provenance) with(ids []identity) (provenance, bool) {
-	var own []identity
-	if p.pool.name != "" {
+func (p provenance) with(ids []PoolIdentity) (provenance, bool) {
+	var own []PoolIdentity
+	if p.pool.Name != "" {
 		own = p.identities()
 	}
-	ids = slices.DeleteFunc(ids, func(id identity) bool {
-		return slices.ContainsFunc(own, func(o identity) bool { return o.equal(id) || o.name == id.name && len(id.labels) == 0 })
+	ids = slices.DeleteFunc(ids, func(id PoolIdentity) bool {
+		return slices.ContainsFunc(own, func(o PoolIdentity) bool { return o.Equal(id) || o.Name == id.Name && len(id.Labels) == 0 })
 	})
 	if len(ids) == 0 {
 		return p, false

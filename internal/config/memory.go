@@ -33,24 +33,27 @@ type Memory struct {
 	grants  iter.Seq[Grant] // see WithGrants
 }
 
-// identity is what an advertisement can know a pool by.
-type identity struct {
-	name   string
-	labels model.Pairs
+// PoolIdentity is what an advertisement can know a pool by.
+type PoolIdentity struct {
+	Name   string
+	Labels model.Pairs
 }
 
-func (a identity) equal(b identity) bool { return a.name == b.name && slices.Equal(a.labels, b.labels) }
+// Equal reports whether both have the same name and labels.
+func (a PoolIdentity) Equal(b PoolIdentity) bool {
+	return a.Name == b.Name && slices.Equal(a.Labels, b.Labels)
+}
 
 // provenance is the pool of a range, and the earlier ones whose advertisements still cover it.
 type provenance struct {
-	pool     identity
-	formerly []identity
+	pool     PoolIdentity
+	formerly []PoolIdentity
 }
 
-func (p provenance) identities() []identity { return append([]identity{p.pool}, p.formerly...) }
+func (p provenance) identities() []PoolIdentity { return append([]PoolIdentity{p.pool}, p.formerly...) }
 
 func (p provenance) equal(q provenance) bool {
-	return p.pool.equal(q.pool) && slices.EqualFunc(p.formerly, q.formerly, identity.equal)
+	return p.pool.Equal(q.pool) && slices.EqualFunc(p.formerly, q.formerly, PoolIdentity.Equal)
 }
 
 type record struct {
@@ -72,10 +75,12 @@ type storedIdentity struct {
 	Labels map[string]string `json:"labels,omitempty"`
 }
 
-func (a identity) stored() storedIdentity {
-	return storedIdentity{a.name, maps.Collect(a.labels.All())}
+func (a PoolIdentity) stored() storedIdentity {
+	return storedIdentity{a.Name, maps.Collect(a.Labels.All())}
 }
-func (s storedIdentity) identity() identity { return identity{s.Name, model.NewPairs(s.Labels)} }
+func (s storedIdentity) identity() PoolIdentity {
+	return PoolIdentity{s.Name, model.NewPairs(s.Labels)}
+}
 
 // ParseMemory reads the data of the ConfigMap. Data that is damaged or of a newer format
 // gives a Memory that recalls nothing, makes Build report a Fault, and is never replaced.
@@ -140,10 +145,10 @@ func parseRecords(text string) ([]record, error) {
 func newMemory(records []record) Memory {
 	var pools []storedPool
 	var provenances []provenance
-	byPool := func(a, b record) int { return cmp.Compare(a.pool.name, b.pool.name) }
+	byPool := func(a, b record) int { return cmp.Compare(a.pool.Name, b.pool.Name) }
 	first := 0 // the first of the elements of pools that have the name in hand
 	for _, rec := range slices.SortedStableFunc(slices.Values(records), byPool) {
-		if first < len(pools) && pools[first].Name != rec.pool.name {
+		if first < len(pools) && pools[first].Name != rec.pool.Name {
 			first = len(pools)
 		}
 		i := slices.IndexFunc(provenances[first:], rec.equal)
@@ -176,6 +181,3 @@ func (m Memory) Equal(o Memory) bool { return maps.Equal(m.data, o.data) }
 
 // Covers reports whether every address of the range is remembered.
 func (m Memory) Covers(r netipx.IPRange) bool { return len(gaps(m.records, r)) == 0 }
-
-// Err says why the data could not be read, or is nil.
-func (m Memory) Err() error { return m.err }

@@ -202,7 +202,7 @@ func FuzzParseMemory(f *testing.F) {
 	f.Fuzz(func(t *testing.T, version, pools string) {
 		m := ParseMemory(map[string]string{"version": version, "pools": pools})
 		next := Build(Objects{}, m, nil).Remember(func(netipx.IPRange) bool { return true })
-		if m.Err() != nil {
+		if m.err != nil {
 			if !next.Equal(m) {
 				t.Error("an unreadable memory would be overwritten")
 			}
@@ -210,8 +210,8 @@ func FuzzParseMemory(f *testing.F) {
 		}
 		c := Build(Objects{}, ParseMemory(next.Data()), nil)
 		for _, rec := range m.records {
-			if o, _ := c.Locate(rec.To()); o.Pool != rec.pool.name {
-				t.Errorf("%s of %q became %q", rec.IPRange, rec.pool.name, o.Pool)
+			if o, _ := c.Locate(rec.To()); o.Pool != rec.pool.Name {
+				t.Errorf("%s of %q became %q", rec.IPRange, rec.pool.Name, o.Pool)
 			}
 		}
 	})

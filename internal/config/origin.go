@@ -48,7 +48,7 @@ func (b *builder) buildOrigins(known []record) {
 	var present []claim
 	for _, pool := range b.Pools {
 		present = append(present, pool.claims...)
-		own := identity{pool.Name, pool.Labels}
+		own := PoolIdentity{pool.Name, pool.Labels}
 		fresh := b.cover(Origin{Pool: pool.Name, provenance: provenance{pool: own}}, own)
 		for _, c := range pool.claims {
 			for _, r := range gaps(known, c.IPRange) {
@@ -63,10 +63,10 @@ func (b *builder) buildOrigins(known []record) {
 	for _, rec := range known {
 		for _, r := range gaps(present, rec.IPRange) {
 			ids := rec.identities()
-			if pool := b.Pool(rec.pool.name); pool != nil {
-				ids = append(ids, identity{pool.Name, pool.Labels})
+			if pool := b.Pool(rec.pool.Name); pool != nil {
+				ids = append(ids, PoolIdentity{pool.Name, pool.Labels})
 			}
-			b.addOrigin(b.cover(Origin{Pool: rec.pool.name, Retired: true, provenance: rec.provenance}, ids...), r)
+			b.addOrigin(b.cover(Origin{Pool: rec.pool.Name, Retired: true, provenance: rec.provenance}, ids...), r)
 		}
 	}
 	slices.SortFunc(b.Origins, byAddress)
@@ -85,7 +85,7 @@ func (b *builder) addOrigin(o Origin, r netipx.IPRange) {
 }
 
 // cover sets the advertisements of o to those that cover any of the pools.
-func (b *builder) cover(o Origin, pools ...identity) Origin {
+func (b *builder) cover(o Origin, pools ...PoolIdentity) Origin {
 	o.L2, o.BGP = nil, nil
 	for _, a := range b.L2 {
 		if slices.ContainsFunc(pools, a.covers) {
@@ -106,7 +106,7 @@ func (b *builder) cover(o Origin, pools ...identity) Origin {
 func (b *builder) inherit(o Origin, rec record) Origin {
 	uncovered := len(o.L2)+len(o.BGP) == 0
 	for _, old := range rec.identities() {
-		if old.name == o.Pool || b.Pool(old.name) != nil && !uncovered {
+		if old.Name == o.Pool || b.Pool(old.Name) != nil && !uncovered {
 			continue
 		}
 		wider := b.cover(o, append(o.identities(), old)...)
@@ -116,7 +116,7 @@ func (b *builder) inherit(o Origin, rec record) Origin {
 		o = wider
 		o.formerly = append(slices.Clip(o.formerly), old)
 		b.report(KindPool, o.Pool).warnf("metadata.name",
-			"addresses that came from pool %s are announced by advertisements that cover only that pool; make them cover this one", quote(old.name))
+			"addresses that came from pool %s are announced by advertisements that cover only that pool; make them cover this one", quote(old.Name))
 	}
 	return o
 }
@@ -142,7 +142,7 @@ func (c *Config) Remember(inUse func(netipx.IPRange) bool) Memory {
 	var records []record
 	for _, o := range c.Origins {
 		rec := record{o.Range, o.provenance}
-		gone := o.Retired && !c.broken[o.Pool]
+		gone := o.Retired && !c.PoolSetAside(o.Pool)
 		if (gone || len(o.formerly) > 0) && !inUse(o.Range) {
 			if gone {
 				continue

@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"maps"
 	"math"
 	"net/netip"
 	"slices"
@@ -204,21 +205,14 @@ func (b *builder) addBFD(r *report, peer *Peer, name string, old *Peer) {
 	if name == "" {
 		return
 	}
-	if p := find(b.profiles, name); p != nil {
-		peer.BFD = &p.BFDProfile
+	if p := b.profiles[name]; p != nil {
+		peer.BFD = p
 		return
 	}
 	if _, exists := b.reports[subject{KindBFDProfile, name}]; exists {
 		r.errorf("spec.bfdProfile", "BFDProfile %s has an error; mend it", quote(name))
 	} else {
-		names := func(yield func(string) bool) {
-			for _, p := range b.profiles {
-				if !yield(p.object) {
-					return
-				}
-			}
-		}
-		r.danglingf("spec.bfdProfile", "there is no BFDProfile %s%s", quote(name), cmp.Or(r.didYouMean(name, names), "; create it, or remove this field"))
+		r.danglingf("spec.bfdProfile", "there is no BFDProfile %s%s", quote(name), cmp.Or(r.didYouMean(name, maps.Keys(b.profiles)), "; create it, or remove this field"))
 	}
 	r.effect = WithoutBFD
 	if old != nil && old.BFD != nil {

@@ -79,7 +79,7 @@ func (b *builder) buildPools(objs []*v1beta1.IPAddressPool, known []record) {
 	// them. While it cannot be read, it is taken to list them all.
 	var held []claim
 	for _, rec := range known {
-		switch pool := pools[rec.pool.name]; {
+		switch pool := pools[rec.pool.Name]; {
 		case pool == nil:
 		case b.report(KindPool, pool.Name).failed:
 			held = append(held, claim{IPRange: rec.IPRange, pool: pool.Name})
@@ -103,7 +103,7 @@ func (b *builder) buildPools(objs []*v1beta1.IPAddressPool, known []record) {
 			}
 		}
 		if r.failed {
-			b.broken[pool.Name] = true
+			b.SetAsidePools = append(b.SetAsidePools, pool.Name)
 			continue
 		}
 		for _, c := range pool.claims {
@@ -111,6 +111,7 @@ func (b *builder) buildPools(objs []*v1beta1.IPAddressPool, known []record) {
 		}
 		b.Pools = append(b.Pools, pool)
 	}
+	slices.Sort(b.SetAsidePools)
 	slices.SortFunc(b.Pools, func(x, y *Pool) int { return cmp.Compare(x.Name, y.Name) })
 }
 

@@ -62,7 +62,7 @@ func (o *Objects) CheckSize() error {
 	}
 	var ranges, combinations int
 	for _, pool := range o.Pools {
-		own, id := 0, identity{pool.Name, model.NewPairs(pool.Labels)}
+		own, id := 0, PoolIdentity{pool.Name, model.NewPairs(pool.Labels)}
 		for _, entry := range pool.Spec.Addresses {
 			own += 1 + strings.Count(entry, ",")
 		}

@@ -107,7 +107,7 @@ func (loop *Loop) Run(ctx context.Context) error {
 		outcomes:     map[outcome]int{},
 	}
 	l.work = sync.NewCond(&l.mu)
-	l.allocator.StartGrace = func(end func()) { time.AfterFunc(cache.EditGrace, func() { l.update(end) }) }
+	l.allocator.StartGrace = func(end func()) { time.AfterFunc(cache.EditGrace, func() { l.updateUsage(end) }) }
 	defer l.Networks.Subscribe(l.networkChanged)()
 	defer l.OtherServices.Subscribe(l.otherServiceChanged)()
 	defer l.Nodes.Subscribe(l.nodeChanged)()
@@ -150,14 +150,19 @@ func (l *leader) update(change func()) {
 	l.work.Signal()
 }
 
+// updateUsage is update for a change that may alter how full the pools are.
+func (l *leader) updateUsage(change func()) {
+	l.update(change)
+	l.usageChanged.Raise()
+}
+
 func (l *leader) nodeChanged(key model.Key, before, after *model.Node) {
-	l.update(func() {
+	l.updateUsage(func() {
 		l.allocator.SetNode(before, after)
 		if after == nil {
 			l.setNetwork(key.Name, l.Networks.Get(model.Key{Namespace: l.Namespace, Name: key.Name}))
 		}
 	})
-	l.usageChanged.Raise()
 }
 
 func (l *leader) namespaceChanged(key model.Key, _, after *model.Namespace) {
@@ -169,7 +174,7 @@ func (l *leader) namespaceChanged(key model.Key, _, after *model.Namespace) {
 }
 
 func (l *leader) serviceChanged(key model.Key, before, after *model.Service) {
-	l.update(func() {
+	l.updateUsage(func() {
 		l.allocator.SetService(key, after)
 		l.count(before, -1)
 		l.count(after, +1)
@@ -187,5 +192,4 @@ func (l *leader) serviceChanged(key model.Key, before, after *model.Service) {
 			l.metrics.timeToAssign.Observe(time.Since(since).Seconds())
 		}
 	})
-	l.usageChanged.Raise()
 }

@@ -104,11 +104,10 @@ func (l *leader) apply(c *config.Config, mayWait bool) (running bool) {
 		}
 	}
 	running = len(unrecorded) == 0 || !mayWait
-	l.update(func() {
+	l.updateUsage(func() {
 		l.allocator.SetConfig(c, unrecorded...)
 		l.paused = !running
 	})
-	l.usageChanged.Raise()
 	return running
 }
 

@@ -49,8 +49,7 @@ func (o *OtherService) reservations() []allocator.Reservation {
 }
 
 func (l *leader) otherServiceChanged(_ model.Key, before, after *OtherService) {
-	l.update(func() { l.allocator.Reserve(before.reservations(), after.reservations()) })
-	l.usageChanged.Raise()
+	l.updateUsage(func() { l.allocator.Reserve(before.reservations(), after.reservations()) })
 }
 
 // clearOtherServices takes Herald's conditions and annotation off Services that have changed their type.

@@ -58,8 +58,7 @@ func (n *Network) over(known map[string][]allocator.Reservation) map[string][]al
 }
 
 func (l *leader) networkChanged(key model.Key, _, after *Network) {
-	l.update(func() { l.setNetwork(key.Name, after) })
-	l.usageChanged.Raise()
+	l.updateUsage(func() { l.setNetwork(key.Name, after) })
 }
 
 // setNetwork takes a node's report, or nil if there is none. The caller holds the lock.

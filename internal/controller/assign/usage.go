@@ -45,10 +45,10 @@ func (l *leader) reportUsage(ctx context.Context, mayPrune cache.Signal) {
 
 func (l *leader) writeUsage(ctx context.Context, shown *cache.Cache[v1beta1.IPAddressPoolStatus]) (lastErr error) {
 	want := map[string]v1beta1.IPAddressPoolStatus{}
-	for _, f := range l.Config.Current().Faults {
+	for _, name := range l.Config.Current().SetAsidePools {
 		// A pool that is set aside has nothing available. Its last count of assigned addresses stands.
-		if old := shown.Get(model.Key{Namespace: l.Namespace, Name: f.Name}); old != nil && l.Config.Current().PoolSetAside(f.Name) {
-			want[f.Name] = v1beta1.IPAddressPoolStatus{AssignedIPv4: old.AssignedIPv4, AssignedIPv6: old.AssignedIPv6}
+		if old := shown.Get(model.Key{Namespace: l.Namespace, Name: name}); old != nil {
+			want[name] = v1beta1.IPAddressPoolStatus{AssignedIPv4: old.AssignedIPv4, AssignedIPv6: old.AssignedIPv6}
 		}
 	}
 	for _, u := range l.usage() {

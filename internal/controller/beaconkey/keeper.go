@@ -7,6 +7,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"maps"
+	"sync"
 	"time"
 
 	"go.uber.org/zap"
@@ -47,13 +48,10 @@ func (k *Keeper) Run(ctx context.Context) error {
 	secrets := cache.New(k.caches, client.Named(client.Secrets, k.key.Namespace, k.key.Name), (*corev1.Secret).DeepCopy)
 	changed := cache.NewSignal()
 	defer cache.Notify(secrets, changed)()
-	done := make(chan struct{})
-	go func() { defer close(done); cache.RunAll(ctx, secrets) }()
-	defer func() { <-done }()
-	select {
-	case <-secrets.Synced():
-	case <-ctx.Done():
-	}
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	wg.Go(func() { cache.RunAll(ctx, secrets) })
+	_ = cache.WaitSynced(ctx, secrets) // it fails only once ctx has ended
 
 	var seen history
 	for ctx.Err() == nil {
