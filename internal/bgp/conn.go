@@ -103,8 +103,8 @@ func (s *session) serve(ctx context.Context, tcp net.Conn, e addrPair) error {
 func (c *conn) handshake() error {
 	s := c.session
 	ours := open{
-		asn:             s.peer.ShownASN(),
-		id:              routerID(s.peer, s.node, c.local, c.uplink),
+		asn:             s.peer.EffectiveASN(),
+		id:              routerID(s.peer, s.Node, c.local, c.uplink),
 		hold:            min(s.peer.HoldTime, route.MaxHoldTime).Truncate(time.Second),
 		families:        perFamily[bool]{offersFamily(s.peer, ipv4), offersFamily(s.peer, ipv6)},
 		extendedNextHop: c.local.Is6() && offersFamily(s.peer, ipv4),
@@ -192,7 +192,7 @@ func (c *conn) readLoop() error {
 // writeLoop writes to an established session until ctx ends or a write fails.
 func (c *conn) writeLoop(ctx context.Context, out *sender) error {
 	index := c.uplink.Index
-	linkChanged, unsubscribe := c.session.links.Subscribe(func(l link.Link) bool { return l.Index == index || owns(l, c.local) })
+	linkChanged, unsubscribe := c.session.Links.Subscribe(func(l link.Link) bool { return l.Index == index || owns(l, c.local) })
 	defer unsubscribe()
 	var keepalive <-chan time.Time
 	if c.negotiated.keepalive != 0 {

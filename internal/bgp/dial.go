@@ -38,7 +38,7 @@ func dialTCP(ctx context.Context, p route.Peer, e addrPair) (net.Conn, error) {
 
 // explainDial puts a failure to connect into plain words.
 func (s *session) explainDial(err error, e addrPair) error {
-	p, links := s.peer, s.links.Links()
+	p, links := s.peer, s.Links.Links()
 	egress := s.uplinkOf(e).Link
 	// The source may be on loopback, or on the link of the default route while the router's is down.
 	if l := findLink(links, func(l link.Link) bool { return attachedTo(p, l) }); l.Index != 0 && !attachedTo(p, egress) {

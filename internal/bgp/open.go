@@ -197,9 +197,9 @@ func wrongAS(p route.Peer, theirs open) string {
 	switch {
 	case theirs.asn == 0:
 		return "the router claims AS 0, which is reserved"
-	case p.DynamicASN == route.Internal && theirs.asn != p.ShownASN():
-		return fmt.Sprintf("the router is in AS %d, but dynamicASN: internal accepts only AS %d", theirs.asn, p.ShownASN())
-	case p.DynamicASN == route.External && theirs.asn == p.ShownASN():
+	case p.DynamicASN == route.Internal && theirs.asn != p.EffectiveASN():
+		return fmt.Sprintf("the router is in AS %d, but dynamicASN: internal accepts only AS %d", theirs.asn, p.EffectiveASN())
+	case p.DynamicASN == route.External && theirs.asn == p.EffectiveASN():
 		return fmt.Sprintf("the router is in our own AS %d, but dynamicASN is external", theirs.asn)
 	case p.DynamicASN == "" && theirs.asn != p.PeerASN:
 		return fmt.Sprintf("the router is in AS %d, but peerASN is %d", theirs.asn, p.PeerASN)

@@ -54,8 +54,8 @@ func findLink(links []link.Link, match func(link.Link) bool) link.Link {
 // uplinkOf finds the link that has a session's local address. If several have it, one
 // that works comes first, and then the router's.
 func (s *session) uplinkOf(e addrPair) uplink {
-	u := uplink{router: e.router, isService: s.isService}
-	for _, l := range s.links.Links() {
+	u := uplink{router: e.router, isService: s.IsService}
+	for _, l := range s.Links.Links() {
 		if owns(l, e.local) && (!u.Carrier || l.Carrier && attachedTo(s.peer, l)) {
 			u.Link = l
 		}
@@ -83,7 +83,7 @@ func noCarrier(l link.Link) error {
 func (s *session) locate(ctx context.Context) (addrPair, error) {
 	p := s.peer
 	if p.Interface != "" || p.LinkLocal() {
-		l := findLink(s.links.Links(), func(l link.Link) bool { return attachedTo(p, l) })
+		l := findLink(s.Links.Links(), func(l link.Link) bool { return attachedTo(p, l) })
 		// A VRF has no link-local address of its own, so there the kernel has to find the link.
 		if p.Interface != "" || l.Index != 0 && l.Kind != "vrf" {
 			return s.locateOn(ctx, l)

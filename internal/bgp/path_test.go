@@ -91,7 +91,7 @@ func TestDialErrorSaysWhatIsKnown(t *testing.T) {
 		links := &fakeLinks{eth0: eth0("10.0.0.11/24 via=10.0.0.1")}
 		links.eth0.Carrier = !tc.unplugged
 		s := &session{peer: route.Peer{Address: addr(tc.router)}, shared: &shared{
-			links:     links,
+			Options:   Options{Links: links},
 			neighbors: func(int) ([]link.Neighbor, error) { return []link.Neighbor{{Addr: addr(tc.neighbor)}}, nil },
 		}}
 		got := s.explainDial(tc.err, addrPair{addr("10.0.0.11"), addr(tc.router)}).Error()

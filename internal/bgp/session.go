@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"net"
-	"net/netip"
 	"sync"
 	"time"
 
@@ -27,12 +26,9 @@ const (
 
 // shared is what all sessions of a Speaker have in common.
 type shared struct {
-	node      string
-	links     Links
-	onChange  func()
+	Options
 	synced    chan struct{}
 	bfdPorts  bfd.Ports
-	isService func(netip.Addr) bool
 	dial      func(context.Context, route.Peer, addrPair) (net.Conn, error)
 	neighbors func(index int) ([]link.Neighbor, error)
 }
@@ -65,7 +61,7 @@ func (s *session) run(ctx context.Context) {
 		return
 	}
 	// A router drops what we do not send again before End-of-RIB, so a partial table must never go out.
-	for _, ready := range []<-chan struct{}{s.synced, s.links.Synced()} {
+	for _, ready := range []<-chan struct{}{s.synced, s.Links.Synced()} {
 		select {
 		case <-ready:
 		case <-ctx.Done():
@@ -76,7 +72,7 @@ func (s *session) run(ctx context.Context) {
 	// BFD says AdminDown after the connection has closed. Many releases of FRR take
 	// AdminDown for a failure, and end with a NOTIFICATION a session that is still up.
 	defer func() { s.stopBFD() }()
-	linkChanged, unsubscribe := s.links.Subscribe(func(l link.Link) bool { return concerns(s.peer, l) })
+	linkChanged, unsubscribe := s.Links.Subscribe(func(l link.Link) bool { return concerns(s.peer, l) })
 	defer unsubscribe()
 	s.reportConnecting()
 	var retry backoff
@@ -106,7 +102,7 @@ func (s *session) attempt(ctx context.Context) error {
 	}
 	if s.peer.BFD != nil {
 		// Both ends must agree on the number of hops. This is FRR's rule.
-		multihop := s.peer.Multihop || s.peer.IBGP() && !adjacent(s.links.Links(), e.router)
+		multihop := s.peer.Multihop || s.peer.IBGP() && !adjacent(s.Links.Links(), e.router)
 		s.runBFD(ctx, bfd.Path{Local: e.local, Peer: e.router, Device: s.peer.Device(), Multihop: multihop})
 	}
 	if u := s.uplinkOf(e); attachedTo(s.peer, u.Link) && !u.Carrier {
@@ -174,7 +170,7 @@ func (s *session) bfdChanged(status bfd.Status, failed bool) {
 	case status.State == bfd.Up:
 		s.log.Info("BFD session is up")
 	}
-	s.onChange()
+	s.OnChange()
 }
 
 // closeCause is the cause with which s ends when next takes its place. The router keeps our

@@ -40,7 +40,6 @@ type Options struct {
 // also before Run, and none but Run waits for a router.
 type Speaker struct {
 	shared
-	log         *zap.Logger
 	closeSynced func()
 	running     sync.WaitGroup
 
@@ -55,11 +54,7 @@ type Speaker struct {
 // New returns a Speaker with no peers.
 func New(o Options) *Speaker {
 	s := &Speaker{
-		shared: shared{
-			node: o.Node, links: o.Links, isService: o.IsService, onChange: o.OnChange,
-			synced: make(chan struct{}), dial: dialTCP, neighbors: link.Neighbors,
-		},
-		log:      o.Log,
+		shared:   shared{Options: o, synced: make(chan struct{}), dial: dialTCP, neighbors: link.Neighbors},
 		sessions: map[string]*session{},
 		closing:  map[*session]bool{},
 		tables:   map[string]*table{},
@@ -97,7 +92,7 @@ func (s *Speaker) Synced() { s.closeSynced() }
 // SetPeers replaces the set of peers. A session whose settings are unchanged is left alone.
 func (s *Speaker) SetPeers(peers []route.Peer) {
 	if s.setPeers(peers) {
-		s.onChange()
+		s.OnChange()
 	}
 }
 
@@ -131,7 +126,7 @@ func (s *Speaker) setPeers(peers []route.Peer) (changed bool) {
 		changed = true
 		s.sessions[name] = &session{
 			shared: &s.shared, peer: p, table: s.tableLocked(name), done: make(chan struct{}), stopBFD: func() {},
-			log:    s.log.With(zap.String("peer", name), zap.String("address", p.Endpoint())),
+			log:    s.Log.With(zap.String("peer", name), zap.String("address", p.Endpoint())),
 			report: report{state: Idle, since: time.Now(), failing: p.Unusable},
 		}
 		if s.ctx != nil {

@@ -80,7 +80,7 @@ func (s *session) status() PeerStatus {
 		status.BFD = b.State.String()
 	} else {
 		status.BFD = bfd.Down.String() // a one-way path alternates between Down and Init
-		if p := s.peer; p.Address.IsValid() && !p.Multihop && !p.IBGP() && !adjacent(s.links.Links(), p.Address) {
+		if p := s.peer; p.Address.IsValid() && !p.Multihop && !p.IBGP() && !adjacent(s.Links.Links(), p.Address) {
 			status.Notes = append(status.Notes, "BFD is single-hop, but the router is on none of this node's subnets: set ebgpMultiHop")
 		}
 	}
@@ -94,7 +94,7 @@ func (s *session) reportConnecting() {
 	s.mu.Lock()
 	s.report.state = Connect
 	s.mu.Unlock()
-	s.onChange()
+	s.OnChange()
 }
 
 func (s *session) established(fail context.CancelCauseFunc) {
@@ -120,7 +120,7 @@ func (s *session) reportEstablished(families []string, routes int, notes []strin
 		s.log.Warn("BGP session runs with less than was asked for", zap.Strings("notes", notes))
 	}
 	if !same || !sameNotes {
-		s.onChange()
+		s.OnChange()
 	}
 }
 
@@ -135,7 +135,7 @@ func (s *session) reportInterrupted(why error) {
 	s.mu.Unlock()
 	if !same {
 		s.log.Warn("BGP session is interrupted", zap.Error(why))
-		s.onChange()
+		s.OnChange()
 	}
 }
 
@@ -170,6 +170,6 @@ func (s *session) reportDown(err error, onPurpose bool) (wasUp bool, lasted time
 	default:
 		return false, 0
 	}
-	s.onChange()
+	s.OnChange()
 	return wasUp, lasted
 }

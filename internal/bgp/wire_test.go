@@ -104,7 +104,7 @@ func TestNegotiateASN(t *testing.T) {
 		{route.Peer{MyASN: 1, DynamicASN: route.External}, 1, false, false},
 		{route.Peer{MyASN: 1, DynamicASN: route.External}, 0, false, false},
 	} {
-		got, err := negotiate(tc.peer, open{asn: tc.peer.ShownASN(), id: addr("1.1.1.1")}, open{asn: tc.theirs, id: addr("2.2.2.2")})
+		got, err := negotiate(tc.peer, open{asn: tc.peer.EffectiveASN(), id: addr("1.1.1.1")}, open{asn: tc.theirs, id: addr("2.2.2.2")})
 		if (err == nil) != tc.ok || got.internal != tc.internal {
 			t.Errorf("%+v: internal %t, error %v", tc, got.internal, err)
 		}

@@ -125,11 +125,11 @@ func (p Peer) Device() string { return cmp.Or(p.Interface, p.VRF) }
 // RouterPort is the port that is dialled.
 func (p Peer) RouterPort() uint16 { return cmp.Or(p.Port, DefaultPort) }
 
-// ShownASN is the AS that the router sees.
-func (p Peer) ShownASN() uint32 { return cmp.Or(p.LocalASN, p.MyASN) }
+// EffectiveASN is the AS that the router sees.
+func (p Peer) EffectiveASN() uint32 { return cmp.Or(p.LocalASN, p.MyASN) }
 
 // IBGP reports whether the session is iBGP. An OPEN that disagrees is refused.
-func (p Peer) IBGP() bool { return p.DynamicASN == Internal || p.PeerASN == p.ShownASN() }
+func (p Peer) IBGP() bool { return p.DynamicASN == Internal || p.PeerASN == p.EffectiveASN() }
 
 // BFDProfile holds the settings of a BFD session. A zero field stands for its default.
 type BFDProfile struct {

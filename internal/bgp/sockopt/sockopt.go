@@ -3,13 +3,14 @@
 package sockopt
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"net/netip"
 	"strings"
 	"syscall"
 
+	"golang.org/x/net/ipv4"
+	"golang.org/x/net/ipv6"
 	"golang.org/x/sys/unix"
 )
 
@@ -41,9 +42,9 @@ func (o Options) Control(network, _ string, conn syscall.RawConn) error {
 
 const networkControl = 0xc0
 
-func (o Options) apply(fd int, ipv6 bool) error {
+func (o Options) apply(fd int, is6 bool) error {
 	level, class, ttl, receiveTTL := unix.IPPROTO_IP, unix.IP_TOS, unix.IP_TTL, unix.IP_RECVTTL
-	if ipv6 {
+	if is6 {
 		level, class, ttl, receiveTTL = unix.IPPROTO_IPV6, unix.IPV6_TCLASS, unix.IPV6_UNICAST_HOPS, unix.IPV6_RECVHOPLIMIT
 	}
 	if err := unix.SetsockoptInt(fd, level, class, networkControl); err != nil {
@@ -96,14 +97,7 @@ func (o Options) setMD5(fd int) error {
 
 // ReceivedTTL reads a packet's TTL or hop limit from its control message, or returns zero.
 func ReceivedTTL(control []byte) int {
-	if len(control) < unix.CmsgLen(4) {
-		return 0
-	}
-	header, data, _, err := unix.ParseOneSocketControlMessage(control)
-	isTTL := header.Level == unix.IPPROTO_IP && header.Type == unix.IP_TTL ||
-		header.Level == unix.IPPROTO_IPV6 && header.Type == unix.IPV6_HOPLIMIT
-	if err != nil || !isTTL || len(data) < 4 {
-		return 0
-	}
-	return int(binary.NativeEndian.Uint32(data))
+	v4, v6 := ipv4.ControlMessage{}, ipv6.ControlMessage{}
+	_, _ = v4.Parse(control), v6.Parse(control) // each skips the other's message
+	return max(v4.TTL, v6.HopLimit)
 }
