@@ -63,10 +63,11 @@ func (s *session) uplinkOf(e addrPair) uplink {
 	return u
 }
 
-// linkError says why nothing can be sent to the router over l, or returns nil. A link that
-// merely has the session's address does not count: the way may lead over another.
-func linkError(p route.Peer, l link.Link) error {
-	if l.Carrier || !attachedTo(p, l) && len(l.Gateways) == 0 {
+// linkError says why nothing can be sent to the router from an address on l, or returns nil. Having that
+// address is not enough: l must be the router's link, or have a default route while no working link is the router's.
+func linkError(p route.Peer, l link.Link, all []link.Link) error {
+	direct := slices.ContainsFunc(all, func(o link.Link) bool { return o.Carrier && attachedTo(p, o) })
+	if l.Carrier || !attachedTo(p, l) && (direct || len(l.Gateways) == 0) {
 		return nil
 	}
 	return noCarrier(l)
@@ -140,7 +141,7 @@ func (c *conn) refreshLink() error {
 	s := c.session
 	// An address that no interface ever had is one that a local route gives the node.
 	if now := s.uplinkOf(c.addrPair); now.Index != 0 || c.uplink.Index == 0 {
-		c.uplink, c.linkError = now, linkError(s.peer, now.Link)
+		c.uplink, c.linkError = now, linkError(s.peer, now.Link, s.Links.Links())
 		return nil
 	}
 	// Only a NOTIFICATION keeps the router from using the lost address until its hold timer expires.

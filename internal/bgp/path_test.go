@@ -100,3 +100,21 @@ func TestDialErrorSaysWhatIsKnown(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyALinkOnThePathInterruptsASession(t *testing.T) {
+	for name, tc := range map[string]struct {
+		unplugged, other string // the first has the session's address
+		want             bool
+	}{
+		"the router's link":                       {"10.0.0.11/24", "10.9.0.11/24", true},
+		"the default route to a distant router":   {"10.8.0.11/24 via=10.8.0.1", "10.9.0.11/24", true},
+		"a link that only has the source address": {"10.8.0.11/24", "10.9.0.11/24", false},
+		"the router is on the other link":         {"10.8.0.11/24 via=10.8.0.1", "10.0.0.11/24", false},
+	} {
+		unplugged := eth0(tc.unplugged)
+		unplugged.Carrier = false
+		if err := linkError(testPeer("router"), unplugged, []link.Link{unplugged, eth0(tc.other)}); (err != nil) != tc.want {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
+}
