@@ -55,7 +55,7 @@ func TestStoredRecord(t *testing.T) {
 const documentedRecord = `Holds 192.0.2.1 (pool a), 2001:db8::1 (pool c, formerly b), shared under key "k" (terms db030597).`
 
 func TestTheManualShowsTheRecord(t *testing.T) {
-	page, err := os.ReadFile("../../docs/addresses.md")
+	page, err := os.ReadFile("../../docs/internals/state.md")
 	if err != nil || !strings.Contains(string(page), documentedRecord) {
 		t.Errorf("the page does not show %s (%v)", documentedRecord, err)
 	}

@@ -14,12 +14,17 @@ import (
 	"github.com/herald-lb/herald/internal/api/metallb/v1beta2"
 )
 
-func TestManualIsInStep(t *testing.T) {
-	data, err := os.ReadFile("../../docs/configuration.md")
+func readPage(t *testing.T, name string) string {
+	t.Helper()
+	data, err := os.ReadFile("../../docs/" + name)
 	if err != nil {
 		t.Fatal(err)
 	}
-	page := string(data)
+	return string(data)
+}
+
+func TestManualIsInStep(t *testing.T) {
+	page := readPage(t, "reference/configuration.md")
 	names := slices.Concat(Annotations(KindPool), Annotations(KindBGPAdvertisement))
 	for _, spec := range []reflect.Type{
 		reflect.TypeFor[v1beta1.IPAddressPoolSpec](), reflect.TypeFor[v1beta1.ServiceAllocation](), reflect.TypeFor[v1beta1.L2AdvertisementSpec](),
@@ -35,7 +40,7 @@ func TestManualIsInStep(t *testing.T) {
 		}
 	}
 
-	_, example, _ := strings.Cut(page, "```yaml\ndata:")
+	_, example, _ := strings.Cut(readPage(t, "internals/state.md"), "```yaml\ndata:")
 	example, _, _ = strings.Cut(example, "```")
 	var stored map[string]string
 	if err := yaml.Unmarshal([]byte(example), &stored); err != nil {
