@@ -23,7 +23,7 @@ func (s *Snapshot) sharedAggregates(cfg *config.Config) []sharedAggregate {
 		return nil
 	}
 	var all []sharedAggregate
-	v := s.view(cfg, s.settle(cfg))
+	v := s.view(cfg, s.allocate(cfg))
 	first, shared := map[netip.Prefix]netip.Addr{}, map[netip.Prefix]bool{}
 	for _, service := range v.served {
 		for _, addr := range service.Addresses {

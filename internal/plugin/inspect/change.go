@@ -40,7 +40,7 @@ type Change struct {
 
 // compare lets the controller settle on both sides, so that work which it merely has yet to do is no change.
 func compare(before, after *Snapshot, oldConfig, newConfig *config.Config, departures map[model.Key]Change) []Change {
-	was, is := before.view(oldConfig, before.settle(oldConfig)), after.view(newConfig, after.settle(newConfig))
+	was, is := before.view(oldConfig, before.allocate(oldConfig)), after.view(newConfig, after.allocate(newConfig))
 	olds := make(map[model.Key]*model.Service, len(was.served))
 	for _, s := range was.served {
 		olds[s.Key] = s
@@ -62,46 +62,46 @@ func compare(before, after *Snapshot, oldConfig, newConfig *config.Config, depar
 		}
 		old := cmp.Or(olds[s.Key], &model.Service{})
 		lost := slices.DeleteFunc(slices.Clone(old.Addresses), func(a netip.Addr) bool { return slices.Contains(s.Addresses, a) })
-		troubled := s.Assigned.Reason != string(allocator.Assigned) && s.Assigned.Reason != old.Assigned.Reason
+		flagged := s.Assigned.Reason != string(allocator.Assigned) && s.Assigned.Reason != old.Assigned.Reason
 		switch {
 		case len(lost) > 0:
 			add(Renumbered, s.Assigned.Reason, "Loses "+allocator.JoinAddresses(lost)+". "+s.Assigned.Message)
-		case troubled && len(s.Addresses) > 0:
+		case flagged && len(s.Addresses) > 0:
 			add(Stranded, s.Assigned.Reason, s.Assigned.Message)
-		case troubled && olds[s.Key] == nil:
+		case flagged && olds[s.Key] == nil:
 			add(Waiting, s.Assigned.Reason, s.Assigned.Message)
 		case len(s.Addresses) > len(old.Addresses):
 			add(Assigned, s.Assigned.Reason, s.Assigned.Message)
 		}
 
 		present := was.Service(old).Addresses
-		oldObstacles, obstacles := obstaclesIn(present, nil), obstaclesIn(is.Service(s).Addresses, present)
-		fresh := slices.IndexFunc(obstacles, func(a reachability.Address) bool {
-			return !slices.ContainsFunc(oldObstacles, func(o reachability.Address) bool { return o.Addr == a.Addr })
+		wasBlocked, isBlocked := blocked(present, nil), blocked(is.Service(s).Addresses, present)
+		fresh := slices.IndexFunc(isBlocked, func(a reachability.Address) bool {
+			return !slices.ContainsFunc(wasBlocked, func(o reachability.Address) bool { return o.Addr == a.Addr })
 		})
 		if fresh >= 0 {
-			a := obstacles[fresh]
+			a := isBlocked[fresh]
 			add(Unannounced, string(a.Reason), a.Addr.String()+": "+a.Text+".")
 			// A Service that had no address loses nothing, and some pools are only for allocating.
 			changes[len(changes)-1].Harmful = len(old.Addresses) > 0 || a.Reason != reachability.NoAdvertisement
-		} else if len(oldObstacles) > 0 && len(obstacles) == 0 && len(s.Addresses) > 0 {
+		} else if len(wasBlocked) > 0 && len(isBlocked) == 0 && len(s.Addresses) > 0 {
 			add(Announced, string(reachability.Announced), "Nothing in the configuration keeps it from being announced any more.")
 		}
 	}
 	return changes
 }
 
-// obstaclesIn returns the addresses that speakers would not announce even after catching up.
+// blocked returns the addresses that speakers would not announce even after catching up.
 // Nodes that cannot announce count only against an address that is announced at present:
 // otherwise they are no doing of the proposal's.
-func obstaclesIn(addresses, present []reachability.Address) []reachability.Address {
+func blocked(addresses, present []reachability.Address) []reachability.Address {
 	return slices.DeleteFunc(slices.Clone(addresses), func(a reachability.Address) bool {
 		switch {
 		case a.Announced:
 			return true
 		case a.Reason == reachability.OffSubnet || a.Reason == reachability.NoInterface || a.Reason == reachability.NoCarrier:
 			return false
-		case slices.Contains(unfitNode, a.Reason):
+		case slices.Contains(nodeFailures, a.Reason):
 			return !slices.ContainsFunc(present, func(p reachability.Address) bool { return p.Addr == a.Addr && p.Announced })
 		default:
 			return reachability.Verdict{Addresses: []reachability.Address{a}}.NeedsSpeakers()
@@ -109,8 +109,8 @@ func obstaclesIn(addresses, present []reachability.Address) []reachability.Addre
 	})
 }
 
-// unfitNode are the reasons that no change of configuration mends on the node concerned.
-var unfitNode = []reachability.Reason{reachability.NoSpeaker, reachability.NodeNotReady, reachability.NodeLost, reachability.InterfaceFailed, reachability.CutOff}
+// nodeFailures are the reasons that no change of configuration mends on the node concerned.
+var nodeFailures = []reachability.Reason{reachability.NoSpeaker, reachability.NodeNotReady, reachability.NodeLost, reachability.InterfaceFailed, reachability.CutOff}
 
 // The reasons for which a Service leaves Herald's hands.
 const (

@@ -103,7 +103,7 @@ type checker struct {
 	*Review
 	documents map[objectName]*yamlfile.Document
 	order     []objectName
-	// departures say why live Services would leave Herald's hands. The Service is left empty.
+	// departures say why live Services would no longer be served. The Service is left empty.
 	departures map[model.Key]Change
 }
 
@@ -116,7 +116,7 @@ func newChecker(p Proposal) *checker {
 			c.Ignored++
 		}
 		for _, d := range f.Documents {
-			c.admit(d)
+			c.addDocument(d)
 		}
 	}
 	return c
@@ -150,8 +150,8 @@ func (c *checker) report(d *yamlfile.Document, severity config.Severity, field, 
 	c.Diagnostics = append(c.Diagnostics, d.Diagnostic(severity, field, fmt.Sprintf(format, args...)))
 }
 
-// admit settles a document's namespace and checks what it shows on its own.
-func (c *checker) admit(d *yamlfile.Document) {
+// addDocument settles a document's namespace and checks what it shows on its own.
+func (c *checker) addDocument(d *yamlfile.Document) {
 	namespace := cmp.Or(d.Object.GetNamespace(), c.DefaultNamespace)
 	switch obj := d.Object.(type) {
 	case *corev1.Service:

@@ -11,7 +11,7 @@ import (
 	"github.com/herald-lb/herald/internal/reachability"
 )
 
-// Explanation follows one Service from its request to the wire.
+// Explanation follows one Service from its request to the nodes that announce it.
 type Explanation struct {
 	Service       string          `json:"service"`
 	TrafficPolicy string          `json:"externalTrafficPolicy"`

@@ -48,7 +48,7 @@ func cluster(t *testing.T, text string) *Snapshot {
 	empty := &Snapshot{Namespace: api.DefaultNamespace, Time: time.Unix(1e9, 0), Classes: model.DefaultClasses(), Controller: "c", Nodes: []*model.Node{{Name: "n1"}}}
 	c := newChecker(proposal(t, Apply, text))
 	s := c.overlay(empty, empty.config())
-	s.Services = s.settle(s.config())
+	s.Services = s.allocate(s.config())
 	for _, stored := range s.Services {
 		stored.ResourceVersion = "1"
 	}

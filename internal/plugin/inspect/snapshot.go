@@ -132,9 +132,9 @@ type loader struct {
 	namespace string
 }
 
-func list[O client.Object, T any](l loader, q client.Query, cut func(O) T, into *[]T) {
+func list[O client.Object, T any](l loader, q client.Query, transform func(O) T, into *[]T) {
 	l.group.Go(func() error {
-		_, err := client.Each(l.ctx, l.client, q, func(obj O) { *into = append(*into, cut(obj)) })
+		_, err := client.Each(l.ctx, l.client, q, func(obj O) { *into = append(*into, transform(obj)) })
 		return err
 	})
 }
@@ -180,8 +180,8 @@ func (s *Snapshot) LoadSecrets(ctx context.Context, c *client.Client, names []st
 
 // liveHolder allows for a clock that runs a little ahead of the controller's.
 func liveHolder(lease *coordinationv1.LeaseSpec, now time.Time) string {
-	patience := 2 * time.Duration(ptr.Deref(lease.LeaseDurationSeconds, 0)) * time.Second
-	if lease.RenewTime == nil || now.Sub(lease.RenewTime.Time) > patience {
+	validFor := 2 * time.Duration(ptr.Deref(lease.LeaseDurationSeconds, 0)) * time.Second
+	if lease.RenewTime == nil || now.Sub(lease.RenewTime.Time) > validFor {
 		return ""
 	}
 	return ptr.Deref(lease.HolderIdentity, "")

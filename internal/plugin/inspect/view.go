@@ -13,7 +13,7 @@ import (
 	"github.com/herald-lb/herald/internal/reachability"
 )
 
-// Condition is one of Herald's two verdicts on a Service.
+// Condition is one of Herald's two conditions on a Service.
 type Condition struct {
 	Status  bool   `json:"status"`
 	Reason  string `json:"reason"`
@@ -70,8 +70,8 @@ func (s *Snapshot) view(cfg *config.Config, services []*model.Service) *view {
 	return v
 }
 
-// settle returns the Services as the controller would leave them under a configuration.
-func (s *Snapshot) settle(cfg *config.Config) []*model.Service {
+// allocate returns the Services as the controller would leave them under a configuration.
+func (s *Snapshot) allocate(cfg *config.Config) []*model.Service {
 	services, _ := allocator.Preview(cfg, allocator.Cluster{
 		Classes: s.Classes, Services: s.Services, Nodes: s.Nodes, Namespaces: s.Namespaces, Reservations: s.reservations(),
 	}, s.Time)
@@ -92,10 +92,10 @@ func (s *Snapshot) usage(cfg *config.Config) []allocator.Usage {
 	return a.Usage()
 }
 
-// At implements verdict.Services.
+// At implements reachability.Services.
 func (v *view) At(addr netip.Addr) []*model.Service { return v.at[addr] }
 
-// EndpointsOf implements verdict.Services.
+// EndpointsOf implements reachability.Services.
 func (v *view) EndpointsOf(key model.Key) model.Endpoints { return v.snapshot.Endpoints[key] }
 
 func (v *view) assigned(s *model.Service) Condition {
@@ -109,7 +109,7 @@ func (v *view) assigned(s *model.Service) Condition {
 	return Condition{len(s.Addresses) > 0, reasonNoController, message}
 }
 
-// announced judges afresh, since the stored condition is stale while no controller runs.
+// announced works the condition out afresh, since the stored condition is stale while no controller runs.
 // But only the running programs know the last good form of a broken advertisement or peer.
 func (v *view) announced(s *model.Service) Condition {
 	fresh := newCondition(v.Service(s).Condition())

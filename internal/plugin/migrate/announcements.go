@@ -183,8 +183,8 @@ func (s *survey) servicesWithStatus(l *lister, r client.Resource) map[model.Key]
 	return found
 }
 
-// forecast applies the rule before anything is changed, to a Herald that is installed as advised.
-func (s *survey) forecast(l *lister) {
+// findUnplaced applies the rule before anything is changed, to a Herald that is installed as advised.
+func (s *survey) findUnplaced(l *lister) {
 	if ignores := s.needsIgnoreExclusion(); len(s.speakers) > 0 {
 		s.unplaced = filter(s.announcements(l, s.nodes, func(string) bool { return ignores }), func(a announcement) bool { return a.obstacle != "" })
 	}
@@ -197,7 +197,7 @@ func (m *migration) unserved(l *lister) []string {
 	reports := m.reports(l)
 	maps.DeleteFunc(reports, func(node string, _ heraldv1.SpeakerStatus) bool { return live[node] == nil })
 	// All Services and endpoints are read again only if a change to them might explain a gap.
-	if m.expected != nil && len(m.notAccepted(gaps(m.expected, reports, m.hasHadTurn))) == 0 {
+	if m.expected != nil && len(m.notAccepted(gaps(m.expected, reports, m.sessionsMoved))) == 0 {
 		return nil
 	}
 	var speakers []*model.Node
@@ -210,10 +210,10 @@ func (m *migration) unserved(l *lister) []string {
 	if l.err != nil {
 		m.expected = nil // what is missing from it would never be waited for
 	}
-	return gaps(m.expected, reports, m.hasHadTurn)
+	return gaps(m.expected, reports, m.sessionsMoved)
 }
 
-func gaps(expected []announcement, reports map[string]heraldv1.SpeakerStatus, hasHadTurn func(node string) bool) (missing []string) {
+func gaps(expected []announcement, reports map[string]heraldv1.SpeakerStatus, sessionsMoved func(node string) bool) (missing []string) {
 	var ranges []string
 	routed := map[string]func(netip.Addr) bool{}
 	for node, r := range reports {
@@ -222,7 +222,7 @@ func gaps(expected []announcement, reports map[string]heraldv1.SpeakerStatus, ha
 				ranges = append(ranges, claims.Ranges...)
 			}
 		}
-		if hasHadTurn(node) {
+		if sessionsMoved(node) {
 			routed[node] = heraldv1.ParseRanges(r.Routed).Contains
 		}
 	}

@@ -46,7 +46,7 @@ func (m *migration) reports(l *lister) map[string]heraldv1.SpeakerStatus {
 	return running
 }
 
-func (m *migration) heraldUnready(l *lister) (missing []string) {
+func (m *migration) heraldNotReady(l *lister) (missing []string) {
 	reports := m.reports(l)
 	live := l.liveNodes()
 	ready := filter(listAs[corev1.Pod](l, pods, m.Namespace), func(p *corev1.Pod) bool { return isHerald(p) && isReady(p) })
@@ -87,7 +87,7 @@ func serves(herald *corev1.Pod, class string) bool {
 func (m *migration) sessionsDown(l *lister) (down []string) {
 	live := l.liveNodes()
 	for node, report := range m.reports(l) {
-		if !m.hasHadTurn(node) || live[node] == nil {
+		if !m.sessionsMoved(node) || live[node] == nil {
 			continue
 		}
 		for _, peer := range m.config.Peers {

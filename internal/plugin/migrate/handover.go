@@ -24,7 +24,7 @@ import (
 // they can, since each one that leaves has the others pull its layer 2 addresses to their nodes.
 func (m *migration) handover() []step {
 	steps := []step{{"Wait until Herald's controller is ready, and a speaker beside each of MetalLB's", func(ctx context.Context) error {
-		return m.await(ctx, m.heraldUnready)
+		return m.await(ctx, m.heraldNotReady)
 	}}}
 	if len(m.nodePods) > 0 || m.has(api.HoldLayer2) {
 		steps = append(steps, step{"Let Herald answer ARP and NDP beside MetalLB, and wait until every address has its place", m.releaseLayer2})
@@ -85,7 +85,7 @@ func (m *migration) orphanPods(ctx context.Context) error {
 	}
 	if !slices.Equal(before, m.speakerNodes) {
 		m.expected = nil
-		if err := errors.Join(m.holdNewNodes(ctx), m.await(ctx, m.heraldUnready)); err != nil {
+		if err := errors.Join(m.holdNewNodes(ctx), m.await(ctx, m.heraldNotReady)); err != nil {
 			return err
 		}
 	}

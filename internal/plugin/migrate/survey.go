@@ -72,7 +72,7 @@ func takeSurvey(l *lister, namespace string) *survey {
 	s.readBehaviour()
 	s.readNodes(l)
 	s.readServices(l)
-	s.forecast(l)
+	s.findUnplaced(l)
 	return s
 }
 
@@ -124,8 +124,8 @@ func (s *survey) knownNodes() []string {
 // heldNodes are those whose BGP sessions are still MetalLB's.
 func (s *survey) heldNodes() []string { return strings.Fields(s.progress[api.HoldBGP]) }
 
-// hasHadTurn reports whether a node's BGP sessions have been taken from MetalLB.
-func (s *survey) hasHadTurn(node string) bool {
+// sessionsMoved reports whether a node's BGP sessions have been taken from MetalLB.
+func (s *survey) sessionsMoved(node string) bool {
 	listed, recorded := s.progress[api.HoldBGPUnlessListed] // not by earlier releases of this command
 	return !slices.Contains(s.heldNodes(), node) && (!recorded || slices.Contains(strings.Fields(listed), node))
 }
@@ -220,7 +220,7 @@ func (s *survey) usesBGP() bool { return len(s.config.Peers) > 0 || s.peersUnrea
 // leaves them to frr-k8s can stay, unless that frr-k8s is not ours to stop.
 func (s *survey) sessionPods(node string) []object {
 	holders := filter(s.nodePods[node], func(o object) bool { return !s.viaFRRK8s[o.GetName()] })
-	if len(holders) == 0 && (s.progress == nil || !s.hasHadTurn(node)) {
+	if len(holders) == 0 && (s.progress == nil || !s.sessionsMoved(node)) {
 		return s.nodePods[node]
 	}
 	return holders
