@@ -114,11 +114,7 @@ func (c *check) cluster(ctx context.Context, files []*yamlfile.File) (*inspect.S
 	if len(files) == 0 {
 		namespace = cmp.Or(namespace, *c.flags.Namespace)
 	}
-	live, err := c.load(ctx, client, namespace, files)
-	if err != nil {
-		return nil, err
-	}
-	return live, nil
+	return c.load(ctx, client, namespace, files)
 }
 
 func drawReview(s screen, r *inspect.Review) {

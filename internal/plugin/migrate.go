@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -113,18 +111,6 @@ func checkKubernetes(gitVersion string) error {
 		return fmt.Errorf("the cluster runs Kubernetes %s, and Herald needs %s or later; upgrade it first", v, oldest)
 	}
 	return nil
-}
-
-// safeWriter passes each line through safe. A write must not end inside a character.
-type safeWriter struct{ io.Writer }
-
-func (w safeWriter) Write(p []byte) (int, error) {
-	lines := strings.Split(string(p), "\n")
-	for i := range lines {
-		lines[i] = safe(lines[i])
-	}
-	_, err := io.WriteString(w.Writer, strings.Join(lines, "\n"))
-	return len(p), err
 }
 
 func newConvert(e *env) *cobra.Command {

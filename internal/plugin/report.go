@@ -42,22 +42,12 @@ func (r *reporter) addFlags(cmd *cobra.Command) {
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{"json", "yaml"}, cobra.ShellCompDirectiveNoFileComp)))
 }
 
-// load reads the cluster. files may name Secrets that no peer of the cluster does.
 func (r *reporter) load(ctx context.Context, c *client.Client, namespace string, files []*yamlfile.File) (*inspect.Snapshot, error) {
 	classes, err := model.ParseClasses(r.classes)
 	if err != nil {
 		return nil, fmt.Errorf("--lb-class: %w", err)
 	}
-	if namespace == "" {
-		if namespace, err = inspect.FindNamespace(ctx, c); err != nil {
-			return nil, err
-		}
-	}
-	snapshot, err := inspect.Load(ctx, c, namespace, classes)
-	if err != nil {
-		return nil, err
-	}
-	return snapshot, snapshot.LoadSecrets(ctx, c, inspect.SecretNames(snapshot.Objects.Peers, files))
+	return inspect.Load(ctx, c, namespace, classes, files)
 }
 
 // finish prints a result in the chosen format, and returns errProblems unless ok.

@@ -66,9 +66,7 @@ func Run(ctx context.Context, argv []string, streams genericiooptions.IOStreams)
 	case errors.Is(err, errProblems):
 		return exitProblems
 	default:
-		for line := range strings.Lines("error: " + err.Error()) {
-			fmt.Fprintln(streams.ErrOut, safe(strings.TrimSuffix(line, "\n")))
-		}
+		fmt.Fprintln(safeWriter{streams.ErrOut}, "error:", err)
 		return exitFailed
 	}
 }

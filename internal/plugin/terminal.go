@@ -28,6 +28,18 @@ func safe(text string) string {
 	return b.String()
 }
 
+// safeWriter passes each line through safe. A write must not end inside a character.
+type safeWriter struct{ io.Writer }
+
+func (w safeWriter) Write(p []byte) (int, error) {
+	lines := strings.Split(string(p), "\n")
+	for i := range lines {
+		lines[i] = safe(lines[i])
+	}
+	_, err := io.WriteString(w.Writer, strings.Join(lines, "\n"))
+	return len(p), err
+}
+
 // style is the parameter of an ANSI escape sequence.
 type style string
 

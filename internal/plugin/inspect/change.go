@@ -10,8 +10,8 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/herald-lb/herald/internal/allocator"
-	"github.com/herald-lb/herald/internal/config"
 	"github.com/herald-lb/herald/internal/model"
+	"github.com/herald-lb/herald/internal/placement"
 	"github.com/herald-lb/herald/internal/reachability"
 )
 
@@ -24,6 +24,7 @@ const (
 	Unannounced Outcome = "Unannounced" // no node would announce an address
 	Stranded    Outcome = "Stranded"    // it would keep an address that it could not get again, or not get all that it asks for
 	Waiting     Outcome = "Waiting"     // it would get no address
+	Withdrawn   Outcome = "Withdrawn"   // one protocol would no longer announce an address, and the other would
 	Assigned    Outcome = "Assigned"    // it would get an address
 	Announced   Outcome = "Announced"   // it would be announced, as it is not now
 	Deleted     Outcome = "Deleted"     // it would be deleted, as was asked, and give up its addresses
@@ -38,27 +39,22 @@ type Change struct {
 	Message string  `json:"message"`
 }
 
-// compare lets the controller settle on both sides, so that work which it merely has yet to do is no change.
-func compare(before, after *Snapshot, oldConfig, newConfig *config.Config, departures map[model.Key]Change) []Change {
-	was, is := before.view(oldConfig, before.allocate(oldConfig)), after.view(newConfig, after.allocate(newConfig))
-	olds := make(map[model.Key]*model.Service, len(was.served))
+// compare takes both sides as the controller would leave them, so that work which it merely has yet to do is no change.
+func (c *checker) compare(was, is *view) {
+	olds, removed := map[model.Key]*model.Service{}, map[model.Key]bool{}
 	for _, s := range was.served {
 		olds[s.Key] = s
-	}
-
-	changes := []Change{}
-	for _, s := range was.served {
-		if change, ok := departures[s.Key]; ok && len(s.Addresses) > 0 {
-			change.Service, change.Message = s.String(), "Loses "+allocator.JoinAddresses(s.Addresses)+". "+change.Message
-			changes = append(changes, change)
+		if change := c.removal(s); change != nil && len(s.Addresses) > 0 {
+			change.Message = "Loses " + allocator.JoinAddresses(s.Addresses) + ". " + change.Message
+			c.Changes, removed[s.Key] = append(c.Changes, *change), true
 		}
 	}
 	for _, s := range is.served {
-		if _, departs := departures[s.Key]; departs && olds[s.Key] != nil && len(olds[s.Key].Addresses) > 0 {
+		if removed[s.Key] {
 			continue
 		}
 		add := func(outcome Outcome, reason, message string) {
-			changes = append(changes, Change{s.String(), outcome, outcome != Assigned && outcome != Announced, reason, message})
+			c.Changes = append(c.Changes, Change{s.String(), outcome, outcome != Assigned && outcome != Announced && outcome != Withdrawn, reason, message})
 		}
 		old := cmp.Or(olds[s.Key], &model.Service{})
 		lost := slices.DeleteFunc(slices.Clone(old.Addresses), func(a netip.Addr) bool { return slices.Contains(s.Addresses, a) })
@@ -83,12 +79,30 @@ func compare(before, after *Snapshot, oldConfig, newConfig *config.Config, depar
 			a := isBlocked[fresh]
 			add(Unannounced, string(a.Reason), a.Addr.String()+": "+a.Text+".")
 			// A Service that had no address loses nothing, and some pools are only for allocating.
-			changes[len(changes)-1].Harmful = len(old.Addresses) > 0 || a.Reason != reachability.NoAdvertisement
+			c.Changes[len(c.Changes)-1].Harmful = len(old.Addresses) > 0 || a.Reason != reachability.NoAdvertisement
 		} else if len(wasBlocked) > 0 && len(isBlocked) == 0 && len(s.Addresses) > 0 {
 			add(Announced, string(reachability.Announced), "Nothing in the configuration keeps it from being announced any more.")
+		} else if len(isBlocked) == 0 {
+			for _, addr := range s.Addresses {
+				if protocol, reason := withdrawal(was, is, old, s, addr); protocol != "" && slices.Contains(old.Addresses, addr) {
+					add(Withdrawn, reason.String(), fmt.Sprintf("%s is no longer announced by %s, only by the other protocol.", addr, protocol))
+				}
+			}
 		}
 	}
-	return changes
+}
+
+// withdrawal returns the protocol, if any, that has a node for an address before the change and none after it.
+func withdrawal(was, is *view, old, s *model.Service, addr netip.Addr) (protocol string, reason placement.Reason) {
+	before := []placement.User{{Service: old, Endpoints: was.EndpointsOf(old.Key)}}
+	after := []placement.User{{Service: s, Endpoints: is.EndpointsOf(s.Key)}}
+	if reason = is.Placer.BGP(addr, after).Reason; reason != placement.Placed && was.Placer.BGP(addr, before).Reason == placement.Placed {
+		return "BGP", reason
+	}
+	if reason = is.Placer.Layer2(addr, after).Reason; reason != placement.Placed && was.Placer.Layer2(addr, before).Reason == placement.Placed {
+		return "layer 2", reason
+	}
+	return "", reason
 }
 
 // blocked returns the addresses that speakers would not announce even after catching up.
@@ -112,43 +126,28 @@ func blocked(addresses, present []reachability.Address) []reachability.Address {
 // nodeFailures are the reasons that no change of configuration mends on the node concerned.
 var nodeFailures = []reachability.Reason{reachability.NoSpeaker, reachability.NodeNotReady, reachability.NodeLost, reachability.InterfaceFailed, reachability.CutOff}
 
-// The reasons for which a Service leaves Herald's hands.
-const (
-	reasonNotLoadBalancer = "NotLoadBalancer"
-	reasonClassChanged    = "ClassChanged"
-)
-
-// findDepartures lists the live Services that the files delete, or give another type or class.
-func (c *checker) findDepartures(before *Snapshot) map[model.Key]Change {
-	departures := map[model.Key]Change{}
-	deleted := Change{Outcome: Deleted, Reason: string(Deleted), Message: "The Service is deleted."}
-	for _, live := range before.Services {
-		d := c.documents[objectName{"Service", live.Key}]
-		if d == nil {
-			continue
+// removal returns the Change if the files delete a live Service, or give it another type or class.
+func (c *checker) removal(live *model.Service) *Change {
+	d := c.documents[objectName{"Service", live.Key}]
+	other, isOther := c.otherServices[live.Key]
+	change := &Change{Service: live.String(), Outcome: Renumbered, Harmful: true, Reason: "NotLoadBalancer"}
+	switch {
+	case d == nil && !isOther:
+		return nil
+	case c.Mode == Delete:
+		change = &Change{Service: live.String(), Outcome: Deleted, Reason: string(Deleted), Message: "The Service is deleted."}
+	case other.Type != "":
+		change.Message = "Its type changes from LoadBalancer to " + other.Type + "."
+	case d == nil: // otherwise it is a patch beside the Service that it amends
+		change.Message = "The file gives no spec.type, which means ClusterIP; to keep the address, write type: LoadBalancer."
+	default:
+		obj, _ := d.Object.(*corev1.Service)
+		class := ptr.Deref(obj.Spec.LoadBalancerClass, "")
+		if class == live.Class {
+			return nil
 		}
-		if obj, _ := d.Object.(*corev1.Service); c.Mode == Delete {
-			departures[live.Key] = deleted
-		} else if class := ptr.Deref(obj.Spec.LoadBalancerClass, ""); class != live.Class {
-			departures[live.Key] = Change{Outcome: Renumbered, Harmful: true, Reason: reasonClassChanged, Message: fmt.Sprintf(
-				"Its loadBalancerClass changes from %q to %q, which the API server allows only by creating the Service anew.", live.Class, class)}
-		}
+		change.Reason = "ClassChanged"
+		change.Message = fmt.Sprintf("Its loadBalancerClass changes from %q to %q, which the API server allows only by creating the Service anew.", live.Class, class)
 	}
-	for _, f := range c.Files {
-		for _, s := range f.OtherServices {
-			key := model.Key{Namespace: cmp.Or(s.Namespace, c.DefaultNamespace, c.ContextNamespace, corev1.NamespaceDefault), Name: s.Name}
-			message := "Its type changes from LoadBalancer to " + s.Type + "."
-			if s.Type == "" {
-				message = "The file gives no spec.type, which means ClusterIP; to keep the address, write type: LoadBalancer."
-			}
-			switch {
-			case c.Mode == Delete:
-				departures[key] = deleted
-			case s.Type == "" && c.documents[objectName{"Service", key}] != nil: // a patch beside the Service that it amends
-			default:
-				departures[key] = Change{Outcome: Renumbered, Harmful: true, Reason: reasonNotLoadBalancer, Message: message}
-			}
-		}
-	}
-	return departures
+	return change
 }

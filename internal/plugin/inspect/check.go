@@ -8,10 +8,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/herald-lb/herald/internal/allocator"
-	"github.com/herald-lb/herald/internal/api/metallb/v1beta2"
 	"github.com/herald-lb/herald/internal/config"
 	"github.com/herald-lb/herald/internal/model"
 	"github.com/herald-lb/herald/internal/plugin/yamlfile"
@@ -59,36 +57,21 @@ func (r *Review) Count(severity config.Severity) (n int) {
 	return n
 }
 
-// SecretNames lists the Secrets that peers name, in a cluster or in files.
-func SecretNames(peers []*v1beta2.BGPPeer, files []*yamlfile.File) []string {
-	peers = slices.Clone(peers)
-	for _, f := range files {
-		for _, d := range f.Documents {
-			if peer, ok := d.Object.(*v1beta2.BGPPeer); ok {
-				peers = append(peers, peer)
-			}
-		}
-	}
-	var names []string
-	for _, peer := range peers {
-		name := strings.TrimSpace(peer.Spec.PasswordSecret.Name)
-		if len(validation.IsDNS1123Subdomain(name)) == 0 {
-			names = append(names, name)
-		}
-	}
-	slices.Sort(names)
-	return slices.Compact(names)
-}
-
 // CheckSize refuses files whose objects would take too long to check against each other.
-func (p Proposal) CheckSize() error {
+func (p Proposal) CheckSize() error { return objectsIn(p.Files).CheckSize() }
+
+func objectsIn(files []*yamlfile.File) *config.Objects {
 	var objs config.Objects
-	for _, f := range p.Files {
+	for _, f := range files {
 		for _, d := range f.Documents {
 			objs.Add(d.Object)
 		}
 	}
-	return objs.CheckSize()
+	return &objs
+}
+
+func (p Proposal) serviceNamespace(given string) string {
+	return cmp.Or(given, p.DefaultNamespace, p.ContextNamespace, metav1.NamespaceDefault)
 }
 
 // objectName identifies an object in the files.
@@ -103,12 +86,15 @@ type checker struct {
 	*Review
 	documents map[objectName]*yamlfile.Document
 	order     []objectName
-	// departures say why live Services would no longer be served. The Service is left empty.
-	departures map[model.Key]Change
+	// otherServices are those in the files that are no LoadBalancers.
+	otherServices map[model.Key]yamlfile.OtherService
 }
 
 func newChecker(p Proposal) *checker {
-	c := &checker{Proposal: p, Review: &Review{Diagnostics: []yamlfile.Diagnostic{}, Changes: []Change{}}, documents: map[objectName]*yamlfile.Document{}}
+	c := &checker{
+		Proposal: p, Review: &Review{Diagnostics: []yamlfile.Diagnostic{}, Changes: []Change{}},
+		documents: map[objectName]*yamlfile.Document{}, otherServices: map[model.Key]yamlfile.OtherService{},
+	}
 	for _, f := range p.Files {
 		c.Diagnostics = append(c.Diagnostics, f.Diagnostics...)
 		c.Objects, c.Ignored = c.Objects+len(f.Documents), c.Ignored+f.Others
@@ -117,6 +103,9 @@ func newChecker(p Proposal) *checker {
 		}
 		for _, d := range f.Documents {
 			c.addDocument(d)
+		}
+		for _, s := range f.OtherServices {
+			c.otherServices[model.Key{Namespace: c.serviceNamespace(s.Namespace), Name: s.Name}] = s
 		}
 	}
 	return c
@@ -140,7 +129,8 @@ func Check(p Proposal, live *Snapshot) *Review {
 	case len(p.Files) == 0:
 		c.reviewCluster(live)
 	case c.Count(config.Error) == 0:
-		c.Previewed, c.Changes = true, compare(before, after, oldConfig, newConfig, c.departures)
+		c.Previewed = true
+		c.compare(before.view(oldConfig, before.allocate(oldConfig)), after.view(newConfig, after.allocate(newConfig)))
 	}
 	c.sortDiagnostics()
 	return c.Review
@@ -155,7 +145,7 @@ func (c *checker) addDocument(d *yamlfile.Document) {
 	namespace := cmp.Or(d.Object.GetNamespace(), c.DefaultNamespace)
 	switch obj := d.Object.(type) {
 	case *corev1.Service:
-		obj.Namespace = cmp.Or(namespace, c.ContextNamespace, metav1.NamespaceDefault)
+		obj.Namespace = c.serviceNamespace(namespace)
 		c.checkRequest(d, obj)
 	case *corev1.Secret:
 		obj.Namespace = cmp.Or(namespace, c.Namespace)

@@ -202,3 +202,11 @@ func TestInferClasses(t *testing.T) {
 		}
 	}
 }
+
+func TestStatusNamesMetalLBsController(t *testing.T) {
+	s := cluster(t, lan)
+	s.Controller, s.MetalLBController = "", "controller-1"
+	if got := s.Status(); got.Healthy() || len(got.Problems) != 1 || got.Problems[0].Reason != "RivalController" || got.Problems[0].Name != "controller-1" {
+		t.Errorf("got %+v", got.Problems)
+	}
+}

@@ -1,7 +1,6 @@
 package inspect
 
 import (
-	"cmp"
 	"maps"
 	"net/netip"
 	"slices"
@@ -35,11 +34,17 @@ func (c *checker) overlay(before *Snapshot, cfg *config.Config) *Snapshot {
 	}
 	is.Secrets = overlayKind(c, was.Secrets, secretMode)
 
-	after.ExternalIPs = c.overlayExternalIPs(before.ExternalIPs)
-	c.departures = c.findDepartures(before)
+	after.ExternalIPs = map[model.Key][]netip.Addr{}
+	maps.Copy(after.ExternalIPs, before.ExternalIPs)
+	for key, s := range c.otherServices {
+		if after.ExternalIPs[key] = s.ExternalIPs; c.Mode == Delete {
+			delete(after.ExternalIPs, key)
+		}
+	}
 	for _, name := range c.order {
 		switch obj := c.documents[name].Object.(type) {
 		case *corev1.Service:
+			delete(after.ExternalIPs, name.Key) // a LoadBalancer has its own
 			if c.Mode != Delete {
 				after.overlayService(obj, before.Services)
 			}
@@ -53,10 +58,7 @@ func (c *checker) overlay(before *Snapshot, cfg *config.Config) *Snapshot {
 		}
 	}
 	slices.SortFunc(after.Services, func(a, b *model.Service) int { return a.Compare(b.Key) })
-	after.Services = slices.DeleteFunc(after.Services, func(s *model.Service) bool {
-		departure, departs := c.departures[s.Key]
-		return departs && departure.Reason != reasonClassChanged
-	})
+	after.Services = slices.DeleteFunc(after.Services, func(s *model.Service) bool { return c.removal(s) != nil })
 	after.Memory = after.config().Remember(after.uses)
 	return &after
 }
@@ -89,20 +91,6 @@ func overlayKind[O metav1.Object](c *checker, live []O, mode Mode) []O {
 	}
 	if mode != Prune {
 		out = slices.AppendSeq(out, maps.Values(stored))
-	}
-	return out
-}
-
-func (c *checker) overlayExternalIPs(live map[model.Key][]netip.Addr) map[model.Key][]netip.Addr {
-	out := map[model.Key][]netip.Addr{}
-	maps.Copy(out, live)
-	for _, f := range c.Files {
-		for _, s := range f.OtherServices {
-			key := model.Key{Namespace: cmp.Or(s.Namespace, c.DefaultNamespace, c.ContextNamespace, corev1.NamespaceDefault), Name: s.Name}
-			if out[key] = s.ExternalIPs; c.Mode == Delete {
-				delete(out, key)
-			}
-		}
 	}
 	return out
 }

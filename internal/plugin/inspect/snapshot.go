@@ -17,13 +17,16 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/ptr"
 
 	"github.com/herald-lb/herald/internal/api"
 	"github.com/herald-lb/herald/internal/config"
+	"github.com/herald-lb/herald/internal/kube"
 	"github.com/herald-lb/herald/internal/kube/cache"
 	"github.com/herald-lb/herald/internal/kube/client"
 	"github.com/herald-lb/herald/internal/model"
+	"github.com/herald-lb/herald/internal/plugin/yamlfile"
 	"github.com/herald-lb/herald/internal/reachability"
 )
 
@@ -34,6 +37,8 @@ type Snapshot struct {
 	Classes   model.Classes
 	// Controller is the replica that holds a Lease that has not run out, or empty.
 	Controller string
+	// MetalLBController is a pod of that program, for which Herald's controller stops, or empty.
+	MetalLBController string
 
 	Objects   config.Objects
 	Memory    config.Memory
@@ -49,8 +54,8 @@ type Snapshot struct {
 	Pods        []*reachability.Pod
 }
 
-// FindNamespace returns the namespace that has the controller's Lease, or else the default one.
-func FindNamespace(ctx context.Context, c *client.Client) (string, error) {
+// findNamespace returns the namespace that has the controller's Lease, or else the default one.
+func findNamespace(ctx context.Context, c *client.Client) (string, error) {
 	var found []string
 	_, err := client.Each(ctx, c, client.Named(client.Leases, "", api.ControllerLease), func(l *coordinationv1.Lease) { found = append(found, l.Namespace) })
 	switch {
@@ -64,18 +69,25 @@ func FindNamespace(ctx context.Context, c *client.Client) (string, error) {
 	return api.DefaultNamespace, nil
 }
 
-// Load reads a cluster. With no classes, it infers them from the Services that have Herald's conditions.
-func Load(ctx context.Context, c *client.Client, namespace string, classes model.Classes) (*Snapshot, error) {
-	s := &Snapshot{Namespace: namespace, Time: time.Now(), Classes: classes, Endpoints: map[model.Key]model.Endpoints{}}
+// Load reads a cluster. With no namespace, it looks for the controller. With no classes, it infers them
+// from the Services that have Herald's conditions. files may name Secrets that no peer of the cluster does.
+func Load(ctx context.Context, c *client.Client, namespace string, classes model.Classes, files []*yamlfile.File) (s *Snapshot, err error) {
+	if namespace == "" {
+		if namespace, err = findNamespace(ctx, c); err != nil {
+			return nil, err
+		}
+	}
+	s = &Snapshot{Namespace: namespace, Time: time.Now(), Classes: classes, Endpoints: map[model.Key]model.Endpoints{}, ExternalIPs: map[model.Key][]netip.Addr{}}
 	own := func(r client.Resource) client.Query { return client.Query{Resource: r, Namespace: namespace} }
 	var (
 		endpointSlices []*model.Slice
 		leases         []*coordinationv1.Lease
 		memories       []*corev1.ConfigMap
+		pods           []*corev1.Pod
 		misplaced      [6][]reachability.Misplaced
 	)
-	g, ctx := errgroup.WithContext(ctx)
-	l := loader{ctx, c, g, namespace}
+	g, listCtx := errgroup.WithContext(ctx)
+	l := loader{listCtx, c, g, namespace}
 	configuration(l, client.IPAddressPools, config.KindPool, &s.Objects.Pools, &misplaced[0])
 	configuration(l, client.L2Advertisements, config.KindL2Advertisement, &s.Objects.L2Advertisements, &misplaced[1])
 	configuration(l, client.BGPAdvertisements, config.KindBGPAdvertisement, &s.Objects.BGPAdvertisements, &misplaced[2])
@@ -84,9 +96,8 @@ func Load(ctx context.Context, c *client.Client, namespace string, classes model
 	configuration(l, client.Communities, config.KindCommunity, &s.Objects.Communities, &misplaced[5])
 	list(l, client.Named(client.ConfigMaps, namespace, api.PoolMemoryConfigMap), (*corev1.ConfigMap).DeepCopy, &memories)
 	list(l, client.Named(client.Leases, namespace, api.ControllerLease), (*coordinationv1.Lease).DeepCopy, &leases)
-	s.ExternalIPs = map[model.Key][]netip.Addr{}
 	g.Go(func() error {
-		_, err := client.Each(ctx, c, cache.OtherServices, func(service *corev1.Service) {
+		_, err := client.Each(listCtx, c, cache.OtherServices, func(service *corev1.Service) {
 			if addrs := model.ExternalIPs(service); addrs != nil {
 				s.ExternalIPs[client.KeyOf(service)] = addrs
 			}
@@ -98,7 +109,7 @@ func Load(ctx context.Context, c *client.Client, namespace string, classes model
 	list(l, client.Query{Resource: client.Nodes}, model.NewNode, &s.Nodes)
 	list(l, client.Query{Resource: client.Namespaces}, model.NewNamespace, &s.Namespaces)
 	list(l, own(client.Speakers), reachability.NewReport, &s.Reports)
-	list(l, own(client.Pods), reachability.NewPod, &s.Pods)
+	list(l, own(client.Pods), (*corev1.Pod).DeepCopy, &pods)
 	if err := g.Wait(); err != nil {
 		return nil, fmt.Errorf("reading the cluster: %w", err)
 	}
@@ -119,8 +130,16 @@ func Load(ctx context.Context, c *client.Client, namespace string, classes model
 	if len(leases) > 0 {
 		s.Controller = liveHolder(&leases[0].Spec, s.Time)
 	}
+	for _, pod := range pods {
+		s.Pods = append(s.Pods, reachability.NewPod(pod))
+	}
+	leaderPod, _, _ := strings.Cut(s.Controller, "_")
+	s.MetalLBController = kube.MetalLBController(pods, leaderPod)
 	if len(s.Classes) == 0 {
 		s.Classes = inferClasses(s.Services)
+	}
+	if err := s.loadSecrets(ctx, c, files); err != nil {
+		return nil, fmt.Errorf("reading the cluster: %w", err)
 	}
 	return s, nil
 }
@@ -157,9 +176,15 @@ func configuration[O client.Object](l loader, r client.Resource, kind config.Kin
 	})
 }
 
-// LoadSecrets adds the Secrets of these names, which peers use. One that the user may not read is taken to be in order.
-func (s *Snapshot) LoadSecrets(ctx context.Context, c *client.Client, names []string) error {
-	for _, name := range names {
+// loadSecrets adds those that peers name. One that the user may not read is taken to be in order.
+func (s *Snapshot) loadSecrets(ctx context.Context, c *client.Client, files []*yamlfile.File) error {
+	seen := map[string]bool{}
+	for _, peer := range slices.Concat(s.Objects.Peers, objectsIn(files).Peers) {
+		name := strings.TrimSpace(peer.Spec.PasswordSecret.Name)
+		if seen[name] || len(validation.IsDNS1123Subdomain(name)) > 0 {
+			continue
+		}
+		seen[name] = true
 		secret := &corev1.Secret{}
 		switch err := c.Get(ctx, client.Secrets, model.Key{Namespace: s.Namespace, Name: name}, secret); {
 		case apierrors.IsNotFound(err):
@@ -171,7 +196,7 @@ func (s *Snapshot) LoadSecrets(ctx context.Context, c *client.Client, names []st
 				Data:       map[string][]byte{corev1.BasicAuthPasswordKey: []byte("unread")},
 			}
 		case err != nil:
-			return fmt.Errorf("reading the cluster: %w", err)
+			return err
 		}
 		s.Objects.Secrets = append(s.Objects.Secrets, secret)
 	}

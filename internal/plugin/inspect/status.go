@@ -10,6 +10,7 @@ import (
 	"github.com/herald-lb/herald/internal/api"
 	heraldv1 "github.com/herald-lb/herald/internal/api/herald/v1"
 	"github.com/herald-lb/herald/internal/config"
+	"github.com/herald-lb/herald/internal/kube"
 	"github.com/herald-lb/herald/internal/model"
 	"github.com/herald-lb/herald/internal/plugin/yamlfile"
 	"github.com/herald-lb/herald/internal/reachability"
@@ -76,7 +77,9 @@ func (s *Status) problem(isError bool, kind, name, reason, message string) {
 func (s *Snapshot) Status() *Status {
 	v := s.view(s.config(), s.Services)
 	out := &Status{Namespace: s.Namespace, Controller: s.Controller, Pools: []PoolStatus{}, Nodes: []NodeStatus{}, Problems: []yamlfile.Diagnostic{}}
-	if s.Controller == "" {
+	if s.MetalLBController != "" {
+		out.problem(true, "Pod", s.MetalLBController, "RivalController", kube.RivalAdvice)
+	} else if s.Controller == "" {
 		out.problem(true, "Lease", api.ControllerLease, reasonNoController,
 			"no controller is running in namespace "+s.Namespace+", so no address is assigned; check its pods, or name another namespace with --herald-namespace")
 	}
