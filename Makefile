@@ -33,6 +33,7 @@ test: test-unit test-lab ## Run the unit tests, then the lab's scenarios
 .PHONY: test-all
 test-all: ## Run those, then the slow ones: real kubelets, the demo and a short soak
 	$(MAKE) test
+	$(MAKE) model
 	$(MAKE) test-cluster
 	$(MAKE) demo
 	$(MAKE) soak ARGS='-for 90s'
@@ -42,6 +43,11 @@ test-unit: ## Run the unit tests with the race detector
 	@hack/setup unit
 	CGO_ENABLED=1 go test -trimpath -race ./...
 	go test -trimpath -run FiveHundredNodes ./internal/layer2/election
+
+.PHONY: model
+model: ## Check the election's rules of ownership with Spin
+	@hack/setup model
+	@hack/model
 
 .PHONY: lint
 lint: ## Run golangci-lint on every module
