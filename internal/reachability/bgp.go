@@ -20,7 +20,7 @@ type Offer struct {
 // offers reports whether the speaker of a node that should route an address offers it.
 func (s *Speakers) offers(node string, addr netip.Addr) bool {
 	speaker := s.byNode[node]
-	return speaker != nil && speaker.Present() && speaker.routed.Contains(addr)
+	return speaker != nil && speaker.Present() && !speaker.routesExpired && speaker.routed.Contains(addr)
 }
 
 // route fills in who offers and carries an address. The warnings matter only if the

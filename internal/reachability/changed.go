@@ -65,7 +65,7 @@ func Changed(before, after *Speakers) Change {
 
 // sameStanding compares all that a verdict reads of a speaker, but for its addresses.
 func sameStanding(a, b *Speaker) bool {
-	if a.State != b.State || !slices.Equal(a.Lost, b.Lost) {
+	if a.State != b.State || a.routesExpired != b.routesExpired || !slices.Equal(a.Lost, b.Lost) {
 		return false
 	}
 	if a.Report == b.Report {

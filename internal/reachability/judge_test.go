@@ -150,7 +150,15 @@ var cases = []verdictCase{
 	{"beacons filtered", func(c *cluster) { c.problem("b", heraldv1.Problem{Reason: heraldv1.ProblemBeaconsBlocked}) }, true, BeaconsBlocked, "node b"},
 
 	{"holder restarting", func(c *cluster) { stop(c, "a", time.Second) }, true, SpeakerRestarting, "node a"},
-	{"holder stopped for good", func(c *cluster) { stop(c, "a", RestartGrace) }, false, Pending, "node b could"},
+	{"holder stopped for good", func(c *cluster) { stop(c, "a", defaultRestartGrace) }, false, Pending, "node b could"},
+	{"within a long grace", func(c *cluster) { c.speakers["a"].Status.RestartGraceSeconds = 300; stop(c, "a", 299*time.Second) }, true, SpeakerRestarting, "node a"},
+	{"past a short grace", func(c *cluster) { c.speakers["a"].Status.RestartGraceSeconds = 5; stop(c, "a", 5*time.Second) }, false, Pending, "node b could"},
+	{"a grace that outlasts the routes", func(c *cluster) {
+		c.onlyNode("a")
+		c.onlyBGP()
+		c.objects.Peers[0].Spec.EnableGracefulRestart, c.speakers["a"].Status.RestartGraceSeconds = true, 300
+		stop(c, "a", routerRestartTime)
+	}, false, NoSpeaker, "has stopped"},
 	{"only speaker stopped", func(c *cluster) { c.onlyNode("a"); stop(c, "a", time.Second) }, false, NoSpeaker, "has stopped"},
 	{"BGP speaker stopped", func(c *cluster) { c.onlyNode("a"); c.onlyBGP(); stop(c, "a", time.Second) }, false, NoSpeaker, "has stopped"},
 	{"graceful restart", func(c *cluster) {

@@ -10,9 +10,12 @@ import (
 	"github.com/herald-lb/herald/internal/model"
 )
 
-// RestartGrace is how long after its last report a speaker that is not running
-// counts as restarting. Its peers answer for it just as long.
-const RestartGrace = 30 * time.Second
+const (
+	// defaultRestartGrace applies to a report that names none: the first release's, or one under its CRD.
+	defaultRestartGrace = 30 * time.Second
+	// routerRestartTime is the Restart Time (RFC 4724) that speakers ask of routers.
+	routerRestartTime = 120 * time.Second
+)
 
 // State says how far a report can be believed. Speakers send no heartbeats, so it
 // is worked out from what others say.
@@ -21,7 +24,7 @@ type State string
 // The states of a speaker.
 const (
 	StateRunning       State = "Running"
-	StateRestarting    State = "Restarting"
+	StateRestarting    State = "Restarting" // not running, and its last report is younger than its restart grace
 	StateStopped       State = "Stopped"
 	StatePodNotRunning State = "PodNotRunning"
 	StateNodeNotReady  State = "NodeNotReady"
@@ -38,6 +41,9 @@ type Speaker struct {
 	State State
 	// Lost names the interfaces on which other speakers no longer hear this one.
 	Lost []string
+
+	// routesExpired is set once a restart has lasted longer than routers keep routes.
+	routesExpired bool
 }
 
 // Speakers is the state of all speakers at one moment. It is never changed.
@@ -77,6 +83,7 @@ func NewSpeakers(reports []*Report, nodes []*model.Node, pods []*Pod, now time.T
 	for _, r := range reports {
 		podDown := r.Status.Pod != "" && len(pods) > 0 && !running[r.Status.Pod]
 		speaker := &Speaker{Report: r, State: stateOf(r, nodeByName[r.Node], podDown, now)}
+		speaker.routesExpired = speaker.State == StateRestarting && now.Sub(r.Written) >= routerRestartTime
 		s.all = append(s.all, speaker)
 		s.byNode[r.Node] = speaker
 	}
@@ -101,7 +108,7 @@ func stateOf(r *Report, node *model.Node, podDown bool, now time.Time) State {
 		return StateNodeNotReady
 	case !stopped && !podDown:
 		return StateRunning
-	case now.Sub(r.Written).Abs() < RestartGrace:
+	case now.Sub(r.Written).Abs() < cmp.Or(time.Duration(r.Status.RestartGraceSeconds)*time.Second, defaultRestartGrace):
 		return StateRestarting
 	case stopped:
 		return StateStopped

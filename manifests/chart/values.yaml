@@ -69,6 +69,8 @@ speaker:
   extraArgs: []
   # How soon a dead node's layer 2 addresses move, such as 2s for Wi-Fi. Empty keeps the speaker's default.
   failoverTime: ""
+  # How long a stopped speaker's layer 2 addresses stay on its node, such as 2m for slow image pulls. Empty keeps the speaker's default.
+  restartGrace: ""
   # Announce from nodes labelled node.kubernetes.io/exclude-from-external-load-balancers too.
   ignoreExcludeLB: false
   # On the node's loopback. It is not MetalLB's 17472, so that both speakers can run during a migration.

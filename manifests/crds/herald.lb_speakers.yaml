@@ -214,6 +214,11 @@ spec:
                   - reason
                   type: object
                 type: array
+              restartGraceSeconds:
+                description: RestartGraceSeconds is the speaker's --restart-grace.
+                  A report without it stands for 30 seconds.
+                format: int32
+                type: integer
               routed:
                 description: Routed lists, as addresses and ranges, the Service addresses
                   that this node offers to BGP peers.

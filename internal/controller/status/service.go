@@ -83,7 +83,7 @@ func (t *term) plan(key model.Key, now time.Time) (plan, bool) {
 		t.view.troubled[key] = p.verdict.NeedsSpeakers()
 	}
 	if p.verdict.Reason == reachability.SpeakerRestarting {
-		return p, false // it ends within verdict.RestartGrace, one way or the other
+		return p, false // it ends within the speaker's restart grace, one way or the other
 	}
 	if p.verdict.Reason != reachability.Announced && !p.conditionStands() {
 		if !doubted {

@@ -55,6 +55,8 @@ type SpeakerStatus struct {
 	Pod string `json:"pod,omitempty"`
 	// IgnoresExcludeLabel is true if the speaker runs with --ignore-exclude-lb.
 	IgnoresExcludeLabel bool `json:"ignoresExcludeLabel,omitempty"`
+	// RestartGraceSeconds is the speaker's --restart-grace. A report without it stands for 30 seconds.
+	RestartGraceSeconds int32 `json:"restartGraceSeconds,omitempty"`
 	// Interfaces are those that could carry layer 2 announcements.
 	Interfaces []Interface `json:"interfaces,omitempty"`
 	// Peers are this node's BGP sessions.
