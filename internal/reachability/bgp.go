@@ -29,6 +29,7 @@ func (j Judge) route(a *Address, users []placement.User, self placement.User) (b
 	placed := j.Placer.BGP(a.Addr, users)
 	if placed.Reason != placement.Placed {
 		best = j.unplaced(placed.Reason, config.KindBGPAdvertisement, a.Addr)
+		a.withdrawing = a.withdrawing || best.Reason.hasGrace() && slices.ContainsFunc(j.Speakers.all, func(s *Speaker) bool { return s.routes(a.Addr) })
 		if placed.Reason >= placement.NodeNotSelected { // an advertisement asks for it in vain
 			warnings = append(warnings, Finding{best.Reason, "it is not routed by BGP: " + best.Text})
 		}
@@ -53,7 +54,27 @@ func (j Judge) route(a *Address, users []placement.User, self placement.User) (b
 	if found, ok := j.misrouted(a.Addr, self); ok {
 		warnings = slices.Insert(warnings, 0, found)
 	}
-	return best, warnings
+	return best, slices.Concat(j.forwardingOff(a), warnings)
+}
+
+// forwardingOff names the first node that draws an address's traffic and cannot forward it.
+func (j Judge) forwardingOff(a *Address) []Finding {
+	reason := forwardingProblem(a.Addr)
+	for _, o := range a.Offers {
+		for _, p := range j.Speakers.On(o.Node).Status.Problems {
+			if p.Reason == reason {
+				return []Finding{witnessed{o.Node, p.Message}.finding(reason)}
+			}
+		}
+	}
+	return nil
+}
+
+func forwardingProblem(addr netip.Addr) heraldv1.ProblemReason {
+	if addr.Is4() {
+		return heraldv1.ProblemIPv4Forwarding
+	}
+	return heraldv1.ProblemIPv6Forwarding
 }
 
 // weakSessions names the first session that should carry an address and does not, and the

@@ -55,6 +55,8 @@ type Address struct {
 	// RoutedBy is the first node whose session carries it, or empty.
 	RoutedBy string
 
+	// withdrawing is true while a speaker still announces it by a protocol that the configuration no longer gives it.
+	withdrawing bool
 	// provisional is true while a speaker that routes it restarts, and so says nothing of its sessions.
 	provisional bool
 }
@@ -74,6 +76,12 @@ func (v Verdict) Confirms(stored model.Condition) bool {
 	stored.Since = time.Time{}
 	provisional := slices.ContainsFunc(v.Addresses, func(a Address) bool { return a.provisional })
 	return stored == v.Condition() || provisional && v.Announced && stored.Status == metav1.ConditionTrue && Reason(stored.Reason).WeakensRoute()
+}
+
+// Withdrawing reports whether speakers still announce what an edit has taken away. They do so
+// for a grace period, in which the other half of the edit may come.
+func (v Verdict) Withdrawing() bool {
+	return slices.ContainsFunc(v.Addresses, func(a Address) bool { return a.withdrawing })
 }
 
 // NeedsSpeakers reports whether some address waits for something that a speaker could change.
@@ -150,19 +158,38 @@ func (j Judge) users(s *model.Service, addr netip.Addr) (users []placement.User,
 }
 
 func (j Judge) address(s *model.Service, addr netip.Addr) Address {
-	a := Address{Addr: addr}
 	users, self := j.users(s, addr)
 	if self < 0 {
-		a.Finding = findingf(DuplicateAddress, "another Service has the better right to it, and the controller is about to take it from this one")
-		return a
+		return Address{Addr: addr, Finding: findingf(DuplicateAddress, "another Service has the better right to it, and the controller is about to take it from this one")}
 	}
+	a, _ := j.actual(addr, users, self)
+	return a
+}
 
+// actual returns the state of an address, and the users that the speakers go by. Only they know
+// an endpoint's age, so their reports tell whether its warm-up lasts.
+func (j Judge) actual(addr netip.Addr, users []placement.User, self int) (Address, []placement.User) {
+	a := j.state(addr, users, self)
+	if a.Reason == Announced {
+		return a, users
+	}
+	if during, differs := placement.DuringWarmup(users); differs {
+		if b := j.state(addr, during, self); b.urgency() < a.urgency() {
+			return b, during
+		}
+	}
+	return a, users
+}
+
+func (j Judge) state(addr netip.Addr, users []placement.User, self int) Address {
+	a := Address{Addr: addr}
 	var (
 		layer2      Finding
 		unconfirmed []Finding
 	)
 	if placed := j.placeLayer2(addr, users, users[self]); placed.Reason != placement.Placed {
 		layer2 = j.unplaced(placed.Reason, config.KindL2Advertisement, addr)
+		a.withdrawing = layer2.Reason.hasGrace() && slices.ContainsFunc(j.Speakers.all, func(s *Speaker) bool { return s.answers(addr) })
 	} else {
 		at := j.clients(addr, placed.First)
 		a.Holders, layer2 = j.Speakers.layer2(at, placed.Candidates)
@@ -172,7 +199,9 @@ func (j Judge) address(s *model.Service, addr netip.Addr) Address {
 	if bgp.Reason == Announced || bgp.Reason.needsSpeakers() {
 		unconfirmed = nil // a pool that is meant to be routed belongs in no node's subnet
 	}
-	a.Announced, a.Finding = combine(layer2, bgp, slices.Concat(j.Speakers.warnings(addr, a.Holders), routeWarnings, unconfirmed))
+	warnings := j.Speakers.warnings(addr, a.Holders)
+	routeWarnings = slices.DeleteFunc(routeWarnings, func(f Finding) bool { return slices.Contains(warnings, f) })
+	a.Announced, a.Finding = combine(layer2, bgp, slices.Concat(warnings, routeWarnings, unconfirmed))
 
 	// A shared address may be announced for the sake of the others, and still lead nowhere.
 	if a.Announced && len(users[self].Endpoints) == 0 {
@@ -243,6 +272,8 @@ func (j Judge) Nodes(s *model.Service, addr netip.Addr) []Node {
 	if self < 0 {
 		return nil
 	}
+	endpoints := users[self].Endpoints
+	_, users = j.actual(addr, users, self)
 	placed, routers := j.placeLayer2(addr, users, users[self]), j.Placer.BGP(addr, users).Nodes
 	at, candidates := j.clients(addr, placed.First), placed.Candidates
 	holders, _ := j.Speakers.layer2(at, candidates)
@@ -256,6 +287,20 @@ func (j Judge) Nodes(s *model.Service, addr netip.Addr) []Node {
 		for _, r := range routers {
 			if r.Node == name {
 				n.BGP = j.sessions(addr, r.Node, r.Peers)
+			}
+		}
+		for _, f := range []*Finding{&n.Layer2, &n.BGP} {
+			if f.Reason == NoLocalEndpoint && endpoints.Usable(name) > 0 && users[self].Endpoints.Usable(name) == 0 {
+				*f = Finding{StandingBy, "has a ready endpoint, and takes over from the terminating one once kube-proxy has had a second to follow"}
+			}
+		}
+		if speaker := j.Speakers.On(name); speaker != nil {
+			const still = "; its speaker goes on for a few seconds after an edit"
+			if n.Layer2.Reason.hasGrace() && speaker.answers(addr) {
+				n.Layer2.Text += still
+			}
+			if n.BGP.Reason.hasGrace() && speaker.routes(addr) {
+				n.BGP.Text += still
 			}
 		}
 		out = append(out, n)

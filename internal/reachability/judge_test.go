@@ -121,6 +121,19 @@ var cases = []verdictCase{
 	{"one node's session down", func(c *cluster) { c.addBGP(); sessionDown(c, "c") }, true, PeerDown, "Warning: the session from node c"},
 	{"one of two peers down", secondPeerDown, true, PeerDown, `routed by BGP. Warning: the session from node a to peer "tor2"`},
 	{"one node without IPv6", func(c *cluster) { c.addBGP(); c.speakers["b"].Status.Peers[0].Families = []string{"IPv4"} }, true, FamilyNotNegotiated, "node b"},
+	{"a routing node does not forward", func(c *cluster) {
+		c.onlyBGP()
+		c.problem("b", heraldv1.Problem{Reason: heraldv1.ProblemIPv6Forwarding, Interface: "eth1", Message: "it is off"})
+	}, true, IPv6ForwardingOff, "2001:db8::10 is routed by BGP. Warning: node b reports: it is off. 192.0.2.10 is routed by BGP."},
+	{"a holder that routes does not forward", func(c *cluster) {
+		c.addBGP()
+		c.problem("a", heraldv1.Problem{Reason: heraldv1.ProblemIPv4Forwarding, Interface: "eth0", Message: "it is off"})
+	}, true, IPv4ForwardingOff, "by BGP. Warning: node a reports: it is off. 2001:db8::10 is"},
+	{"a node that does not route need not forward", func(c *cluster) {
+		c.onlyBGP()
+		c.services[0].Local = true
+		c.problem("b", heraldv1.Problem{Reason: heraldv1.ProblemIPv4Forwarding})
+	}, true, Announced, "routed by BGP."},
 	{"BFD up", func(c *cluster) { withBFD(c, "Up") }, true, Announced, "routed by BGP."},
 	{"BFD down", func(c *cluster) { withBFD(c, "Down") }, true, BFDDown, "node b"},
 	{"BFD cannot run", func(c *cluster) { withBFD(c, "") }, true, BFDDown, "node b"},

@@ -186,9 +186,9 @@ func (s *Speakers) warnings(addr netip.Addr, holders []Holder) []Finding {
 		return nil
 	}
 	var out []Finding
-	kinds := []heraldv1.ProblemReason{heraldv1.ProblemIPv6Forwarding}
+	kinds := []heraldv1.ProblemReason{forwardingProblem(addr)}
 	if addr.Is4() {
-		kinds = []heraldv1.ProblemReason{heraldv1.ProblemIPv4Forwarding, heraldv1.ProblemIPVSStrictARP, heraldv1.ProblemReversePathFilter}
+		kinds = append(kinds, heraldv1.ProblemIPVSStrictARP, heraldv1.ProblemReversePathFilter)
 	}
 	kinds = append(kinds, heraldv1.ProblemDuplicateSpeaker, heraldv1.ProblemBeaconKeyMissing, heraldv1.ProblemBeaconsBlocked)
 	for _, kind := range kinds {

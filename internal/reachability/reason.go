@@ -82,6 +82,11 @@ func (r Reason) needsSpeakers() bool {
 	return slices.Index(Reasons, r) >= slices.Index(Reasons, OffSubnet)
 }
 
+// hasGrace reports whether speakers go on for a grace period when an edit brings the reason about.
+func (r Reason) hasGrace() bool {
+	return r == NotInPool || r == NoAdvertisement || r == ServiceNotSelected || r == NodeNotSelected || r == NoPeer
+}
+
 // WeakensRoute reports whether, as a warning, the reason is about BGP's sessions or routes.
 // Such a warning is also what a restart of a speaker, a router or a pod looks like for a while.
 func (r Reason) WeakensRoute() bool {

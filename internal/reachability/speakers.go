@@ -152,6 +152,16 @@ func (s *Speaker) hears(p *port) bool {
 // reachable reports whether, as far as anyone knows, frames get to and from the interface.
 func (s *Speaker) reachable(p *port) bool { return s.hears(p) && !slices.Contains(s.Lost, p.Name) }
 
+// answers reports whether the speaker is running and holds an address on some interface.
+func (s *Speaker) answers(addr netip.Addr) bool {
+	return s.State == StateRunning && slices.ContainsFunc(s.ports, func(p port) bool { _, held := p.term(addr); return held })
+}
+
+// routes reports whether the speaker is running and offers an address to its peers.
+func (s *Speaker) routes(addr netip.Addr) bool {
+	return s.State == StateRunning && s.routed.Contains(addr)
+}
+
 // Present reports whether the speaker is running or expected back in a moment.
 func (s *Speaker) Present() bool { return s.State == StateRunning || s.State == StateRestarting }
 

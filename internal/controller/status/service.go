@@ -10,7 +10,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/herald-lb/herald/internal/kube"
-	"github.com/herald-lb/herald/internal/kube/cache"
 	"github.com/herald-lb/herald/internal/model"
 	"github.com/herald-lb/herald/internal/reachability"
 )
@@ -85,7 +84,7 @@ func (t *term) plan(key model.Key, now time.Time) (plan, bool) {
 	if p.verdict.Reason == reachability.SpeakerRestarting {
 		return p, false // it ends within the speaker's restart grace, one way or the other
 	}
-	if p.verdict.Reason != reachability.Announced && !p.conditionStands() {
+	if (p.verdict.Reason != reachability.Announced || p.withdrawing()) && !p.conditionStands() {
 		if !doubted {
 			since = now
 		}
@@ -107,15 +106,15 @@ func (p plan) patience() time.Duration {
 	// A session that fails now one way, now another must not keep rewriting its Services.
 	stillDown := v.Reason == reachability.PeerDown && !v.Announced && p.service.Announced.Reason == string(v.Reason)
 	newWarning := v.Announced && v.Reason.WeakensRoute() && p.service.Announced.Reason != string(v.Reason)
-	if v.Reason == reachability.NoSpeaker || v.Reason == reachability.Pending || stillDown || newWarning {
+	if v.Reason == reachability.NoSpeaker || v.Reason == reachability.Pending || stillDown || newWarning || p.withdrawing() {
 		return patienceForSpeakers
 	}
-	// Speakers go on announcing while the other half of an edit may be on its way.
-	byEdit := []reachability.Reason{reachability.NotInPool, reachability.NoAdvertisement, reachability.ServiceNotSelected, reachability.NodeNotSelected, reachability.NoPeer}
-	if p.service.Announced.Status == metav1.ConditionTrue && slices.Contains(byEdit, v.Reason) {
-		return cache.EditGrace
-	}
 	return patience
+}
+
+// withdrawing reports whether the stored condition is still true to the wire, although an edit has outdated it.
+func (p plan) withdrawing() bool {
+	return p.service.Announced.Status == metav1.ConditionTrue && p.verdict.Withdrawing()
 }
 
 func (p plan) conditionStands() bool {
