@@ -38,10 +38,11 @@ type Options struct {
 	// IgnoreExclusion announces from nodes that are labelled to be left out.
 	IgnoreExclusion bool
 
-	// Failover, Refresh and Promiscuous are passed to layer 2.
-	Failover    time.Duration
-	Refresh     time.Duration
-	Promiscuous bool
+	// Failover, RestartGrace, Refresh and Promiscuous are passed to layer 2.
+	Failover     time.Duration
+	RestartGrace time.Duration
+	Refresh      time.Duration
+	Promiscuous  bool
 	// Exclude adds to the interfaces that layer 2 never uses.
 	Exclude []*regexp.Regexp
 
@@ -75,7 +76,7 @@ func New(o Options) *Loop {
 	l := &Loop{Options: o, view: newView(o), links: link.NewMonitor(o.Log), replan: cache.NewSignal()}
 	changed := cache.NewSignal()
 	l.layer2 = layer2.New(layer2.Options{
-		Node: o.Node, Failover: o.Failover, Refresh: o.Refresh, Promiscuous: o.Promiscuous, Exclude: l.excluded(nil),
+		Node: o.Node, Failover: o.Failover, RestartGrace: o.RestartGrace, Refresh: o.Refresh, Promiscuous: o.Promiscuous, Exclude: l.excluded(nil),
 		Links: l.links, Log: o.Log, Registerer: o.Registerer, OnChange: changed.Raise,
 		SamePool: func(a, b netip.Addr) bool { return l.view.config.Current().SamePool(a, b) },
 	})

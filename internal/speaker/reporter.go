@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"math"
 	"os"
 	"reflect"
 	"slices"
@@ -33,8 +34,8 @@ const (
 	reportBurst    = 3
 	// recheckInterval is how often the kernel's settings, which give no notice, are read again.
 	recheckInterval = 10 * time.Second
-	// farewellTimeout bounds the last write, so that an absent API server delays no shutdown.
-	farewellTimeout = 2 * time.Second
+	// lastWriteTimeout bounds the last write, so that an absent API server delays no shutdown.
+	lastWriteTimeout = 2 * time.Second
 
 	bootIDFile = "/proc/sys/kernel/random/boot_id"
 )
@@ -94,6 +95,7 @@ func newReporter(l *Loop, changed cache.Signal) *reporter {
 		BootID:              strings.TrimSpace(string(bootID)),
 		Pod:                 l.Pod,
 		IgnoresExcludeLabel: l.IgnoreExclusion,
+		RestartGraceSeconds: int32(math.Ceil(l.RestartGrace.Seconds())),
 	}}
 }
 
@@ -158,7 +160,7 @@ func (r *reporter) run(ctx context.Context) {
 		}
 		r.await(ctx, recheck.C)
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), farewellTimeout)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWriteTimeout)
 	defer cancel()
 	if err := r.write(ctx, heraldv1.SpeakerStopped); err != nil {
 		r.loop.Log.Warn("cannot mark the Speaker report as stopped", zap.Error(err))

@@ -110,5 +110,3 @@ func (t *table) flush(p *placement.Placer, holdLayer2 bool) int {
 func (t *table) holders(addr netip.Addr) []*model.Service {
 	return allocator.Holders(addr, t.services.At(addr))
 }
-
-var expand = model.Expand

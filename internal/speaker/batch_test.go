@@ -8,7 +8,7 @@ import (
 	"github.com/herald-lb/herald/internal/kube/cache"
 )
 
-func TestPace(t *testing.T) {
+func TestBatches(t *testing.T) {
 	const ms = time.Millisecond
 	changed := cache.Signal.Raise
 	for name, tc := range map[string]struct {
