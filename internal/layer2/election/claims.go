@@ -17,7 +17,7 @@ const (
 	live     peerState = iota // its beacons arrive
 	starting                  // they do, but it answers for nothing yet
 	away                      // only its kernel answers
-	muffled                   // it answers for its addresses, but its beacons do not arrive
+	filtered                  // it answers for its addresses, but its beacons do not arrive
 )
 
 // peer is a member of the segment.
@@ -29,18 +29,18 @@ type peer struct {
 	interval  time.Duration
 	grace     time.Duration
 
-	muffled  instant // since when it has answered for addresses while muffled, or never
-	heard    instant // its last beacon or answer
-	beaconed instant // its last beacon
-	spoke    instant // the last sign of its speaker at work
-	probes   int     // unanswered in a row
-	probeAt  instant
-	doubted  instant // when rollCallAfter of them were
+	filtered    instant // since when it has answered for addresses while filtered, or never
+	heard       instant // its last beacon or answer
+	beaconed    instant // its last beacon
+	active      instant // the last sign of its speaker at work
+	probes      int     // unanswered in a row
+	probeAt     instant
+	polledSince instant // when pollAfter of them were
 
-	claims []*claim
-	digest uint64  // of claims
-	told   uint64  // the digest in its last beacon
-	askAt  instant // when it may next be asked for its claims, or reminded of them
+	claims     []*claim
+	digest     uint64  // of claims
+	advertised uint64  // the digest in its last beacon
+	askAt      instant // when it may next be asked for its claims, or reminded of them
 
 	checkAt        instant // see checkAddresses
 	cursor, checks int
@@ -52,8 +52,8 @@ type lostNode struct {
 	at  instant
 }
 
-// inStep reports whether the claims on record are exactly those that p has.
-func (p *peer) inStep() bool { return p.told == p.digest }
+// inSync reports whether the claims on record are exactly those that p has.
+func (p *peer) inSync() bool { return p.advertised == p.digest }
 
 // entry is one address. It exists while it is wanted or claimed.
 type entry struct {
@@ -74,7 +74,7 @@ type entry struct {
 	reason    Cause     // why this member means to claim it, if it does
 	vacated   Cause     // why its last holder lost it
 	touched   bool
-	newer     bool // want has changed since the last new claim was heard
+	mayUnseat bool // want has changed since the last new claim was heard
 	removed   bool // its last holder saw it go, and want has not changed since
 	preempted bool // it was taken by preference, and want has not changed since
 }
@@ -201,7 +201,7 @@ func (e *Election) putClaim(p *peer, x *entry, term uint32, offered bool) *claim
 	default:
 		p.digest -= c.wire().hash()
 	}
-	x.newer, x.removed = x.newer && offered, false
+	x.mayUnseat, x.removed = x.mayUnseat && offered, false
 	c.term, c.offered = term, offered
 	p.digest += c.wire().hash()
 	x.term = max(x.term, term)
@@ -242,13 +242,13 @@ func (e *Election) claimChanged(c *claim) {
 
 func (e *Election) addPeer(m Member, state peerState) *peer {
 	p := &peer{
-		Member: m, state: state, interval: e.census.interval, grace: e.timers.grace,
-		muffled: never, heard: e.now, spoke: e.now, beaconed: e.now - e.timers.survey,
+		Member: m, state: state, interval: e.segment.interval, grace: e.timers.grace,
+		filtered: never, heard: e.now, active: e.now, beaconed: e.now - e.timers.refresh,
 	}
 	e.peers = append(e.peers, p)
 	e.byMAC[m.MAC] = p
 	e.byNode[m.Node] = append(e.byNode[m.Node], p)
-	e.hearing.dropWitness(m.MAC)
+	e.health.dropTarget(m.MAC)
 	e.scanAt = e.now
 	return p
 }
@@ -268,7 +268,7 @@ func (e *Election) setState(p *peer, state peerState, flags Flags) {
 		return
 	}
 	if p.state != state {
-		p.muffled = never
+		p.filtered = never
 		for _, c := range p.claims {
 			c.misses = 0
 		}

@@ -8,71 +8,71 @@ import (
 )
 
 const (
-	maxStrangers   = 16
-	strangerMisses = 4
+	maxConflicts   = 16
+	conflictMisses = 4
 	// nodeAnswers is in how many rounds a node must answer without a claim to count as a
-	// stranger. One answer may be its speaker's, sent just before a release or after a claim.
+	// conflict. One answer may be its speaker's, sent just before a release or after a claim.
 	nodeAnswers = 3
 )
 
-// audit asks the whole segment who else has this member's addresses. Nothing else would
+// conflicts asks the whole segment who else has this member's addresses. Nothing else would
 // show it, since answers go only to the host that asked.
-type audit struct {
+type conflicts struct {
 	at        instant
 	cursor    int
-	strangers []stranger
+	found     []conflict
 	recheckAt instant
 }
 
-type stranger struct {
+type conflict struct {
 	AddressConflict
 	misses  int
 	answers int // rounds in which it answered, up to nodeAnswers
 }
 
-func (s *stranger) certain() bool { return s.Node == "" || s.answers == nodeAnswers }
+func (s *conflict) certain() bool { return s.Node == "" || s.answers == nodeAnswers }
 
-// auditGap keeps these broadcasts at a fifth of the beacons.
-func (e *Election) auditGap() time.Duration { return 5 * e.census.interval }
+// conflictGap keeps these broadcasts at a fifth of the beacons.
+func (e *Election) conflictGap() time.Duration { return 5 * e.segment.interval }
 
-// watchNew makes c the next claim to be audited, and soon.
-func (e *Election) watchNew(c *claim) {
+// checkSoon makes c the next claim to be checked, and soon.
+func (e *Election) checkSoon(c *claim) {
 	c.entry.claimed = e.now
-	a := &e.audit
-	if a.cursor = c.index; c.index == 0 || a.at > e.now+e.auditGap() {
-		a.at = e.now + e.auditGap()
+	a := &e.conflicts
+	if a.cursor = c.index; c.index == 0 || a.at > e.now+e.conflictGap() {
+		a.at = e.now + e.conflictGap()
 	}
 	e.scanBy(a.at)
 }
 
-func (e *Election) auditAddresses() {
-	a := &e.audit
-	if len(a.strangers) > 0 && e.due(a.recheckAt) {
-		e.recheckStrangers()
+func (e *Election) detectConflicts() {
+	a := &e.conflicts
+	if len(a.found) > 0 && e.due(a.recheckAt) {
+		e.recheckConflicts()
 	}
 	n := len(e.self.claims)
-	if n == 0 || e.starting || e.hearing.state == cutOff || !e.due(a.at) {
+	if n == 0 || e.starting || e.health.state == cutOff || !e.due(a.at) {
 		return
 	}
 	e.net.ProbeKernel(model.MAC{}, e.self.claims[a.cursor%n].entry.addr)
 	a.cursor++
-	a.at = e.now + max(e.auditGap(), e.timers.defend/time.Duration(n))
+	a.at = e.now + max(e.conflictGap(), e.timers.defend/time.Duration(n))
 	e.scanBy(a.at)
 }
 
-func (e *Election) recheckStrangers() {
-	a := &e.audit
-	before := len(a.strangers)
-	a.strangers = slices.DeleteFunc(a.strangers, func(s stranger) bool {
+func (e *Election) recheckConflicts() {
+	a := &e.conflicts
+	before := len(a.found)
+	a.found = slices.DeleteFunc(a.found, func(s conflict) bool {
 		x := e.entries[s.Addr]
-		return s.misses == strangerMisses || x == nil || x.mine == nil || e.strangerAt(s.MAC, x) != s.AddressConflict || e.hasClaim(s.MAC, x)
+		return s.misses == conflictMisses || x == nil || x.mine == nil || e.conflictWith(s.MAC, x) != s.AddressConflict || e.hasClaim(s.MAC, x)
 	})
-	if len(a.strangers) != before {
+	if len(a.found) != before {
 		e.revision++
 	}
-	for i := range a.strangers {
-		a.strangers[i].misses++
-		e.net.ProbeKernel(model.MAC{}, a.strangers[i].Addr)
+	for i := range a.found {
+		a.found[i].misses++
+		e.net.ProbeKernel(model.MAC{}, a.found[i].Addr)
 	}
 	a.recheckAt = e.now + e.timers.idle
 	e.scanBy(a.recheckAt)
@@ -83,7 +83,7 @@ func (e *Election) hasClaim(mac model.MAC, x *entry) bool {
 	return p != nil && x.claimOf(p) != nil
 }
 
-func (e *Election) strangerAt(mac model.MAC, x *entry) AddressConflict {
+func (e *Election) conflictWith(mac model.MAC, x *entry) AddressConflict {
 	var m Member
 	if p := e.byMAC[mac]; p != nil {
 		m = p.Member
@@ -93,28 +93,28 @@ func (e *Election) strangerAt(mac model.MAC, x *entry) AddressConflict {
 	return AddressConflict{Addr: x.addr, MAC: mac, Node: m.Node, Interface: m.Interface}
 }
 
-// noteStranger notes that a host with no claim to x has spoken for it.
-func (e *Election) noteStranger(mac model.MAC, x *entry) {
+// noteConflict notes that a host with no claim to x has spoken for it.
+func (e *Election) noteConflict(mac model.MAC, x *entry) {
 	if x.mine == nil || e.starting {
 		return
 	}
-	a := &e.audit
-	found := e.strangerAt(mac, x)
-	i := slices.IndexFunc(a.strangers, func(o stranger) bool { return o.AddressConflict == found })
-	if i < 0 && len(a.strangers) < maxStrangers {
-		i, a.strangers = len(a.strangers), append(a.strangers, stranger{AddressConflict: found, misses: 1})
+	a := &e.conflicts
+	found := e.conflictWith(mac, x)
+	i := slices.IndexFunc(a.found, func(o conflict) bool { return o.AddressConflict == found })
+	if i < 0 && len(a.found) < maxConflicts {
+		i, a.found = len(a.found), append(a.found, conflict{AddressConflict: found, misses: 1})
 		e.scanBy(max(a.recheckAt, e.now))
 	}
 	// A speaker whose beacons are blocked announces in return, which is its claim. A kernel does not.
 	if found.Node != "" && i < 0 {
 		e.defend(x, e.timers.defend)
-	} else if found.Node != "" && !a.strangers[i].certain() {
+	} else if found.Node != "" && !a.found[i].certain() {
 		e.defend(x, e.timers.beacon)
 	}
 	if i < 0 {
 		return
 	}
-	s := &a.strangers[i]
+	s := &a.found[i]
 	if s.misses > 0 && s.answers < nodeAnswers {
 		if s.answers++; s.certain() {
 			e.revision++

@@ -59,13 +59,13 @@ type Election struct {
 	byMAC   map[model.MAC]*peer
 	byNode  map[string][]*peer
 	lost    map[string]lostNode
-	census  census
+	segment segment
 	scanAt  instant // nothing that scan looks after is due before this
 	scanned instant
 
-	entries map[netip.Addr]*entry
-	touched []*entry
-	agenda  agenda
+	entries    map[netip.Addr]*entry
+	touched    []*entry
+	timerQueue timerQueue
 
 	synced      bool
 	starting    bool // until it has been synced and has listened once
@@ -75,9 +75,9 @@ type Election struct {
 	flaps       int
 	stableSince instant
 
-	hearing   hearing
+	health    health
 	partition partition
-	audit     audit
+	conflicts conflicts
 	out       outbox
 
 	revision uint64
@@ -119,7 +119,7 @@ func (e *Election) Set(now time.Time, addr netip.Addr, want *Want) {
 	} else if old.Equal(*want) {
 		return
 	}
-	x.newer, x.preempted, x.removed = true, false, false
+	x.mayUnseat, x.preempted, x.removed = true, false, false
 	e.touch(x)
 }
 
@@ -130,7 +130,7 @@ func (e *Election) remove(addr netip.Addr) {
 	}
 	x.want, x.served = nil, model.MAC{}
 	e.net.Forget(addr)
-	e.dropRivals(x, func(c *claim) bool { return c.peer.state == muffled })
+	e.dropRivals(x, func(c *claim) bool { return c.peer.state == filtered })
 	e.touch(x)
 }
 
@@ -168,7 +168,7 @@ func (e *Election) expect(r Report) {
 		e.retry()
 	}
 	if r.Stopped {
-		p.grace = e.timers.goodbye
+		p.grace = e.timers.restart
 	}
 	for _, c := range r.Claims {
 		e.putClaim(p, e.entry(c.Addr), c.Term, false)
@@ -216,7 +216,7 @@ func (e *Election) Listen(now time.Time) {
 
 // nextFlaps returns the value of Config.Flaps for an Election that replaces this one.
 func (e *Election) nextFlaps() int {
-	if e.now-e.stableSince > e.timers.settle<<maxFlaps {
+	if e.now-e.stableSince > e.timers.preempt<<maxFlaps {
 		return 1
 	}
 	return min(e.flaps+1, maxFlaps)
@@ -228,8 +228,8 @@ func (e *Election) Tick(now time.Time) {
 	if e.nextScan() <= e.now {
 		e.scan()
 	}
-	for len(e.agenda) > 0 && e.agenda[0].due <= e.now {
-		x := e.agenda[0]
+	for len(e.timerQueue) > 0 && e.timerQueue[0].due <= e.now {
+		x := e.timerQueue[0]
 		e.schedule(x, never)
 		e.touch(x)
 	}
@@ -242,8 +242,8 @@ func (e *Election) Deadline() time.Time { return e.epoch.Add(e.deadline()) }
 
 func (e *Election) deadline() instant {
 	due := min(e.nextScan(), e.sendAt())
-	if len(e.agenda) > 0 {
-		due = min(due, e.agenda[0].due)
+	if len(e.timerQueue) > 0 {
+		due = min(due, e.timerQueue[0].due)
 	}
 	return max(due, e.now)
 }
@@ -256,10 +256,10 @@ func (e *Election) at(now time.Time) *Election {
 	stall := t - e.now
 	e.epoch = e.epoch.Add(stall)
 	if stall > e.timers.beacon {
-		e.listen(min(stall, listenFor(e.census.interval)))
+		e.listen(min(stall, listenFor(e.segment.interval)))
 	}
 	if stall > e.timers.grace/2 {
-		e.unsettle()
+		e.restartPreemptDelay()
 	}
 	return e
 }
@@ -270,8 +270,8 @@ func (e *Election) listen(d time.Duration) {
 	e.scanAt = e.now
 }
 
-// unsettle starts the wait before this member may take addresses by preference.
-func (e *Election) unsettle() {
+// restartPreemptDelay starts the wait before this member may take addresses by preference.
+func (e *Election) restartPreemptDelay() {
 	e.flaps, e.stableSince = e.nextFlaps(), e.now
 	for _, x := range e.entries {
 		x.preempted = false
@@ -283,7 +283,7 @@ func (e *Election) finishListening() {
 	if !e.listening || !e.synced || !e.due(e.listenUntil) {
 		return
 	}
-	if e.census.outOfStep && e.now < e.listenUntil+e.timers.warmup {
+	if e.segment.outOfStep && e.now < e.listenUntil+e.timers.warmup {
 		e.scanBy(e.now + probeGap(e.timers.beacon))
 		return
 	}
@@ -301,7 +301,7 @@ func (e *Election) finishStarting() {
 		c := e.self.claims[i]
 		// A release is sent too, so that the holder corrects hosts that still have this node cached.
 		e.out.changed = append(e.out.changed, c.entry.addr)
-		if r := c.entry.holder(); r != nil && (r.peer.state == live || r.peer.state == muffled) {
+		if r := c.entry.holder(); r != nil && (r.peer.state == live || r.peer.state == filtered) {
 			e.dropClaim(c)
 			continue
 		}
@@ -344,9 +344,9 @@ func (e *Election) schedule(x *entry, t instant) {
 		return
 	}
 	if x.due != never {
-		heap.Remove(&e.agenda, x.slot)
+		heap.Remove(&e.timerQueue, x.slot)
 	}
 	if x.due = t; t != never {
-		heap.Push(&e.agenda, x)
+		heap.Push(&e.timerQueue, x)
 	}
 }

@@ -76,7 +76,7 @@ func TestNodeWhoseKernelAnswersIsNamedAndTakesNothing(t *testing.T) {
 				s.run(second)
 				expect := func(want ...election.AddressConflict) {
 					if got := holder.election.Status().Conflicts; !slices.Equal(got, want) {
-						s.fatalf("strangers are %v, want %v", got, want)
+						s.fatalf("conflicts are %v, want %v", got, want)
 					}
 				}
 				s.unchanged(name, func() {

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	maxWitnesses   = 4
+	maxTargets     = 4
 	maxProbedPeers = 2
 )
 
@@ -18,16 +18,16 @@ type contact uint8
 
 const (
 	inTouch contact = iota
-	// cutOff is silence from peers and witnesses alike. The fault is most likely here,
+	// cutOff is silence from peers and probe targets alike. The fault is most likely here,
 	// so nothing is claimed or announced.
 	cutOff
-	// alone is silence with no witness to ask. The others may really be gone, so their
+	// alone is silence with no probe target to ask. The others may really be gone, so their
 	// addresses are claimed, but with a term that loses to any other.
 	alone
 )
 
-// hearing is this member's watch over its own link.
-type hearing struct {
+// health is this member's watch over its own link.
+type health struct {
 	state   contact
 	ever    bool    // a frame has come from another host
 	proven  bool    // another host has shown that it hears this member
@@ -42,40 +42,40 @@ type hearing struct {
 
 	uplinkDown bool // see SetUplink
 
-	gateways  []netip.Addr
-	witnesses []witness
-	surveyAt  instant
-	surveyGap time.Duration
-	recruitAt instant
+	gateways   []netip.Addr
+	targets    []target
+	refreshAt  instant
+	refreshGap time.Duration
+	recruitAt  instant
 }
 
-// witness is a host that is no speaker and has answered a probe.
-type witness struct {
+// target is a host that is no speaker and has answered a probe.
+type target struct {
 	mac   model.MAC
 	addr  netip.Addr
 	heard instant
 }
 
 func (e *Election) setGateways(gateways []netip.Addr) {
-	h := &e.hearing
+	h := &e.health
 	if !slices.Equal(h.gateways, gateways) {
-		h.gateways, h.surveyAt, h.surveyGap = gateways, e.now, 0
+		h.gateways, h.refreshAt, h.refreshGap = gateways, e.now, 0
 		e.scanAt = e.now
 	}
 }
 
 func (e *Election) asked(mac model.MAC, addr netip.Addr) {
 	e.hear()
-	h := &e.hearing
+	h := &e.health
 	if e.now >= h.recruitAt && addr.IsValid() && !addr.IsUnspecified() && e.entries[addr] == nil &&
-		len(h.witnesses) < maxWitnesses && h.witness(mac) == nil && !e.isSpeaker(mac) {
+		len(h.targets) < maxTargets && h.target(mac) == nil && !e.isSpeaker(mac) {
 		h.recruitAt = e.now + e.timers.beacon
 		e.net.ProbeHost(mac, addr)
 	}
 }
 
-func (e *Election) meet(mac model.MAC, addr netip.Addr) {
-	if len(e.hearing.witnesses) < maxWitnesses && e.hearing.witness(mac) == nil && !e.isSpeaker(mac) {
+func (e *Election) tryTarget(mac model.MAC, addr netip.Addr) {
+	if len(e.health.targets) < maxTargets && e.health.target(mac) == nil && !e.isSpeaker(mac) {
 		e.net.ProbeHost(mac, addr)
 	}
 }
@@ -90,7 +90,7 @@ func (e *Election) isSpeaker(mac model.MAC) bool {
 
 // hear notes a frame from another host.
 func (e *Election) hear() {
-	h := &e.hearing
+	h := &e.health
 	if h.doubts >= probeLimit/2 {
 		// Probes of peers went unanswered while nothing at all came through, which proves little.
 		for _, p := range e.peers {
@@ -102,12 +102,12 @@ func (e *Election) hear() {
 		return
 	}
 	for _, p := range e.peers {
-		p.heard, p.spoke, p.beaconed, p.probes = e.now, e.now, e.now, 0
+		p.heard, p.active, p.beaconed, p.probes = e.now, e.now, e.now, 0
 	}
 	e.setContact(inTouch)
-	e.listen(listenFor(e.census.interval))
+	e.listen(listenFor(e.segment.interval))
 	if !e.starting {
-		e.unsettle()
+		e.restartPreemptDelay()
 	}
 	for _, c := range e.self.claims {
 		e.defend(c.entry, 0)
@@ -117,48 +117,48 @@ func (e *Election) hear() {
 // prove notes a frame that no host would have sent without hearing this member at some
 // time: an answer to a probe, or a beacon, which is believed only after an exchange.
 func (e *Election) prove(answer bool) {
-	h := &e.hearing
+	h := &e.health
 	if e.partition.open {
 		e.scanBy(e.now) // it may make a quorum
 	}
-	wasSure := h.sure()
+	wasSure := h.mayRaiseTerms()
 	if h.proven = true; answer {
 		h.answered, h.mute = e.now, false
 	}
 	switch {
-	case wasSure || !h.sure() || e.starting:
+	case wasSure || !h.mayRaiseTerms() || e.starting:
 	case len(e.self.claims) > 0:
-		e.listen(listenFor(e.census.interval))
+		e.listen(listenFor(e.segment.interval))
 	default:
 		e.touchAll()
 	}
 }
 
 // noteMute notes that this member's frames do not seem to get out.
-func (h *hearing) noteMute(now instant) {
+func (h *health) noteMute(now instant) {
 	if !h.mute {
-		h.mute, h.surveyAt, h.surveyGap = true, now, 0
+		h.mute, h.refreshAt, h.refreshGap = true, now, 0
 	}
 }
 
-// sure reports whether a rival could have objected to this member's claims.
-func (h *hearing) sure() bool { return h.proven && !h.mute && h.state == inTouch }
+// mayRaiseTerms reports whether a rival could have objected to this member's claims.
+func (h *health) mayRaiseTerms() bool { return h.proven && !h.mute && h.state == inTouch }
 
 // setContact is the only way to change the state, so that announcements are never left quiet while in touch.
 func (e *Election) setContact(state contact) {
 	if state == inTouch {
 		e.net.SetQuiet(false)
 	}
-	e.hearing.state, e.out.urgent = state, true
+	e.health.state, e.out.urgent = state, true
 	e.revision++
 	e.touchAll()
 }
 
-// watchSelf probes other hosts when none has been heard for a while. It does so only
+// watchLink probes other hosts when none has been heard for a while. It does so only
 // when something hangs on the result: a verdict on a peer, or peers waiting to take over.
-func (e *Election) watchSelf(suspecting bool) {
-	h := &e.hearing
-	interval := e.census.interval
+func (e *Election) watchLink(suspecting bool) {
+	h := &e.health
+	interval := e.segment.interval
 	gap := probeGap(interval)
 	switch {
 	case h.state == alone:
@@ -186,11 +186,11 @@ func (e *Election) watchSelf(suspecting bool) {
 	e.scanBy(h.probeAt)
 }
 
-// probeOthers probes up to limit peers that are not overdue, in turns, and the witnesses.
+// probeOthers probes up to limit peers that are not overdue, in turns, and the probe targets.
 // With a limit of 1 it stops at the first peer: a lone holder does this all the time, and
 // should spare hosts that are not ours.
 func (e *Election) probeOthers(limit int) {
-	h := &e.hearing
+	h := &e.health
 	for tried, sent := 0, 0; tried < len(e.peers) && sent < limit; tried++ {
 		h.turn++
 		if p := e.peers[h.turn%len(e.peers)]; e.now < p.heard+overdue(p.interval) {
@@ -200,7 +200,7 @@ func (e *Election) probeOthers(limit int) {
 			sent++
 		}
 	}
-	for _, w := range h.witnesses {
+	for _, w := range h.targets {
 		e.net.ProbeHost(w.mac, w.addr)
 	}
 }
@@ -208,28 +208,28 @@ func (e *Election) probeOthers(limit int) {
 // answeredSince reports whether a probe has been answered since t, and if not, sends some.
 // It is true if there is nobody to ask but the one peer in question.
 func (e *Election) answeredSince(t instant) bool {
-	h := &e.hearing
-	if h.answered >= t || len(h.witnesses)+len(e.peers) < 2 {
+	h := &e.health
+	if h.answered >= t || len(h.targets)+len(e.peers) < 2 {
 		return true
 	}
 	if e.now >= h.provingAt {
-		h.provingAt = e.now + 2*probeGap(e.census.interval)
+		h.provingAt = e.now + 2*probeGap(e.segment.interval)
 		e.probeOthers(maxProbedPeers)
 	}
 	return false
 }
 
 func (e *Election) isolate() {
-	h := &e.hearing
+	h := &e.health
 	// What was claimed in the silence may have been claimed elsewhere too.
 	for _, c := range e.self.claims {
 		if !e.starting && c.entry.claimed > h.heard {
 			e.putClaim(e.self, c.entry, 0, c.offered)
 		}
 	}
-	h.witnesses = slices.DeleteFunc(h.witnesses, func(w witness) bool { return e.isSpeaker(w.mac) })
-	e.net.SetQuiet(len(h.witnesses)+len(e.peers) > 0)
-	if len(h.witnesses) > 0 {
+	h.targets = slices.DeleteFunc(h.targets, func(w target) bool { return e.isSpeaker(w.mac) })
+	e.net.SetQuiet(len(h.targets)+len(e.peers) > 0)
+	if len(h.targets) > 0 {
 		e.setContact(cutOff)
 		return
 	}
@@ -239,29 +239,29 @@ func (e *Election) isolate() {
 	e.setContact(alone)
 }
 
-// surveyWitnesses keeps the list to hosts that still answer, so that their silence means something.
-func (e *Election) surveyWitnesses() {
-	h := &e.hearing
-	if !e.due(h.surveyAt) {
+// refreshTargets keeps the list to hosts that still answer, so that their silence means something.
+func (e *Election) refreshTargets() {
+	h := &e.health
+	if !e.due(h.refreshAt) {
 		return
 	}
-	h.surveyGap = min(max(2*h.surveyGap, e.timers.beacon), e.timers.survey)
-	h.surveyAt = e.now + h.surveyGap
-	e.scanBy(h.surveyAt)
+	h.refreshGap = min(max(2*h.refreshGap, e.timers.beacon), e.timers.refresh)
+	h.refreshAt = e.now + h.refreshGap
+	e.scanBy(h.refreshAt)
 	if h.state == inTouch {
-		h.witnesses = slices.DeleteFunc(h.witnesses, func(w witness) bool { return e.now-w.heard > listenFor(e.timers.survey) })
+		h.targets = slices.DeleteFunc(h.targets, func(w target) bool { return e.now-w.heard > listenFor(e.timers.refresh) })
 	}
 	e.pruneLost()
 	if h.mute {
 		e.probeOthers(maxProbedPeers)
 	}
-	for _, w := range h.witnesses {
-		if e.now-w.heard > e.timers.survey/2 || w.heard < e.partition.since {
+	for _, w := range h.targets {
+		if e.now-w.heard > e.timers.refresh/2 || w.heard < e.partition.since {
 			e.net.ProbeHost(w.mac, w.addr)
 		}
 	}
-	for _, gateway := range h.gateways[:min(len(h.gateways), maxWitnesses)] {
-		if !slices.ContainsFunc(h.witnesses, func(w witness) bool { return w.addr == gateway }) {
+	for _, gateway := range h.gateways[:min(len(h.gateways), maxTargets)] {
+		if !slices.ContainsFunc(h.targets, func(w target) bool { return w.addr == gateway }) {
 			e.net.ProbeHost(model.MAC{}, gateway)
 		}
 	}
@@ -269,33 +269,33 @@ func (e *Election) surveyWitnesses() {
 
 // retry starts the watch afresh, now that there is a new host to ask.
 func (e *Election) retry() {
-	if e.hearing.state == alone {
+	if e.health.state == alone {
 		e.setContact(inTouch)
 	}
-	if e.hearing.state == inTouch {
-		e.hearing.doubts = 0
+	if e.health.state == inTouch {
+		e.health.doubts = 0
 	}
 }
 
-// addWitness notes an answer from a host that is no speaker.
-func (h *hearing) addWitness(w witness) {
-	if old := h.witness(w.mac); old != nil {
+// addTarget notes an answer from a host that is no speaker.
+func (h *health) addTarget(w target) {
+	if old := h.target(w.mac); old != nil {
 		old.heard = w.heard
 		if slices.Contains(h.gateways, w.addr) && !slices.Contains(h.gateways, old.addr) {
 			old.addr = w.addr
 		}
-	} else if len(h.witnesses) < maxWitnesses || (len(h.witnesses) < 2*maxWitnesses && slices.Contains(h.gateways, w.addr)) {
-		h.witnesses = append(h.witnesses, w)
+	} else if len(h.targets) < maxTargets || (len(h.targets) < 2*maxTargets && slices.Contains(h.gateways, w.addr)) {
+		h.targets = append(h.targets, w)
 	}
 }
 
-func (h *hearing) witness(mac model.MAC) *witness {
-	if i := slices.IndexFunc(h.witnesses, func(w witness) bool { return w.mac == mac }); i >= 0 {
-		return &h.witnesses[i]
+func (h *health) target(mac model.MAC) *target {
+	if i := slices.IndexFunc(h.targets, func(w target) bool { return w.mac == mac }); i >= 0 {
+		return &h.targets[i]
 	}
 	return nil
 }
 
-func (h *hearing) dropWitness(mac model.MAC) {
-	h.witnesses = slices.DeleteFunc(h.witnesses, func(w witness) bool { return w.mac == mac })
+func (h *health) dropTarget(mac model.MAC) {
+	h.targets = slices.DeleteFunc(h.targets, func(w target) bool { return w.mac == mac })
 }

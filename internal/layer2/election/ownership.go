@@ -30,7 +30,7 @@ func (e *Election) review(x *entry) {
 		due = e.reviewUnheld(x)
 	}
 	e.serve(x)
-	if e.hearing.state == cutOff {
+	if e.health.state == cutOff {
 		x.announceAt = never
 	}
 	if x.announceAt <= e.now {
@@ -86,7 +86,7 @@ func (e *Election) reviewHeld(x *entry) instant {
 		return x.since + e.timers.linger
 	case contested && e.breaksTies(x) && e.partition.open: // it may not raise the term
 		e.release(x, x.holder().peer.Node)
-	case contested && e.breaksTies(x), !contested && !unconfirmed && x.mine.term == 0 && !e.listening && e.sure():
+	case contested && e.breaksTies(x), !contested && !unconfirmed && x.mine.term == 0 && !e.listening && e.mayRaiseTerms():
 		e.putClaim(e.self, x, x.term+1, false)
 		x.announceAt = e.now
 	}
@@ -97,15 +97,15 @@ func (e *Election) reviewHeld(x *entry) instant {
 func (e *Election) losesTo(r *claim) bool {
 	x, p := r.entry, r.peer
 	switch {
-	case p.state == muffled:
+	case p.state == filtered:
 		// Its term is unknown. The wait gives a beacon that is merely late the time to arrive.
-		return r.answered && e.now-p.muffled >= e.timers.failover && e.outranked(x, p)
-	case p.state == live && (p.flags&Blocked != 0 || e.census.blocked):
+		return r.answered && e.now-p.filtered >= e.timers.failover && e.outranked(x, p)
+	case p.state == live && (p.flags&Blocked != 0 || e.segment.blocked):
 		return e.outranked(x, p)
 	case r.term != x.mine.term:
 		return r.term > x.mine.term
 	default:
-		return p.state == live && p.inStep() && e.before(p) && e.outranked(x, p)
+		return p.state == live && p.inSync() && e.before(p) && e.outranked(x, p)
 	}
 }
 
@@ -113,7 +113,7 @@ func (e *Election) losesTo(r *claim) bool {
 // yielding or by raising its own. One decides for all, because their views of rank may differ.
 func (e *Election) breaksTies(x *entry) bool {
 	for _, r := range x.rivals {
-		if r.stands() && r.peer.state == live && r.term == x.mine.term && (!r.peer.inStep() || !e.before(r.peer)) {
+		if r.stands() && r.peer.state == live && r.term == x.mine.term && (!r.peer.inSync() || !e.before(r.peer)) {
 			return false
 		}
 	}
@@ -142,10 +142,10 @@ func (e *Election) reviewUnheld(x *entry) instant {
 		return turn
 	}
 	term := x.term + 1
-	if !e.sure() {
+	if !e.mayRaiseTerms() {
 		term = 0
 	}
-	e.watchNew(e.putClaim(e.self, x, term, false))
+	e.checkSoon(e.putClaim(e.self, x, term, false))
 	x.reason, x.announceAt = noCause, e.now
 	x.preempted = x.preempted || reason == CausePreferred
 	e.net.Record(Event{Kind: Claimed, Addr: x.addr, Cause: reason})
@@ -154,7 +154,7 @@ func (e *Election) reviewUnheld(x *entry) instant {
 
 func (e *Election) reasonToClaim(x *entry) Cause {
 	me := x.candidate(&e.self.Member)
-	if me == nil || e.listening || e.hearing.state == cutOff {
+	if me == nil || e.listening || e.health.state == cutOff {
 		return noCause
 	}
 	h := x.holder()
@@ -162,12 +162,12 @@ func (e *Election) reasonToClaim(x *entry) Cause {
 		return x.vacancy()
 	}
 	switch theirs := x.candidate(&h.peer.Member); {
-	case h.peer.confirmed && !e.sure(): // a claim with term 0 would lose at once
-	case theirs == nil && (x.newer || h.peer.state == away):
+	case h.peer.confirmed && !e.mayRaiseTerms(): // a claim with term 0 would lose at once
+	case theirs == nil && (x.mayUnseat || h.peer.state == away):
 		// A claim that is newer than this view may rest on a newer view. Leaving it alone
 		// is what keeps speakers whose views differ from taking turns.
 		return CauseHandover
-	case theirs != nil && theirs.Weight < me.Weight && h.peer.state == live && !x.preempted && !e.census.blocked:
+	case theirs != nil && theirs.Weight < me.Weight && h.peer.state == live && !x.preempted && !e.segment.blocked:
 		return CausePreferred
 	}
 	return noCause
@@ -190,7 +190,7 @@ func (e *Election) turn(x *entry) instant {
 	wait := func(each time.Duration) time.Duration { return time.Duration(q.running) * each }
 	switch x.reason {
 	case CausePreferred:
-		return max(x.since+e.timers.settle, e.stableSince+e.timers.settle<<e.flaps) + wait(e.timers.step)
+		return max(x.since+e.timers.preempt, e.stableSince+e.timers.preempt<<e.flaps) + wait(e.timers.step)
 	case CauseNew:
 		// Nobody's connections hang on it yet, so there is time for the right node to get it.
 		turn := x.since + wait(e.timers.failover)
@@ -216,7 +216,7 @@ func (e *Election) serve(x *entry) {
 	}
 	if x.mine != nil {
 		mac = e.self.MAC
-	} else if h := x.holder(); h != nil && e.standsIn() && h.peer.confirmed && (h.peer.state == away || h.peer.state == starting) {
+	} else if h := x.holder(); h != nil && e.proxies() && h.peer.confirmed && (h.peer.state == away || h.peer.state == starting) {
 		mac = h.peer.MAC
 	}
 	if mac != x.served {
@@ -225,9 +225,9 @@ func (e *Election) serve(x *entry) {
 	}
 }
 
-// standsIn reports whether this member is one of those that look after absent speakers.
-func (e *Election) standsIn() bool {
-	return e.census.senior && !e.listening && e.hearing.state == inTouch
+// proxies reports whether this member is one of those that look after absent speakers.
+func (e *Election) proxies() bool {
+	return e.segment.designated && !e.listening && e.health.state == inTouch
 }
 
 // defend has x announced again, since another host has spoken for it, but no sooner than gap after the last time.
@@ -243,7 +243,7 @@ func (e *Election) announce(x *entry) {
 		x.announceAt = never
 		return
 	}
-	if e.listening && e.hearing.state == inTouch {
+	if e.listening && e.health.state == inTouch {
 		x.announceAt = e.now + e.timers.beacon // it may yet turn out to be another's
 		return
 	}

@@ -13,45 +13,45 @@ import (
 // loses every address to the other side's holders when the two meet again. A member that sees
 // its own uplink fail needs no count, and gives way even with what it held before.
 
-// rollCallAfter is how many probes of a peer go unanswered before the other hosts are counted.
-const rollCallAfter = probeLimit / 2
+// pollAfter is how many probes of a peer go unanswered before the other hosts are counted.
+const pollAfter = probeLimit / 2
 
 // partition lasts from the loss of a peer without a quorum until there is one again.
 type partition struct {
-	open      bool
-	ownFault  bool                // this member's uplink has failed, so its claims stand in nobody's way
-	missing   map[string]struct{} // the nodes that were lost and have not returned
-	witnesses []witness           // those from before; any met since may be on this side only
-	since     instant             // a host is on this side if it has been heard since then
-	endAt     instant             // never while there is no quorum
+	open     bool
+	ownFault bool                // this member's uplink has failed, so its claims stand in nobody's way
+	missing  map[string]struct{} // the nodes that were lost and have not returned
+	targets  []target            // those from before; any met since may be on this side only
+	since    instant             // a host is on this side if it has been heard since then
+	endAt    instant             // never while there is no quorum
 }
 
 func (e *Election) setUplink(up bool) {
-	if e.hearing.uplinkDown != up {
+	if e.health.uplinkDown != up {
 		return
 	}
-	e.hearing.uplinkDown, e.scanAt = !up, e.now
+	e.health.uplinkDown, e.scanAt = !up, e.now
 	e.revision++
 	if up {
-		e.hearing.surveyAt, e.hearing.surveyGap = e.now, 0
+		e.health.refreshAt, e.health.refreshGap = e.now, 0
 		return
 	}
-	e.openPartition(e.now, e.hearing.witnesses)
+	e.openPartition(e.now, e.health.targets)
 	e.partition.ownFault, e.out.urgent = true, true
 	for _, c := range e.self.claims {
 		e.putClaim(e.self, c.entry, 0, c.offered)
 	}
 }
 
-// sure reports whether every rival could have objected to this member's claims.
-func (e *Election) sure() bool { return e.hearing.sure() && !e.partition.open }
+// mayRaiseTerms reports whether every rival could have objected to this member's claims.
+func (e *Election) mayRaiseTerms() bool { return e.health.mayRaiseTerms() && !e.partition.open }
 
 // hasQuorum reports whether the hosts heard since a time are the main part of the segment.
-// Nodes count first, since a gateway may be a node's guest. known are the witnesses from before.
-func (e *Election) hasQuorum(since instant, known []witness) bool {
-	h := &e.hearing
+// Nodes count first, since a gateway may be a node's guest. known are the probe targets from before.
+func (e *Election) hasQuorum(since instant, known []target) bool {
+	h := &e.health
 	present, absent := e.countNodes(since)
-	answers := func(w witness) bool { now := h.witness(w.mac); return now != nil && now.heard >= since }
+	answers := func(w target) bool { now := h.target(w.mac); return now != nil && now.heard >= since }
 	answering, gateway := 0, false
 	for _, w := range known {
 		if answers(w) {
@@ -66,7 +66,7 @@ func (e *Election) hasQuorum(since instant, known []witness) bool {
 	case absent == 0:
 		return true
 	case present > absent: // unless these nodes have lost every host that they could serve
-		return len(known) == 0 || slices.ContainsFunc(h.witnesses, answers)
+		return len(known) == 0 || slices.ContainsFunc(h.targets, answers)
 	case present < absent:
 		return gateway && onlyNodesLost
 	case len(h.gateways) == 0:
@@ -95,15 +95,15 @@ func (e *Election) countNodes(since instant) (present, absent int) {
 	return present, absent
 }
 
-// rollCall probes hosts that have been silent since a time, while a peer's last probes are
+// pollSilentHosts probes hosts that have been silent since a time, while a peer's last probes are
 // still out. So the quorum is known along with the verdict, and a takeover never waits for it.
-func (e *Election) rollCall(since instant) {
-	h := &e.hearing
-	if e.now < h.rollCallAt || e.hasQuorum(since, h.witnesses) {
+func (e *Election) pollSilentHosts(since instant) {
+	h := &e.health
+	if e.now < h.rollCallAt || e.hasQuorum(since, h.targets) {
 		return
 	}
-	h.rollCallAt = e.now + 3*probeGap(e.census.interval)/2
-	for _, w := range h.witnesses {
+	h.rollCallAt = e.now + 3*probeGap(e.segment.interval)/2
+	for _, w := range h.targets {
 		if w.heard < since {
 			e.net.ProbeHost(w.mac, w.addr)
 		}
@@ -119,9 +119,9 @@ func (e *Election) rollCall(since instant) {
 
 // losePeer drops a peer whose node does not answer, and counts the hosts heard since a time.
 func (e *Election) losePeer(p *peer, since instant) {
-	var known []witness
-	if p.confirmed { // or else no witness is known to have shared a segment with it
-		known = e.hearing.witnesses
+	var known []target
+	if p.confirmed { // or else no probe target is known to have shared a segment with it
+		known = e.health.targets
 	}
 	if e.partition.open || !e.hasQuorum(since, known) {
 		if e.openPartition(since, known); p.Node != e.self.Node {
@@ -132,13 +132,13 @@ func (e *Election) losePeer(p *peer, since instant) {
 }
 
 // openPartition starts a partition, or the count of one that has grown.
-func (e *Election) openPartition(since instant, known []witness) {
+func (e *Election) openPartition(since instant, known []target) {
 	pt := &e.partition
 	if !pt.open {
-		*pt = partition{open: true, missing: map[string]struct{}{}, witnesses: slices.Clone(known)}
+		*pt = partition{open: true, missing: map[string]struct{}{}, targets: slices.Clone(known)}
 	}
 	pt.since, pt.endAt = max(pt.since, since), never
-	e.hearing.surveyAt, e.hearing.surveyGap = e.now, 0
+	e.health.refreshAt, e.health.refreshGap = e.now, 0
 }
 
 // watchPartition ends a partition once there has been a quorum for long enough to know the other side's claims.
@@ -147,14 +147,14 @@ func (e *Election) watchPartition() {
 	if !pt.open {
 		return
 	}
-	if !e.hasQuorum(pt.since, pt.witnesses) {
+	if !e.hasQuorum(pt.since, pt.targets) {
 		pt.endAt = never
 		return
 	}
-	pt.endAt = min(pt.endAt, e.now+listenFor(e.census.interval))
-	if e.due(pt.endAt) && !e.census.outOfStep {
+	pt.endAt = min(pt.endAt, e.now+listenFor(e.segment.interval))
+	if e.due(pt.endAt) && !e.segment.outOfStep {
 		*pt, e.out.urgent = partition{}, true
-		e.unsettle()
+		e.restartPreemptDelay()
 		e.touchAll()
 	}
 }

@@ -102,7 +102,7 @@ func (e *Election) queue(x *entry) queue {
 			}
 			if p.state != starting {
 				q.running++
-			} else if e.now < p.spoke+p.grace {
+			} else if e.now < p.active+p.grace {
 				q.starting = true
 			}
 		}

@@ -14,14 +14,14 @@ func (e *Election) Receive(now time.Time, m Message) {
 	}
 	e.hear()
 	e.prove(false)
-	p := e.greet(m)
+	p := e.learnSender(m)
 	if e.listening && m.Digest != 0 && m.Flags&Starting == 0 {
 		e.listenUntil = max(e.listenUntil, e.listenSince+listenFor(m.Interval))
 	}
 	if slices.Contains(m.Asks, e.self.MAC) {
 		e.out.asked = true
 	}
-	if m.Flags&Soliciting != 0 && e.census.senior && e.now-e.out.beaconed >= probeGap(e.timers.beacon) {
+	if m.Flags&Soliciting != 0 && e.segment.designated && e.now-e.out.beaconed >= probeGap(e.timers.beacon) {
 		e.out.urgent = true
 	}
 	if len(e.peers) <= fewPeers {
@@ -35,14 +35,14 @@ func (e *Election) Receive(now time.Time, m Message) {
 	}
 	if m.Flags&Starting == 0 {
 		e.learnClaims(p, m)
-	} else if p.state == starting && m.Digest != p.digest && e.standsIn() && e.now >= p.askAt {
+	} else if p.state == starting && m.Digest != p.digest && e.proxies() && e.now >= p.askAt {
 		p.askAt = e.now + e.timers.beacon
 		e.remind(p)
 	}
 }
 
-// greet records what m says about its sender.
-func (e *Election) greet(m Message) *peer {
+// learnSender records what m says about its sender.
+func (e *Election) learnSender(m Message) *peer {
 	p := e.byMAC[m.From.MAC]
 	if p != nil && p.Node != m.From.Node {
 		e.dropPeer(p, CauseNodeLost)
@@ -55,11 +55,11 @@ func (e *Election) greet(m Message) *peer {
 	e.confirm(p)
 	e.scanBy(e.now + overdue(p.interval))
 	if m.Flags&Starting == 0 {
-		p.spoke, p.grace = e.now, e.timers.grace
+		p.active, p.grace = e.now, e.timers.grace
 	}
 	switch {
 	case m.Flags&Leaving != 0:
-		p.grace, p.interval = e.timers.goodbye, min(p.interval, e.census.interval)
+		p.grace, p.interval = e.timers.restart, min(p.interval, e.segment.interval)
 		e.setState(p, away, 0)
 	case m.Flags&Starting != 0:
 		e.setState(p, starting, m.Flags)
@@ -70,9 +70,9 @@ func (e *Election) greet(m Message) *peer {
 }
 
 func (e *Election) learnClaims(p *peer, m Message) {
-	wasInStep := p.inStep()
-	p.told = m.Digest
-	if m.Kind == Page && !p.inStep() {
+	wasInSync := p.inSync()
+	p.advertised = m.Digest
+	if m.Kind == Page && !p.inSync() {
 		listed := make(map[netip.Addr]bool, len(m.Claims))
 		for _, c := range m.Claims {
 			listed[c.Addr] = true
@@ -88,14 +88,14 @@ func (e *Election) learnClaims(p *peer, m Message) {
 			e.learnClaim(p, c)
 		}
 	}
-	if p.inStep() && !wasInStep {
+	if p.inSync() && !wasInSync {
 		for _, c := range p.claims {
 			if c.entry.mine != nil {
 				e.touch(c.entry)
 			}
 		}
 	}
-	if !p.inStep() && (wasInStep || len(m.Claims) > 0) {
+	if !p.inSync() && (wasInSync || len(m.Claims) > 0) {
 		// The rest may be on its way.
 		p.askAt = e.now + 2*probeGap(e.timers.beacon)
 		e.scanBy(p.askAt)

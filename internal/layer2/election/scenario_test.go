@@ -148,7 +148,7 @@ func TestMuteNodeWaitsToTakeOverFromAStoppedPeer(t *testing.T) {
 	})
 }
 
-func TestLastNodeClaimsWithoutAWitness(t *testing.T) {
+func TestLastNodeClaimsWithoutAProbeTarget(t *testing.T) {
 	eachSeed(t, []int{2}, func(t *testing.T, seed uint64, nodes int) {
 		s := settled(t, seed, nodes, 4, func(s *sim) { s.noRouter = true })
 		s.holder(vip(0)).die()
@@ -253,7 +253,7 @@ func TestWithoutBeacons(t *testing.T) {
 				s.unchanged("without beacons", func() { s.run(25 * second) })
 				n := s.holder(vip(0))
 				if status := s.except(n)[0].election.Status(); !slices.Contains(status.Filtered, n.Node) || len(status.Lost) > 0 {
-					s.fatalf("muffled %v and lost %v, want %v muffled", status.Filtered, status.Lost, n)
+					s.fatalf("filtered %v and lost %v, want %v filtered", status.Filtered, status.Lost, n)
 				}
 
 				s.set(vip(10), candidates(s.nodes...))
@@ -265,8 +265,8 @@ func TestWithoutBeacons(t *testing.T) {
 				s.within(0, "failover", s.converged)
 				s.unchanged("a return", func() { n.start(); s.run(4 * second) })
 				s.unchanged("beacons again", func() { s.beaconsBlocked = false; s.run(3 * second) })
-				if muffled := n.election.Status().Filtered; len(muffled) > 0 {
-					s.fatalf("%v are still muffled", muffled)
+				if filtered := n.election.Status().Filtered; len(filtered) > 0 {
+					s.fatalf("%v are still filtered", filtered)
 				}
 			})
 		})
@@ -310,15 +310,15 @@ func TestInterfacesWithoutAddresses(t *testing.T) {
 	})
 }
 
-func TestStrangerIsReportedUntilItGoes(t *testing.T) {
+func TestAddressConflictIsReportedUntilItGoes(t *testing.T) {
 	s := settled(t, 1, 2, 1)
 	n, mac := s.holder(vip(0)), model.MAC{2, 0xee, 0, 0, 0, 1}
-	s.unchanged("a stranger", func() {
+	s.unchanged("a conflict", func() {
 		n.do(func() { n.election.Observe(s.time(), election.Announced, mac, vip(0)) })
 		if got, want := n.election.Status().Conflicts, []election.AddressConflict{{Addr: vip(0), MAC: mac}}; !slices.Equal(got, want) {
-			t.Errorf("strangers are %v, want %v", got, want)
+			t.Errorf("conflicts are %v, want %v", got, want)
 		}
-		s.within(6*second, "the stranger has gone", func() error {
+		s.within(6*second, "the other host has gone", func() error {
 			if len(n.election.Status().Conflicts) > 0 {
 				return errors.New("it is still reported")
 			}

@@ -37,9 +37,9 @@ func (e *Election) Beacon() Message {
 		}
 	}
 	set(Starting, e.starting)
-	set(Soliciting, e.hearing.doubts > 1)
-	set(Isolated, e.hearing.state != inTouch || e.partition.ownFault)
-	set(Blocked, e.census.blocked)
+	set(Soliciting, e.health.doubts > 1)
+	set(Isolated, e.health.state != inTouch || e.partition.ownFault)
+	set(Blocked, e.segment.blocked)
 	return m
 }
 
@@ -67,9 +67,9 @@ func (e *Election) Resign(now time.Time) {
 
 func (e *Election) interval() time.Duration {
 	if (len(e.self.claims) > 0 && !e.starting) || (e.starting && e.now < e.listenUntil) {
-		return e.census.interval
+		return e.segment.interval
 	}
-	return max(e.timers.idle, time.Duration(len(e.peers)+1)*perIdler)
+	return max(e.timers.idle, time.Duration(len(e.peers)+1)*perBackup)
 }
 
 func (e *Election) beaconAt() instant { return min(e.out.promised, e.out.beaconed+e.interval()) }

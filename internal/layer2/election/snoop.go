@@ -11,7 +11,7 @@ import (
 // where beacons do not get through they are all that speakers know of each other.
 
 const (
-	// A muffled speaker that answers for nothing in quietChecks rounds is away. One that
+	// A filtered speaker that answers for nothing in quietChecks rounds is away. One that
 	// answers for other addresses, but missLimit times not for this one, has released it.
 	quietChecks = 5
 	missLimit   = 8
@@ -42,7 +42,7 @@ func (e *Election) Observe(now time.Time, how Sighting, mac model.MAC, addr neti
 	case Heard:
 		e.asked(mac, addr)
 	case Cached:
-		e.meet(mac, addr)
+		e.tryTarget(mac, addr)
 	}
 }
 
@@ -53,21 +53,21 @@ func (e *Election) answered(mac model.MAC, addr netip.Addr) {
 	switch x := e.entries[addr]; {
 	case x == nil:
 		if !e.isSpeaker(mac) {
-			e.hearing.addWitness(witness{mac: mac, addr: addr, heard: e.now})
+			e.health.addTarget(target{mac: mac, addr: addr, heard: e.now})
 		}
 	case !e.hasClaim(mac, x):
-		e.noteStranger(mac, x)
+		e.noteConflict(mac, x)
 	case !e.isOwnAddress(mac, addr):
-		if c := e.overhear(mac, x); c != nil {
+		if c := e.snoop(mac, x); c != nil {
 			c.answered, c.misses = true, 0
-			c.peer.muffled = min(c.peer.muffled, e.now)
+			c.peer.filtered = min(c.peer.filtered, e.now)
 			e.scanBy(e.now + e.timers.idle)
 			e.touch(x)
 		}
 	}
 	if p := e.byMAC[mac]; p != nil {
 		e.confirm(p)
-		if p.state != muffled && e.unheard(p) {
+		if p.state != filtered && e.unheard(p) {
 			e.setState(p, away, 0)
 		}
 	}
@@ -79,13 +79,13 @@ func (e *Election) announced(mac model.MAC, addr netip.Addr) {
 	if x == nil || x.want == nil {
 		return
 	}
-	c := e.overhear(mac, x)
+	c := e.snoop(mac, x)
 	switch p := e.byMAC[mac]; {
 	case p == nil:
 		e.defend(x, e.timers.defend) // no more often than RFC 5227 (2.4) allows
 	case c != nil:
 		// The winner of a conflict announces last.
-		e.dropRivals(x, func(r *claim) bool { return r != c && r.peer.state == muffled })
+		e.dropRivals(x, func(r *claim) bool { return r != c && r.peer.state == filtered })
 		if x.mine == nil || x.mine.offered || e.starting {
 			return
 		}
@@ -101,7 +101,7 @@ func (e *Election) announced(mac model.MAC, addr netip.Addr) {
 	case x.mine != nil && x.announceAt == never:
 		// If this is a takeover, its claim arrives meanwhile.
 		x.announced = e.now
-		e.defend(x, 2*e.census.interval)
+		e.defend(x, 2*e.segment.interval)
 	}
 }
 
@@ -119,14 +119,14 @@ func (e *Election) isOwnAddress(mac model.MAC, addr netip.Addr) bool {
 
 func (e *Election) unheard(p *peer) bool { return e.now-p.beaconed > 3*p.interval }
 
-// overhear notes that mac has spoken for x. If that is a speaker whose beacons do not
+// snoop notes that mac has spoken for x. If that is a speaker whose beacons do not
 // arrive, it returns the claim that this amounts to.
-func (e *Election) overhear(mac model.MAC, x *entry) *claim {
+func (e *Election) snoop(mac model.MAC, x *entry) *claim {
 	p := e.byMAC[mac]
 	if p == nil {
 		m, ok := e.speaker(mac)
 		if !ok {
-			e.noteStranger(mac, x)
+			e.noteConflict(mac, x)
 		}
 		if !ok || x.want == nil {
 			return nil
@@ -137,9 +137,9 @@ func (e *Election) overhear(mac model.MAC, x *entry) *claim {
 	if !e.unheard(p) {
 		return nil
 	}
-	p.spoke, p.grace = e.now, e.timers.grace
-	p.interval = e.census.interval
-	e.setState(p, muffled, 0)
+	p.active, p.grace = e.now, e.timers.grace
+	p.interval = e.segment.interval
+	e.setState(p, filtered, 0)
 	if c := x.claimOf(p); c != nil {
 		return e.putClaim(p, x, c.term, false)
 	}
@@ -150,7 +150,7 @@ func (e *Election) overhear(mac model.MAC, x *entry) *claim {
 // hold, one at a time until it answers, and for one more to show that it answers at all.
 func (e *Election) checkAddresses(p *peer) {
 	round := 3 * p.interval
-	if p.state == muffled && e.due(p.spoke+quietChecks*round) {
+	if p.state == filtered && e.due(p.active+quietChecks*round) {
 		e.setState(p, away, 0)
 	}
 	if len(p.claims) == 0 || !p.confirmed || !e.due(p.checkAt) {
@@ -167,10 +167,10 @@ func (e *Election) checkAddresses(p *peer) {
 		e.withdraw(c)
 		return
 	}
-	if e.net.ProbeKernel(p.MAC, c.entry.addr); p.state == muffled {
+	if e.net.ProbeKernel(p.MAC, c.entry.addr); p.state == filtered {
 		c.misses++
 	}
-	if other != c && p.state == muffled {
+	if other != c && p.state == filtered {
 		e.net.ProbeKernel(p.MAC, other.entry.addr)
 	}
 }

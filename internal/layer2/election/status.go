@@ -63,7 +63,7 @@ type AddressConflict struct {
 
 // Status is an Election's state as operators see it.
 type Status struct {
-	// CutOff is true while neither peers nor witnesses are heard.
+	// CutOff is true while neither peers nor probe targets are heard.
 	CutOff bool
 	// UplinkDown is true from SetUplink(false) until SetUplink(true).
 	UplinkDown bool
@@ -77,20 +77,20 @@ type Status struct {
 
 // Status returns the present state. It costs time for each address held.
 func (e *Election) Status() Status {
-	s := Status{CutOff: e.hearing.state == cutOff, UplinkDown: e.hearing.uplinkDown, Lost: slices.Sorted(maps.Keys(e.lost))}
+	s := Status{CutOff: e.health.state == cutOff, UplinkDown: e.health.uplinkDown, Lost: slices.Sorted(maps.Keys(e.lost))}
 	if !e.starting {
 		s.Held = e.self.sortedClaims()
 	}
 	for _, p := range e.peers {
-		if e.now-p.muffled >= e.timers.idle {
+		if e.now-p.filtered >= e.timers.idle {
 			s.Filtered = append(s.Filtered, p.Node)
 		}
 	}
 	slices.Sort(s.Filtered)
 	s.Filtered = slices.Compact(s.Filtered)
-	for _, stranger := range e.audit.strangers {
-		if stranger.certain() {
-			s.Conflicts = append(s.Conflicts, stranger.AddressConflict)
+	for _, conflict := range e.conflicts.found {
+		if conflict.certain() {
+			s.Conflicts = append(s.Conflicts, conflict.AddressConflict)
 		}
 	}
 	return s
@@ -112,7 +112,7 @@ type Summary struct {
 
 // Summary returns the present state in brief.
 func (e *Election) Summary() Summary {
-	s := Summary{Revision: e.revision, Starting: e.starting, CutOff: e.hearing.state == cutOff, Flaps: e.nextFlaps()}
+	s := Summary{Revision: e.revision, Starting: e.starting, CutOff: e.health.state == cutOff, Flaps: e.nextFlaps()}
 	if !e.starting {
 		s.Held = len(e.self.claims)
 	}
@@ -137,7 +137,7 @@ func (e *Election) ForgetLost(node string) {
 // pruneLost forgets nodes that no report describes, such as one that left the cluster before it fell silent.
 func (e *Election) pruneLost() {
 	for node, lost := range e.lost {
-		if m, _ := e.speaker(lost.mac); m.Node != node && e.now-lost.at >= e.timers.survey {
+		if m, _ := e.speaker(lost.mac); m.Node != node && e.now-lost.at >= e.timers.refresh {
 			e.ForgetLost(node)
 		}
 	}

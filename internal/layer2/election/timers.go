@@ -16,7 +16,7 @@ const (
 	// The beacon intervals stretch so that a segment of any size carries at most 400
 	// frames a second from holders and 100 from the others.
 	perHolder = time.Second / 400
-	perIdler  = time.Second / 100
+	perBackup = time.Second / 100
 
 	// scanCost is the least time between two looks at all peers, for each of them.
 	scanCost = 100 * time.Microsecond
@@ -40,10 +40,10 @@ type timers struct {
 	linger   time.Duration // 1 s of answers from a holder that is no longer eligible
 	warmup   time.Duration // 2 s for a better-ranked speaker to start
 	grace    time.Duration // 10 s for a speaker to return to a node that still forwards
-	goodbye  time.Duration // 30 s for one that said it was leaving
+	restart  time.Duration // 30 s for one that said it was leaving
 	defend   time.Duration // 10 s between announcements against a foreign host (RFC 5227, 2.4)
-	settle   time.Duration // 10 s of stability before a preferred node takes over
-	survey   time.Duration // 30 s between checks of the witnesses
+	preempt  time.Duration // 10 s of stability before a preferred node takes over
+	refresh  time.Duration // 30 s between checks of the probe targets
 }
 
 // DefaultRestartGrace returns the Config.RestartGrace that goes with a failover time.
@@ -61,10 +61,10 @@ func newTimers(failover, restartGrace time.Duration) timers {
 		linger:   second,
 		warmup:   2 * second,
 		grace:    restartGrace / 3,
-		goodbye:  restartGrace,
+		restart:  restartGrace,
 		defend:   10 * second,
-		settle:   10 * second,
-		survey:   30 * second,
+		preempt:  10 * second,
+		refresh:  30 * second,
 	}
 }
 
@@ -81,24 +81,24 @@ func nextProbe(planned, now instant, gap time.Duration) instant { return max(pla
 // listenFor is long enough to hear three of its beacons.
 func listenFor(interval time.Duration) time.Duration { return 3*interval + interval/2 }
 
-// agenda is a heap of the entries that wait for a time.
-type agenda []*entry
+// timerQueue is a heap of the entries that wait for a time.
+type timerQueue []*entry
 
-func (a agenda) Len() int           { return len(a) }
-func (a agenda) Less(i, j int) bool { return a[i].due < a[j].due }
+func (a timerQueue) Len() int           { return len(a) }
+func (a timerQueue) Less(i, j int) bool { return a[i].due < a[j].due }
 
-func (a agenda) Swap(i, j int) {
+func (a timerQueue) Swap(i, j int) {
 	a[i], a[j] = a[j], a[i]
 	a[i].slot, a[j].slot = i, j
 }
 
-func (a *agenda) Push(v any) {
+func (a *timerQueue) Push(v any) {
 	x, _ := v.(*entry)
 	x.slot = len(*a)
 	*a = append(*a, x)
 }
 
-func (a *agenda) Pop() any {
+func (a *timerQueue) Pop() any {
 	last := len(*a) - 1
 	x := (*a)[last]
 	(*a)[last] = nil
