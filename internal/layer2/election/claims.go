@@ -1,81 +1,32 @@
 package election
 
 import (
+	"cmp"
 	"encoding/binary"
 	"net/netip"
 	"slices"
-	"time"
 
 	"github.com/herald-lb/herald/internal/model"
 )
 
-// peerState says what is known of a peer's speaker. Its node is taken to be up in all
-// of them: a peer whose node is not is dropped.
-type peerState uint8
-
-const (
-	live     peerState = iota // its beacons arrive
-	starting                  // they do, but it answers for nothing yet
-	away                      // only its kernel answers
-	filtered                  // it answers for its addresses, but its beacons do not arrive
-)
-
-// peer is a member of the segment.
-type peer struct {
-	Member
-	state     peerState
-	flags     Flags
-	confirmed bool // it is known to be on this segment, which a report alone does not show
-	interval  time.Duration
-	grace     time.Duration
-
-	filtered    instant // since when it has answered for addresses while filtered, or never
-	heard       instant // its last beacon or answer
-	beaconed    instant // its last beacon
-	active      instant // the last sign of its speaker at work
-	probes      int     // unanswered in a row
-	probeAt     instant
-	polledSince instant // when pollAfter of them were
-
-	claims     []*claim
-	digest     uint64  // of claims
-	advertised uint64  // the digest in its last beacon
-	askAt      instant // when it may next be asked for its claims, or reminded of them
-
-	checkAt        instant // see checkAddresses
-	cursor, checks int
-}
-
-// lostNode is a node that was here and has gone.
-type lostNode struct {
-	mac model.MAC
-	at  instant
-}
-
-// inSync reports whether the claims on record are exactly those that p has.
-func (p *peer) inSync() bool { return p.advertised == p.digest }
-
 // entry is one address. It exists while it is wanted or claimed.
 type entry struct {
-	addr   netip.Addr
-	want   *Want
-	mine   *claim
+	addr netip.Addr
+	want *Want
+	ownership
+	mine   *claim // nil in the states backup and waiting
 	rivals []*claim
 
 	due        instant // when to review it, or never
-	slot       int     // in the agenda, if it is due
-	since      instant // when the reason to claim or offer it arose
+	slot       int     // in the timerQueue, if it is due
 	announceAt instant // when to announce it, or never
 	announced  instant
-	claimed    instant // when this member last took it
 
 	term      uint32    // the highest seen
 	served    model.MAC // what Network.AnswerFor was last told
-	reason    Cause     // why this member means to claim it, if it does
 	vacated   Cause     // why its last holder lost it
 	touched   bool
 	mayUnseat bool // want has changed since the last new claim was heard
-	removed   bool // its last holder saw it go, and want has not changed since
 	preempted bool // it was taken by preference, and want has not changed since
 }
 
@@ -85,20 +36,15 @@ type claim struct {
 	entry    *entry
 	index    int // in peer.claims
 	term     uint32
-	offered  bool
-	answered bool  // the peer has answered a probe for the address
-	misses   uint8 // such probes unanswered in a row
+	state    ClaimState // Held or Offered
+	answered bool       // the peer has answered a probe for the address
+	misses   uint8      // such probes unanswered in a row
 }
 
 // stands reports whether the claim keeps others from the address.
-func (c *claim) stands() bool { return !c.offered && c.peer.flags&Isolated == 0 }
+func (c *claim) stands() bool { return c.state == Held && c.peer.flags&Isolated == 0 }
 
-func (c *claim) wire() Claim {
-	if c.offered {
-		return Claim{Addr: c.entry.addr, Term: c.term, State: Offered}
-	}
-	return Claim{Addr: c.entry.addr, Term: c.term, State: Held}
-}
+func (c *claim) wire() Claim { return Claim{Addr: c.entry.addr, Term: c.term, State: c.state} }
 
 // hash is the claim's share of a digest, which is their sum. It is part of the protocol.
 func (c Claim) hash() uint64 {
@@ -128,6 +74,13 @@ func (x *entry) holder() *claim {
 
 func (x *entry) wanted() bool { return x.want != nil && len(x.want.Candidates) > 0 }
 
+// undelete forgets that the last holder saw the address deleted, which is no longer the latest news.
+func (x *entry) undelete() {
+	if x.vacated == causeDeleted {
+		x.vacated = CauseNew
+	}
+}
+
 func (x *entry) claimOf(p *peer) *claim {
 	if x.mine != nil && x.mine.peer == p {
 		return x.mine
@@ -154,7 +107,7 @@ func (x *entry) candidate(m *Member) *Candidate {
 func (e *Election) entry(addr netip.Addr) *entry {
 	x := e.entries[addr]
 	if x == nil {
-		x = &entry{addr: addr, due: never, announceAt: never, announced: -e.timers.defend, vacated: CauseNew}
+		x = &entry{addr: addr, ownership: ownership{state: backup}, due: never, announceAt: never, announced: longAgo, vacated: CauseNew}
 		e.entries[addr] = x
 	}
 	return x
@@ -182,27 +135,28 @@ func (e *Election) touchAll() {
 	slices.SortFunc(e.touched, func(a, b *entry) int { return a.addr.Compare(b.addr) })
 }
 
-// putClaim records or changes a claim of any member, this one included.
-func (e *Election) putClaim(p *peer, x *entry, term uint32, offered bool) *claim {
+// putClaim records or changes a claim of any member. For this one, only fire calls it.
+func (e *Election) putClaim(p *peer, x *entry, term uint32, state ClaimState) *claim {
 	c := x.claimOf(p)
 	switch {
 	case c == nil:
 		c = &claim{peer: p, entry: x, index: len(p.claims)}
 		if p.claims = append(p.claims, c); c.index == 0 {
-			e.scanAt = e.now // one more holder
+			e.scanBy(e.now) // one more holder
 		}
 		if p == e.self {
 			x.mine = c
 		} else {
 			x.rivals = append(x.rivals, c)
 		}
-	case c.term == term && c.offered == offered:
+	case c.term == term && c.state == state:
 		return c
 	default:
 		p.digest -= c.wire().hash()
 	}
-	x.mayUnseat, x.removed = x.mayUnseat && offered, false
-	c.term, c.offered = term, offered
+	x.mayUnseat = x.mayUnseat && state == Offered
+	x.undelete()
+	c.term, c.state = term, state
 	p.digest += c.wire().hash()
 	x.term = max(x.term, term)
 	e.claimChanged(c)
@@ -234,74 +188,17 @@ func (e *Election) dropRivals(x *entry, match func(*claim) bool) {
 
 func (e *Election) claimChanged(c *claim) {
 	e.touch(c.entry)
-	if c.peer == e.self && !e.starting {
+	if c.peer == e.self && !e.starting() {
 		e.out.changed = append(e.out.changed, c.entry.addr)
 		e.revision++
 	}
-}
-
-func (e *Election) addPeer(m Member, state peerState) *peer {
-	p := &peer{
-		Member: m, state: state, interval: e.segment.interval, grace: e.timers.grace,
-		filtered: never, heard: e.now, active: e.now, beaconed: e.now - e.timers.refresh,
-	}
-	e.peers = append(e.peers, p)
-	e.byMAC[m.MAC] = p
-	e.byNode[m.Node] = append(e.byNode[m.Node], p)
-	e.health.dropTarget(m.MAC)
-	e.scanAt = e.now
-	return p
-}
-
-// confirm notes a frame from p itself.
-func (e *Election) confirm(p *peer) {
-	p.heard, p.probes = e.now, 0
-	if !p.confirmed {
-		p.confirmed = true
-		e.touchClaims(p)
-		e.ForgetLost(p.Node)
-	}
-}
-
-func (e *Election) setState(p *peer, state peerState, flags Flags) {
-	if p.state == state && (p.flags^flags)&(Isolated|Blocked) == 0 {
-		return
-	}
-	if p.state != state {
-		p.filtered = never
-		for _, c := range p.claims {
-			c.misses = 0
-		}
-	}
-	p.state, p.flags = state, flags
-	e.touchClaims(p)
-	e.scanAt = e.now
 }
 
 // vacate drops all of p's claims.
 func (e *Election) vacate(p *peer, why Cause) {
 	for len(p.claims) > 0 {
 		c := p.claims[len(p.claims)-1]
-		if p.confirmed {
-			c.entry.vacated = why
-		}
+		c.entry.vacated = cmp.Or(why, c.entry.vacated)
 		e.dropClaim(c)
 	}
-}
-
-func (e *Election) dropPeer(p *peer, why Cause) {
-	is := func(q *peer) bool { return q == p }
-	e.peers = slices.DeleteFunc(e.peers, is)
-	delete(e.byMAC, p.MAC)
-	if e.byNode[p.Node] = slices.DeleteFunc(e.byNode[p.Node], is); len(e.byNode[p.Node]) == 0 {
-		delete(e.byNode, p.Node)
-		// Without claims to probe, a stopped speaker looks just like one whose beacons are blocked.
-		if p.confirmed && p.Node != e.self.Node && (why == CauseNodeLost || len(p.claims) > 0) {
-			e.lost[p.Node] = lostNode{mac: p.MAC, at: e.now}
-			e.revision++
-			e.net.Record(Event{Kind: PeerLost, Node: p.Node, Cause: why})
-		}
-	}
-	e.vacate(p, why)
-	e.scanAt = e.now
 }

@@ -37,7 +37,6 @@ func (e *Election) conflictGap() time.Duration { return 5 * e.segment.interval }
 
 // checkSoon makes c the next claim to be checked, and soon.
 func (e *Election) checkSoon(c *claim) {
-	c.entry.claimed = e.now
 	a := &e.conflicts
 	if a.cursor = c.index; c.index == 0 || a.at > e.now+e.conflictGap() {
 		a.at = e.now + e.conflictGap()
@@ -45,23 +44,30 @@ func (e *Election) checkSoon(c *claim) {
 	e.scanBy(a.at)
 }
 
-func (e *Election) detectConflicts() {
-	a := &e.conflicts
-	if len(a.found) > 0 && e.due(a.recheckAt) {
-		e.recheckConflicts()
+// detectConflicts asks for the next of this member's addresses, and returns when to do so again.
+func (e *Election) detectConflicts() instant {
+	a, n := &e.conflicts, len(e.self.claims)
+	if n == 0 || e.starting() || e.health.rx == rxCutOff {
+		return never
 	}
-	n := len(e.self.claims)
-	if n == 0 || e.starting || e.health.state == cutOff || !e.due(a.at) {
-		return
+	if a.at > e.now {
+		return a.at
 	}
 	e.net.ProbeKernel(model.MAC{}, e.self.claims[a.cursor%n].entry.addr)
 	a.cursor++
 	a.at = e.now + max(e.conflictGap(), e.timers.defend/time.Duration(n))
-	e.scanBy(a.at)
+	return a.at
 }
 
-func (e *Election) recheckConflicts() {
+// recheckConflicts asks for the addresses in conflict, and returns when to do so again.
+func (e *Election) recheckConflicts() instant {
 	a := &e.conflicts
+	if len(a.found) == 0 {
+		return never
+	}
+	if a.recheckAt > e.now {
+		return a.recheckAt
+	}
 	before := len(a.found)
 	a.found = slices.DeleteFunc(a.found, func(s conflict) bool {
 		x := e.entries[s.Addr]
@@ -75,7 +81,7 @@ func (e *Election) recheckConflicts() {
 		e.net.ProbeKernel(model.MAC{}, a.found[i].Addr)
 	}
 	a.recheckAt = e.now + e.timers.idle
-	e.scanBy(a.recheckAt)
+	return a.recheckAt
 }
 
 func (e *Election) hasClaim(mac model.MAC, x *entry) bool {
@@ -95,7 +101,7 @@ func (e *Election) conflictWith(mac model.MAC, x *entry) AddressConflict {
 
 // noteConflict notes that a host with no claim to x has spoken for it.
 func (e *Election) noteConflict(mac model.MAC, x *entry) {
-	if x.mine == nil || e.starting {
+	if x.mine == nil || e.starting() {
 		return
 	}
 	a := &e.conflicts

@@ -67,15 +67,14 @@ type Election struct {
 	touched    []*entry
 	timerQueue timerQueue
 
-	synced      bool
-	starting    bool // until it has been synced and has listened once
-	listening   bool // nothing is claimed meanwhile
+	phase       phase
 	listenSince instant
 	listenUntil instant
 	flaps       int
 	stableSince instant
 
-	health    health
+	health    linkHealth
+	targets   targets
 	partition partition
 	conflicts conflicts
 	out       outbox
@@ -83,22 +82,37 @@ type Election struct {
 	revision uint64
 }
 
+// phase says how far an Election is from its start, or from the last outage of its link.
+// It claims only while it is running.
+type phase uint8
+
+const (
+	phaseLoading   phase = iota // it waits for Start
+	phaseStarting               // it listens for the first time, and answers for nothing
+	phaseListening              // it listens again, and keeps what it holds
+	phaseRunning
+)
+
+func (e *Election) starting() bool  { return e.phase <= phaseStarting }
+func (e *Election) listening() bool { return e.phase != phaseRunning }
+
 // New returns an Election that starts by listening.
 func New(now time.Time, cfg Config, net Network) *Election {
 	e := &Election{
-		net:      net,
-		speaker:  cfg.Speaker,
-		timers:   newTimers(cfg.Failover, cmp.Or(cfg.RestartGrace, DefaultRestartGrace(cfg.Failover))),
-		epoch:    now,
-		self:     &peer{Member: cfg.Self, confirmed: true},
-		byMAC:    map[model.MAC]*peer{},
-		byNode:   map[string][]*peer{},
-		lost:     map[string]lostNode{},
-		entries:  map[netip.Addr]*entry{},
-		starting: true,
-		flaps:    min(cfg.Flaps, maxFlaps),
+		net:     net,
+		speaker: cfg.Speaker,
+		timers:  newTimers(cfg.Failover, cmp.Or(cfg.RestartGrace, DefaultRestartGrace(cfg.Failover))),
+		epoch:   now,
+		self:    &peer{Member: cfg.Self, detector: detector{state: peerLive}},
+		byMAC:   map[model.MAC]*peer{},
+		byNode:  map[string][]*peer{},
+		lost:    map[string]lostNode{},
+		entries: map[netip.Addr]*entry{},
+		health:  linkHealth{rx: rxUnknown, tx: txUnknown, quorum: quorate},
+		targets: targets{polled: longAgo},
+		flaps:   min(cfg.Flaps, maxFlaps),
 	}
-	e.count()
+	e.summarize()
 	e.listen(listenFor(e.timers.beacon))
 	return e
 }
@@ -119,7 +133,8 @@ func (e *Election) Set(now time.Time, addr netip.Addr, want *Want) {
 	} else if old.Equal(*want) {
 		return
 	}
-	x.mayUnseat, x.preempted, x.removed = true, false, false
+	x.mayUnseat, x.preempted = true, false
+	x.undelete()
 	e.touch(x)
 }
 
@@ -130,7 +145,7 @@ func (e *Election) remove(addr netip.Addr) {
 	}
 	x.want, x.served = nil, model.MAC{}
 	e.net.Forget(addr)
-	e.dropRivals(x, func(c *claim) bool { return c.peer.state == filtered })
+	e.dropRivals(x, func(c *claim) bool { return c.peer.state == peerFiltered })
 	e.touch(x)
 }
 
@@ -154,33 +169,35 @@ func (e *Election) Start(now time.Time, reports []Report) {
 			e.expect(r)
 		}
 	}
-	e.synced, e.scanAt = true, e.now
+	e.phase = max(e.phase, phaseStarting)
+	e.scanBy(e.now)
 }
 
 func (e *Election) expect(r Report) {
 	p := e.byMAC[r.MAC]
-	if len(r.Claims) == 0 || r.MAC == e.self.MAC || (p != nil && (p.state != starting || len(p.claims) > 0)) {
+	if len(r.Claims) == 0 || r.MAC == e.self.MAC || (p != nil && (p.state != peerStarting || len(p.claims) > 0)) {
 		return
 	}
 	if p == nil {
-		p = e.addPeer(r.Member, away)
+		p = e.addPeer(r.Member)
 		p.heard -= overdue(p.interval) // probe it at once
-		e.retry()
+		if e.fireRx(onReport); !e.health.silent() {
+			e.health.probes = 0 // there is a new host to ask
+		}
 	}
 	if r.Stopped {
 		p.grace = e.timers.restart
 	}
 	for _, c := range r.Claims {
-		e.putClaim(p, e.entry(c.Addr), c.Term, false)
+		e.putClaim(p, e.entry(c.Addr), c.Term, Held)
 	}
 }
 
 // Dismiss says that a member whose speaker is away will not return.
 func (e *Election) Dismiss(now time.Time, mac model.MAC) {
 	defer e.at(now).decide()
-	if p := e.byMAC[mac]; p != nil && p.state == away {
-		e.vacate(p, CauseHandover)
-		e.dropPeer(p, CauseHandover)
+	if p := e.byMAC[mac]; p != nil {
+		e.firePeer(p, onDismissed)
 	}
 }
 
@@ -198,11 +215,19 @@ type Link struct {
 // SetLink passes on the state of this member's interface.
 func (e *Election) SetLink(now time.Time, l Link) {
 	defer e.at(now).decide()
-	e.setGateways(l.Gateways)
-	e.setUplink(!l.UplinkDown)
+	if !slices.Equal(e.targets.gateways, l.Gateways) {
+		e.targets.gateways = l.Gateways
+		e.targets.refreshNow(e.now)
+		e.scanBy(e.now)
+	}
+	if l.UplinkDown {
+		e.fireQuorum(onUplinkDown)
+	} else {
+		e.fireQuorum(onUplinkUp)
+	}
 	if l.Name != e.self.Interface || !slices.Equal(l.Addrs, e.self.Addrs) {
 		e.self.Interface, e.self.Addrs = l.Name, l.Addrs
-		e.out.urgent = true
+		e.beaconNow()
 		e.revision++
 		e.touchAll()
 	}
@@ -211,7 +236,7 @@ func (e *Election) SetLink(now time.Time, l Link) {
 // Listen holds back new claims until peers have had time to be heard.
 func (e *Election) Listen(now time.Time) {
 	e.at(now).listen(listenFor(e.timers.beacon))
-	e.out.urgent = true
+	e.beaconNow()
 }
 
 // nextFlaps returns the value of Config.Flaps for an Election that replaces this one.
@@ -265,9 +290,9 @@ func (e *Election) at(now time.Time) *Election {
 }
 
 func (e *Election) listen(d time.Duration) {
-	e.listening, e.listenSince = true, e.now
+	e.phase, e.listenSince = min(e.phase, phaseListening), e.now
 	e.listenUntil = max(e.listenUntil, e.now+d)
-	e.scanAt = e.now
+	e.scanBy(e.now)
 }
 
 // restartPreemptDelay starts the wait before this member may take addresses by preference.
@@ -278,65 +303,58 @@ func (e *Election) restartPreemptDelay() {
 	}
 }
 
-// finishListening ends the listening once every peer's claims are known, or will clearly not become so.
-func (e *Election) finishListening() {
-	if !e.listening || !e.synced || !e.due(e.listenUntil) {
-		return
-	}
-	if e.segment.outOfStep && e.now < e.listenUntil+e.timers.warmup {
-		e.scanBy(e.now + probeGap(e.timers.beacon))
-		return
-	}
-	e.listening = false
-	if e.starting {
+// finishListening ends the listening once every peer's claims are known, or will clearly
+// not become so. It returns when to look again.
+func (e *Election) finishListening() instant {
+	switch {
+	case e.phase == phaseLoading || e.phase == phaseRunning:
+		return never
+	case e.now < e.listenUntil:
+		return e.listenUntil
+	case e.now < e.listenUntil+e.timers.warmup && !e.inSync():
+		return e.now + probeGap(e.timers.beacon)
+	case e.phase == phaseStarting:
 		e.finishStarting()
 	}
+	e.phase = phaseRunning
 	e.touchAll()
+	return never
 }
 
 // finishStarting takes up the restored claims, but for those that a running speaker has
 // meanwhile: terms cannot settle that, since a report may be of any age.
 func (e *Election) finishStarting() {
 	for i := len(e.self.claims) - 1; i >= 0; i-- {
-		c := e.self.claims[i]
+		x := e.self.claims[i].entry
 		// A release is sent too, so that the holder corrects hosts that still have this node cached.
-		e.out.changed = append(e.out.changed, c.entry.addr)
-		if r := c.entry.holder(); r != nil && (r.peer.state == live || r.peer.state == filtered) {
-			e.dropClaim(c)
-			continue
+		e.out.changed = append(e.out.changed, x.addr)
+		if r := x.holder(); r != nil && r.peer.working() {
+			e.fire(x, onRelease, 0)
+		} else {
+			e.fire(x, onResume, x.mine.term)
+			x.announceAt = e.now
 		}
-		c.entry.announceAt = e.now
 	}
-	e.starting, e.out.urgent = false, true
+	e.beaconNow()
 	e.revision++
 }
 
 func (e *Election) restore(claims []Claim, reminder bool) {
-	if !e.starting {
+	if !e.starting() {
 		return
 	}
 	for _, c := range claims {
 		if x := e.entry(c.Addr); x.mine == nil || x.mine.term < c.Term {
-			if e.partition.ownFault {
+			if e.health.yields() {
 				c.Term = 0
 			}
-			e.putClaim(e.self, x, c.Term, false)
+			e.fire(x, onRestore, c.Term)
 			if reminder { // if some were lost, they come again
 				e.listenUntil = max(e.listenUntil, e.now+2*overdue(e.timers.beacon))
 			}
 		}
 	}
 }
-
-// due reports whether t has come, and if not, has scan run again by then.
-func (e *Election) due(t instant) bool {
-	if t > e.now {
-		e.scanBy(t)
-	}
-	return t <= e.now
-}
-
-func (e *Election) scanBy(t instant) { e.scanAt = min(e.scanAt, t) }
 
 // schedule has x reviewed at t, in place of any earlier plan.
 func (e *Election) schedule(x *entry, t instant) {

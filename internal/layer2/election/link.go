@@ -1,112 +1,143 @@
 package election
 
-import (
-	"net/netip"
-	"slices"
-	"time"
+// linkHealth is what this member knows of its own link, as three questions: whether it
+// receives, whether it transmits, and whether its side of the segment has a quorum.
+type linkHealth struct {
+	rx     rxState
+	tx     txState
+	quorum quorumState
 
-	"github.com/herald-lb/herald/internal/model"
-)
+	prober           // of any other host
+	answered instant // when a probe was last answered
+}
+
+type rxState uint8
 
 const (
-	maxTargets     = 4
-	maxProbedPeers = 2
+	rxUnknown rxState = iota + 1 // no frame has arrived yet
+	rxUp
+	// rxCutOff is silence from peers and probe targets alike. The fault is most likely
+	// here, so nothing is claimed or announced.
+	rxCutOff
+	// rxAlone is silence with no probe target to ask. The others may really be gone, so
+	// their addresses are claimed, but with term 0.
+	rxAlone
 )
 
-// contact says whether this member hears the segment.
-type contact uint8
+type txState uint8
 
 const (
-	inTouch contact = iota
-	// cutOff is silence from peers and probe targets alike. The fault is most likely here,
-	// so nothing is claimed or announced.
-	cutOff
-	// alone is silence with no probe target to ask. The others may really be gone, so their
-	// addresses are claimed, but with a term that loses to any other.
-	alone
+	txUnknown txState = iota + 1
+	txUp              // another host has shown that it hears this member
+	txDown            // nobody answered for as long as it takes to give up a peer, and nobody has since
 )
 
-// health is this member's watch over its own link.
-type health struct {
-	state   contact
-	ever    bool    // a frame has come from another host
-	proven  bool    // another host has shown that it hears this member
-	mute    bool    // nobody answered it for as long as it takes to give up a peer, and nobody has since
-	heard   instant // the last one
-	doubts  int     // rounds of probes since then
-	probeAt instant
-	turn    int // of the peer that was probed last
-	// answered is when a probe was last answered, which shows that frames get out too.
-	answered, provingAt instant
-	rollCallAt          instant
+// quorumState is explained in quorum.go.
+type quorumState uint8
 
-	uplinkDown bool // see SetUplink
+const (
+	quorate quorumState = iota + 1
+	noQuorum
+	// uplinkDown is for a bridge with no cable to the LAN. Its claims stand in nobody's way,
+	// and neither do they in uplinkBack, which lasts until it has a quorum again.
+	uplinkDown
+	uplinkBack
+)
 
-	gateways   []netip.Addr
-	targets    []target
-	refreshAt  instant
-	refreshGap time.Duration
-	recruitAt  instant
+type linkEvent uint8
+
+const (
+	onFrame           linkEvent = iota // any frame from another host
+	onSilence                          // probeLimit rounds of probes brought no frame
+	onSilenceNoTarget                  // the same, with no probe target to ask
+	onReport                           // a report names a peer to ask
+	onHandshake                        // a beacon, which is believed only after an exchange
+	onAnswer                           // an answer to a probe
+	onNoAnswer                         // frames arrive, but no probe is answered
+	onQuorumLost                       // a peer is gone, and too few hosts remain
+	onQuorum                           // enough have been there for as long as a member listens
+	onUplinkDown
+	onUplinkUp
+)
+
+var rxTransitions = transitions[rxState, linkEvent]{
+	rxUnknown: {onFrame: rxUp, onSilence: rxCutOff, onSilenceNoTarget: rxAlone},
+	rxUp:      {onSilence: rxCutOff, onSilenceNoTarget: rxAlone},
+	rxCutOff:  {onFrame: rxUp},
+	rxAlone:   {onFrame: rxUp, onReport: rxUnknown},
 }
 
-// target is a host that is no speaker and has answered a probe.
-type target struct {
-	mac   model.MAC
-	addr  netip.Addr
-	heard instant
+var txTransitions = transitions[txState, linkEvent]{
+	txUnknown: {onHandshake: txUp, onAnswer: txUp, onNoAnswer: txDown},
+	txUp:      {onNoAnswer: txDown},
+	txDown:    {onAnswer: txUp},
 }
 
-func (e *Election) setGateways(gateways []netip.Addr) {
+var quorumTransitions = transitions[quorumState, linkEvent]{
+	quorate:    {onQuorumLost: noQuorum, onUplinkDown: uplinkDown},
+	noQuorum:   {onQuorum: quorate, onUplinkDown: uplinkDown},
+	uplinkDown: {onUplinkUp: uplinkBack},
+	uplinkBack: {onQuorum: quorate, onUplinkDown: uplinkDown},
+}
+
+// silent reports whether this member has concluded that it hears nobody.
+func (h *linkHealth) silent() bool { return h.rx == rxCutOff || h.rx == rxAlone }
+
+// yields reports whether this member gives way to any claim, since its own uplink has failed.
+func (h *linkHealth) yields() bool { return h.quorum == uplinkDown || h.quorum == uplinkBack }
+
+// mayRaiseTerms reports whether every rival could have objected to this member's claims.
+func (h *linkHealth) mayRaiseTerms() bool { return h.rx == rxUp && h.tx == txUp && h.quorum == quorate }
+
+// fireRx applies an event to the receive state, and acts when silence begins or ends.
+func (e *Election) fireRx(event linkEvent) {
 	h := &e.health
-	if !slices.Equal(h.gateways, gateways) {
-		h.gateways, h.refreshAt, h.refreshGap = gateways, e.now, 0
-		e.scanAt = e.now
+	wasSilent := h.silent()
+	if !rxTransitions.apply(&h.rx, event) || h.silent() == wasSilent {
+		return
 	}
+	// With no host known there is nobody whose address a repeat could take.
+	e.net.SetQuiet(h.silent() && len(e.targets.hosts)+len(e.peers) > 0)
+	e.beaconNow()
+	e.revision++
+	e.touchAll()
 }
 
-func (e *Election) asked(mac model.MAC, addr netip.Addr) {
-	e.hear()
-	h := &e.health
-	if e.now >= h.recruitAt && addr.IsValid() && !addr.IsUnspecified() && e.entries[addr] == nil &&
-		len(h.targets) < maxTargets && h.target(mac) == nil && !e.isSpeaker(mac) {
-		h.recruitAt = e.now + e.timers.beacon
-		e.net.ProbeHost(mac, addr)
+// fireTx applies an event to the transmit state.
+func (e *Election) fireTx(event linkEvent) {
+	switch h := &e.health; {
+	case !txTransitions.apply(&h.tx, event):
+	case h.tx == txDown:
+		e.targets.refreshNow(e.now)
+	case e.starting():
+	case len(e.self.claims) > 0: // rivals hear of them only now
+		e.listen(listenFor(e.segment.interval))
+	default:
+		e.touchAll()
 	}
-}
-
-func (e *Election) tryTarget(mac model.MAC, addr netip.Addr) {
-	if len(e.health.targets) < maxTargets && e.health.target(mac) == nil && !e.isSpeaker(mac) {
-		e.net.ProbeHost(mac, addr)
-	}
-}
-
-func (e *Election) isSpeaker(mac model.MAC) bool {
-	if e.byMAC[mac] != nil {
-		return true
-	}
-	_, ok := e.speaker(mac)
-	return ok
 }
 
 // hear notes a frame from another host.
 func (e *Election) hear() {
 	h := &e.health
-	if h.doubts >= probeLimit/2 {
+	if h.probes >= probeLimit/2 {
 		// Probes of peers went unanswered while nothing at all came through, which proves little.
 		for _, p := range e.peers {
 			p.probes = min(p.probes, probeLimit/2)
 		}
 	}
-	h.ever, h.heard, h.doubts = true, e.now, 0
-	if h.state == inTouch {
+	wasSilent := h.silent()
+	h.reset(e.now)
+	e.fireRx(onFrame)
+	if !wasSilent {
 		return
 	}
 	for _, p := range e.peers {
-		p.heard, p.active, p.beaconed, p.probes = e.now, e.now, e.now, 0
+		p.reset(e.now)
+		p.active, p.beaconed = e.now, e.now
 	}
-	e.setContact(inTouch)
 	e.listen(listenFor(e.segment.interval))
-	if !e.starting {
+	if !e.starting() {
 		e.restartPreemptDelay()
 	}
 	for _, c := range e.self.claims {
@@ -114,188 +145,69 @@ func (e *Election) hear() {
 	}
 }
 
-// prove notes a frame that no host would have sent without hearing this member at some
-// time: an answer to a probe, or a beacon, which is believed only after an exchange.
-func (e *Election) prove(answer bool) {
-	h := &e.health
-	if e.partition.open {
+// hearEcho notes a frame that no host would have sent without hearing this member at some time.
+func (e *Election) hearEcho(event linkEvent) {
+	e.hear()
+	e.fireTx(event)
+	if e.health.quorum != quorate {
 		e.scanBy(e.now) // it may make a quorum
 	}
-	wasSure := h.mayRaiseTerms()
-	if h.proven = true; answer {
-		h.answered, h.mute = e.now, false
-	}
-	switch {
-	case wasSure || !h.mayRaiseTerms() || e.starting:
-	case len(e.self.claims) > 0:
-		e.listen(listenFor(e.segment.interval))
-	default:
-		e.touchAll()
-	}
 }
 
-// noteMute notes that this member's frames do not seem to get out.
-func (h *health) noteMute(now instant) {
-	if !h.mute {
-		h.mute, h.refreshAt, h.refreshGap = true, now, 0
-	}
-}
-
-// mayRaiseTerms reports whether a rival could have objected to this member's claims.
-func (h *health) mayRaiseTerms() bool { return h.proven && !h.mute && h.state == inTouch }
-
-// setContact is the only way to change the state, so that announcements are never left quiet while in touch.
-func (e *Election) setContact(state contact) {
-	if state == inTouch {
-		e.net.SetQuiet(false)
-	}
-	e.health.state, e.out.urgent = state, true
-	e.revision++
-	e.touchAll()
-}
-
-// watchLink probes other hosts when none has been heard for a while. It does so only
-// when something hangs on the result: a verdict on a peer, or peers waiting to take over.
-func (e *Election) watchLink(suspecting bool) {
-	h := &e.health
-	interval := e.segment.interval
+// watchLink probes other hosts when none has been heard for a while, and returns when to look again.
+func (e *Election) watchLink() instant {
+	h, interval := &e.health, e.segment.interval
 	gap := probeGap(interval)
 	switch {
-	case h.state == alone:
-		return
-	case h.state == cutOff:
+	case h.rx == rxAlone:
+		return never
+	case h.rx == rxCutOff:
 		gap = interval
-	case h.ever && !suspecting && (len(e.self.claims) == 0 || len(e.peers) == 0):
-		h.doubts = 0
-		return
+	case h.rx == rxUp && !e.linkMatters():
+		h.probes = 0
+		return never
 	}
-	if !e.due(h.heard+overdue(interval)) || (h.doubts > 0 && !e.due(h.probeAt)) {
-		return
+	if at := h.probeAt(interval); at > e.now {
+		return at
 	}
-	if h.doubts == probeLimit && h.state == inTouch {
+	if h.probes == probeLimit && !h.silent() {
 		e.isolate()
-		e.scanBy(e.now + gap)
-		return
+		return e.now + gap
 	}
-	e.probeOthers(min(h.doubts+1, maxProbedPeers))
-	if h.doubts++; h.doubts == 1 {
-		h.probeAt = e.now
+	e.probeOthers(min(h.probes+1, maxProbedPeers))
+	h.sent(e.now, gap)
+	if h.probes > 1 && !h.silent() {
+		e.beaconNow()
 	}
-	h.probeAt = nextProbe(h.probeAt, e.now, gap)
-	e.out.urgent = e.out.urgent || (h.doubts > 1 && h.state == inTouch)
-	e.scanBy(h.probeAt)
+	return h.probeAt(interval)
 }
 
-// probeOthers probes up to limit peers that are not overdue, in turns, and the probe targets.
-// With a limit of 1 it stops at the first peer: a lone holder does this all the time, and
-// should spare hosts that are not ours.
-func (e *Election) probeOthers(limit int) {
-	h := &e.health
-	for tried, sent := 0, 0; tried < len(e.peers) && sent < limit; tried++ {
-		h.turn++
-		if p := e.peers[h.turn%len(e.peers)]; e.now < p.heard+overdue(p.interval) {
-			if e.probe(p, limit > 1); limit == 1 {
-				return
-			}
-			sent++
+// linkMatters reports whether something hangs on this link's health: peers waiting to take
+// over, or a verdict on a peer.
+func (e *Election) linkMatters() bool {
+	for _, p := range e.peers {
+		if len(e.self.claims) > 0 || e.now >= p.overdueAt() {
+			return true
 		}
-	}
-	for _, w := range h.targets {
-		e.net.ProbeHost(w.mac, w.addr)
-	}
-}
-
-// answeredSince reports whether a probe has been answered since t, and if not, sends some.
-// It is true if there is nobody to ask but the one peer in question.
-func (e *Election) answeredSince(t instant) bool {
-	h := &e.health
-	if h.answered >= t || len(h.targets)+len(e.peers) < 2 {
-		return true
-	}
-	if e.now >= h.provingAt {
-		h.provingAt = e.now + 2*probeGap(e.segment.interval)
-		e.probeOthers(maxProbedPeers)
 	}
 	return false
 }
 
+// isolate concludes that this member hears nobody.
 func (e *Election) isolate() {
-	h := &e.health
 	// What was claimed in the silence may have been claimed elsewhere too.
 	for _, c := range e.self.claims {
-		if !e.starting && c.entry.claimed > h.heard {
-			e.putClaim(e.self, c.entry, 0, c.offered)
+		if c.entry.since > e.health.heard {
+			e.fire(c.entry, onNewTerm, 0)
 		}
 	}
-	h.targets = slices.DeleteFunc(h.targets, func(w target) bool { return e.isSpeaker(w.mac) })
-	e.net.SetQuiet(len(h.targets)+len(e.peers) > 0)
-	if len(h.targets) > 0 {
-		e.setContact(cutOff)
+	e.targets.drop(func(t target) bool { return e.isSpeaker(t.mac) })
+	if len(e.targets.hosts) > 0 {
+		e.fireRx(onSilence)
 		return
 	}
+	e.fireRx(onSilenceNoTarget)
 	for len(e.peers) > 0 {
 		e.losePeer(e.peers[len(e.peers)-1], e.now)
 	}
-	e.setContact(alone)
-}
-
-// refreshTargets keeps the list to hosts that still answer, so that their silence means something.
-func (e *Election) refreshTargets() {
-	h := &e.health
-	if !e.due(h.refreshAt) {
-		return
-	}
-	h.refreshGap = min(max(2*h.refreshGap, e.timers.beacon), e.timers.refresh)
-	h.refreshAt = e.now + h.refreshGap
-	e.scanBy(h.refreshAt)
-	if h.state == inTouch {
-		h.targets = slices.DeleteFunc(h.targets, func(w target) bool { return e.now-w.heard > listenFor(e.timers.refresh) })
-	}
-	e.pruneLost()
-	if h.mute {
-		e.probeOthers(maxProbedPeers)
-	}
-	for _, w := range h.targets {
-		if e.now-w.heard > e.timers.refresh/2 || w.heard < e.partition.since {
-			e.net.ProbeHost(w.mac, w.addr)
-		}
-	}
-	for _, gateway := range h.gateways[:min(len(h.gateways), maxTargets)] {
-		if !slices.ContainsFunc(h.targets, func(w target) bool { return w.addr == gateway }) {
-			e.net.ProbeHost(model.MAC{}, gateway)
-		}
-	}
-}
-
-// retry starts the watch afresh, now that there is a new host to ask.
-func (e *Election) retry() {
-	if e.health.state == alone {
-		e.setContact(inTouch)
-	}
-	if e.health.state == inTouch {
-		e.health.doubts = 0
-	}
-}
-
-// addTarget notes an answer from a host that is no speaker.
-func (h *health) addTarget(w target) {
-	if old := h.target(w.mac); old != nil {
-		old.heard = w.heard
-		if slices.Contains(h.gateways, w.addr) && !slices.Contains(h.gateways, old.addr) {
-			old.addr = w.addr
-		}
-	} else if len(h.targets) < maxTargets || (len(h.targets) < 2*maxTargets && slices.Contains(h.gateways, w.addr)) {
-		h.targets = append(h.targets, w)
-	}
-}
-
-func (h *health) target(mac model.MAC) *target {
-	if i := slices.IndexFunc(h.targets, func(w target) bool { return w.mac == mac }); i >= 0 {
-		return &h.targets[i]
-	}
-	return nil
-}
-
-func (h *health) dropTarget(mac model.MAC) {
-	h.targets = slices.DeleteFunc(h.targets, func(w target) bool { return w.mac == mac })
 }

@@ -7,6 +7,61 @@ import (
 	"github.com/herald-lb/herald/internal/model"
 )
 
+// ownership is this member's part in one address.
+type ownership struct {
+	state  ownerState
+	reason Cause   // why it is waiting
+	since  instant // when the reason arose, or it claimed or offered the address
+}
+
+type ownerState uint8
+
+const (
+	backup   ownerState = iota + 1 // it has no claim, and no reason to make one
+	waiting                        // it has a reason, and gives better-ranked members their turn
+	restored                       // it held the address before it restarted, and does not answer yet
+	holding                        // it answers for the address
+	offering                       // it is no longer a candidate, and answers until another claims
+)
+
+type ownerEvent uint8
+
+const (
+	onReason     ownerEvent = iota // see reasonToClaim
+	onNoReason                     // the reason is gone, most often because another has claimed
+	onTurn                         // nobody ahead has claimed in time
+	onRestore                      // its report or a peer names a claim from before the restart
+	onResume                       // it has listened, and no running speaker has the address
+	onNewTerm                      // the term is raised, or lowered to 0
+	onIneligible                   // it is no longer a candidate
+	onEligible                     // it is one again
+	onRelease                      // a rival wins, the address is not wanted, or an offer has run out
+)
+
+var ownerTransitions = transitions[ownerState, ownerEvent]{
+	backup:   {onReason: waiting, onRestore: restored},
+	waiting:  {onNoReason: backup, onTurn: holding},
+	restored: {onRestore: restored, onNewTerm: restored, onResume: holding, onRelease: backup},
+	holding:  {onNewTerm: holding, onIneligible: offering, onRelease: backup},
+	offering: {onNewTerm: offering, onEligible: holding, onRelease: backup},
+}
+
+// fire applies an event to x's ownership, and reports whether the table has that transition.
+// This member's claim then follows the state, and has the given term if there is one.
+func (e *Election) fire(x *entry, event ownerEvent, term uint32) bool {
+	switch {
+	case !ownerTransitions.apply(&x.state, event):
+		return false
+	case x.state == restored || x.state == holding:
+		e.putClaim(e.self, x, term, Held)
+	case x.state == offering:
+		e.putClaim(e.self, x, term, Offered)
+	case x.mine != nil:
+		e.dropClaim(x.mine)
+	}
+	return true
+}
+
 // decide reviews the entries that the current call has touched.
 func (e *Election) decide() {
 	for i := 0; i < len(e.touched); i++ { //nolint:intrange // A review may touch more.
@@ -22,15 +77,15 @@ func (e *Election) decide() {
 func (e *Election) review(x *entry) {
 	e.dropSuperseded(x)
 	due := never
-	switch {
-	case e.starting:
-	case x.mine != nil:
-		due = e.reviewHeld(x)
-	default:
+	switch x.state {
+	case backup, waiting:
 		due = e.reviewUnheld(x)
+	case holding, offering:
+		due = e.reviewHeld(x)
+	case restored: // see finishStarting
 	}
 	e.serve(x)
-	if e.health.state == cutOff {
+	if e.health.rx == rxCutOff {
 		x.announceAt = never
 	}
 	if x.announceAt <= e.now {
@@ -46,15 +101,17 @@ func (e *Election) review(x *entry) {
 // address that has since been taken over.
 func (e *Election) dropSuperseded(x *entry) {
 	var term uint32
-	if x.mine != nil && !e.starting {
+	if x.state == holding || x.state == offering {
 		term = x.mine.term
 	}
 	for _, c := range x.rivals {
-		if c.peer.state == live {
+		if c.peer.state == peerLive {
 			term = max(term, c.term)
 		}
 	}
-	e.dropRivals(x, func(c *claim) bool { return c.term < term && (c.peer.state == away || c.peer.state == starting) })
+	e.dropRivals(x, func(c *claim) bool {
+		return c.term < term && !c.peer.working()
+	})
 }
 
 // reviewHeld keeps, offers or releases this member's claim, and returns when to look again.
@@ -63,31 +120,34 @@ func (e *Election) reviewHeld(x *entry) instant {
 		e.release(x, "")
 		return never
 	}
-	if offered := x.candidate(&e.self.Member) == nil; offered != x.mine.offered {
-		e.putClaim(e.self, x, x.mine.term, offered)
+	if x.candidate(&e.self.Member) != nil {
+		e.fire(x, onEligible, x.mine.term)
+	} else if e.fire(x, onIneligible, x.mine.term) {
 		x.since = e.now
 	}
-	contested, unconfirmed := false, false
+	contested, reported := false, false
 	for _, r := range x.rivals {
-		unconfirmed = unconfirmed || !r.peer.confirmed // a report's claim, whose node is still being probed
-		if !r.stands() || !r.peer.confirmed {
-			continue
-		}
-		if x.mine.offered || e.partition.ownFault || e.losesTo(r) {
+		switch {
+		case r.peer.state == peerReported: // its node is still being probed
+			reported = true
+		case !r.stands():
+		case x.state == offering || e.health.yields() || e.losesTo(r):
 			e.release(x, r.peer.Node)
 			return never
+		case r.peer.state == peerLive && r.term == x.mine.term:
+			contested = true
 		}
-		contested = contested || (r.peer.state == live && r.term == x.mine.term)
 	}
+	decides := contested && e.breaksTies(x)
 	switch {
-	case x.mine.offered && e.now >= x.since+e.timers.linger:
-		e.release(x, "")
-	case x.mine.offered:
+	case x.state == offering && e.now < x.since+e.timers.linger:
 		return x.since + e.timers.linger
-	case contested && e.breaksTies(x) && e.partition.open: // it may not raise the term
+	case x.state == offering:
+		e.release(x, "")
+	case decides && e.health.quorum != quorate: // it may not raise the term
 		e.release(x, x.holder().peer.Node)
-	case contested && e.breaksTies(x), !contested && !unconfirmed && x.mine.term == 0 && !e.listening && e.mayRaiseTerms():
-		e.putClaim(e.self, x, x.term+1, false)
+	case decides, !contested && !reported && x.mine.term == 0 && !e.listening() && e.health.mayRaiseTerms():
+		e.fire(x, onNewTerm, x.term+1)
 		x.announceAt = e.now
 	}
 	return never
@@ -97,15 +157,15 @@ func (e *Election) reviewHeld(x *entry) instant {
 func (e *Election) losesTo(r *claim) bool {
 	x, p := r.entry, r.peer
 	switch {
-	case p.state == filtered:
+	case p.state == peerFiltered:
 		// Its term is unknown. The wait gives a beacon that is merely late the time to arrive.
 		return r.answered && e.now-p.filtered >= e.timers.failover && e.outranked(x, p)
-	case p.state == live && (p.flags&Blocked != 0 || e.segment.blocked):
+	case p.state == peerLive && (p.flags&Blocked != 0 || e.segment.blocked):
 		return e.outranked(x, p)
 	case r.term != x.mine.term:
 		return r.term > x.mine.term
 	default:
-		return p.state == live && p.inSync() && e.before(p) && e.outranked(x, p)
+		return p.state == peerLive && p.inSync() && e.before(p) && e.outranked(x, p)
 	}
 }
 
@@ -113,7 +173,7 @@ func (e *Election) losesTo(r *claim) bool {
 // yielding or by raising its own. One decides for all, because their views of rank may differ.
 func (e *Election) breaksTies(x *entry) bool {
 	for _, r := range x.rivals {
-		if r.stands() && r.peer.state == live && r.term == x.mine.term && (!r.peer.inSync() || !e.before(r.peer)) {
+		if r.stands() && r.peer.state == peerLive && r.term == x.mine.term && (!r.peer.inSync() || !e.before(r.peer)) {
 			return false
 		}
 	}
@@ -123,7 +183,7 @@ func (e *Election) breaksTies(x *entry) bool {
 func (e *Election) before(p *peer) bool { return bytes.Compare(e.self.MAC[:], p.MAC[:]) < 0 }
 
 func (e *Election) release(x *entry, to string) {
-	e.dropClaim(x.mine)
+	e.fire(x, onRelease, 0)
 	x.vacated = CauseHandover
 	e.net.Record(Event{Kind: Yielded, Addr: x.addr, Node: to})
 }
@@ -131,22 +191,24 @@ func (e *Election) release(x *entry, to string) {
 // reviewUnheld claims x if it is this member's turn, or returns when that will be.
 func (e *Election) reviewUnheld(x *entry) instant {
 	reason := e.reasonToClaim(x)
-	if reason != x.reason {
-		x.reason, x.since = reason, e.now
-	}
 	if reason == noCause {
+		e.fire(x, onNoReason, 0)
 		return never
 	}
-	// The wait after its own last claim ends every round of reviews, whatever peers have sent.
-	if turn := max(e.turn(x), x.claimed+probeGap(e.timers.beacon)); turn > e.now {
+	if began := e.fire(x, onReason, 0); began || reason != x.reason {
+		x.reason, x.since = reason, e.now
+	}
+	// The wait after its own last announcement ends every round of reviews, whatever peers have sent.
+	if turn := max(e.turn(x), x.announced+probeGap(e.timers.beacon)); turn > e.now {
 		return turn
 	}
 	term := x.term + 1
-	if !e.mayRaiseTerms() {
+	if !e.health.mayRaiseTerms() {
 		term = 0
 	}
-	e.checkSoon(e.putClaim(e.self, x, term, false))
-	x.reason, x.announceAt = noCause, e.now
+	e.fire(x, onTurn, term)
+	e.checkSoon(x.mine)
+	x.since, x.announceAt = e.now, e.now
 	x.preempted = x.preempted || reason == CausePreferred
 	e.net.Record(Event{Kind: Claimed, Addr: x.addr, Cause: reason})
 	return never
@@ -154,7 +216,7 @@ func (e *Election) reviewUnheld(x *entry) instant {
 
 func (e *Election) reasonToClaim(x *entry) Cause {
 	me := x.candidate(&e.self.Member)
-	if me == nil || e.listening || e.health.state == cutOff {
+	if me == nil || e.listening() || e.health.rx == rxCutOff {
 		return noCause
 	}
 	h := x.holder()
@@ -162,12 +224,12 @@ func (e *Election) reasonToClaim(x *entry) Cause {
 		return x.vacancy()
 	}
 	switch theirs := x.candidate(&h.peer.Member); {
-	case h.peer.confirmed && !e.mayRaiseTerms(): // a claim with term 0 would lose at once
-	case theirs == nil && (x.mayUnseat || h.peer.state == away):
+	case h.peer.state != peerReported && !e.health.mayRaiseTerms(): // a claim with term 0 would lose at once
+	case theirs == nil && (x.mayUnseat || h.peer.away()):
 		// A claim that is newer than this view may rest on a newer view. Leaving it alone
 		// is what keeps speakers whose views differ from taking turns.
 		return CauseHandover
-	case theirs != nil && theirs.Weight < me.Weight && h.peer.state == live && !x.preempted && !e.segment.blocked:
+	case theirs != nil && theirs.Weight < me.Weight && h.peer.state == peerLive && !x.preempted && !e.segment.blocked:
 		return CausePreferred
 	}
 	return noCause
@@ -176,9 +238,11 @@ func (e *Election) reasonToClaim(x *entry) Cause {
 // vacancy says why no claim to x stands.
 func (x *entry) vacancy() Cause {
 	switch {
+	case len(x.rivals) == 0 && x.vacated == causeDeleted:
+		return CauseNew
 	case len(x.rivals) == 0:
 		return x.vacated
-	case x.rivals[0].offered:
+	case x.rivals[0].state == Offered:
 		return CauseHandover
 	}
 	return CauseCutOff
@@ -194,7 +258,7 @@ func (e *Election) turn(x *entry) instant {
 	case CauseNew:
 		// Nobody's connections hang on it yet, so there is time for the right node to get it.
 		turn := x.since + wait(e.timers.failover)
-		if x.removed {
+		if x.vacated == causeDeleted {
 			turn += e.timers.failover // this view is probably about to follow
 		}
 		if q.starting {
@@ -211,12 +275,12 @@ func (e *Election) turn(x *entry) instant {
 // serve answers for x with this member's MAC, with that of a holder whose speaker is away, or not at all.
 func (e *Election) serve(x *entry) {
 	var mac model.MAC
-	if x.want == nil || e.starting {
+	if x.want == nil || e.starting() {
 		return
 	}
 	if x.mine != nil {
 		mac = e.self.MAC
-	} else if h := x.holder(); h != nil && e.proxies() && h.peer.confirmed && (h.peer.state == away || h.peer.state == starting) {
+	} else if h := x.holder(); h != nil && e.proxies() && (h.peer.state == peerAway || h.peer.state == peerStarting) {
 		mac = h.peer.MAC
 	}
 	if mac != x.served {
@@ -227,23 +291,23 @@ func (e *Election) serve(x *entry) {
 
 // proxies reports whether this member is one of those that look after absent speakers.
 func (e *Election) proxies() bool {
-	return e.segment.designated && !e.listening && e.health.state == inTouch
+	return e.segment.designated && !e.listening() && !e.health.silent()
 }
 
 // defend has x announced again, since another host has spoken for it, but no sooner than gap after the last time.
 func (e *Election) defend(x *entry, gap time.Duration) {
-	if x.mine != nil && !x.mine.offered && !e.starting {
+	if x.state == holding {
 		x.announceAt = min(x.announceAt, max(e.now, x.announced+gap))
 		e.touch(x)
 	}
 }
 
 func (e *Election) announce(x *entry) {
-	if x.mine.offered {
+	if x.state == offering {
 		x.announceAt = never
 		return
 	}
-	if e.listening && e.health.state == inTouch {
+	if e.listening() && !e.health.silent() {
 		x.announceAt = e.now + e.timers.beacon // it may yet turn out to be another's
 		return
 	}

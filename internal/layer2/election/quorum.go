@@ -18,58 +18,66 @@ const pollAfter = probeLimit / 2
 
 // partition lasts from the loss of a peer without a quorum until there is one again.
 type partition struct {
-	open     bool
-	ownFault bool                // this member's uplink has failed, so its claims stand in nobody's way
-	missing  map[string]struct{} // the nodes that were lost and have not returned
-	targets  []target            // those from before; any met since may be on this side only
-	since    instant             // a host is on this side if it has been heard since then
-	endAt    instant             // never while there is no quorum
+	missing map[string]struct{} // the nodes that were lost and have not returned
+	targets []target            // those from before; any met since may be on this side only
+	since   instant             // a host is on this side if it has been heard since then
+	endAt   instant             // never while there is no quorum
 }
 
-func (e *Election) setUplink(up bool) {
-	if e.health.uplinkDown != up {
+// fireQuorum applies an event to the quorum state.
+func (e *Election) fireQuorum(event linkEvent) {
+	h := &e.health
+	was := h.quorum
+	if !quorumTransitions.apply(&h.quorum, event) {
 		return
 	}
-	e.health.uplinkDown, e.scanAt = !up, e.now
+	if was == quorate {
+		e.partition = partition{missing: map[string]struct{}{}, targets: slices.Clone(e.targets.hosts)}
+	}
+	switch h.quorum {
+	case quorate:
+		e.partition = partition{}
+		e.beaconNow()
+		e.restartPreemptDelay()
+		e.touchAll()
+	case uplinkDown:
+		e.recount(e.now)
+		e.beaconNow()
+		for _, c := range e.self.claims {
+			e.fire(c.entry, onNewTerm, 0)
+		}
+	case uplinkBack:
+		e.targets.refreshNow(e.now)
+	case noQuorum: // see losePeer
+	}
 	e.revision++
-	if up {
-		e.health.refreshAt, e.health.refreshGap = e.now, 0
-		return
-	}
-	e.openPartition(e.now, e.health.targets)
-	e.partition.ownFault, e.out.urgent = true, true
-	for _, c := range e.self.claims {
-		e.putClaim(e.self, c.entry, 0, c.offered)
-	}
+	e.scanBy(e.now)
 }
-
-// mayRaiseTerms reports whether every rival could have objected to this member's claims.
-func (e *Election) mayRaiseTerms() bool { return e.health.mayRaiseTerms() && !e.partition.open }
 
 // hasQuorum reports whether the hosts heard since a time are the main part of the segment.
 // Nodes count first, since a gateway may be a node's guest. known are the probe targets from before.
 func (e *Election) hasQuorum(since instant, known []target) bool {
-	h := &e.health
+	ts := &e.targets
 	present, absent := e.countNodes(since)
-	answers := func(w target) bool { now := h.target(w.mac); return now != nil && now.heard >= since }
+	answers := func(t target) bool { now := ts.find(t.mac); return now != nil && now.heard >= since }
 	answering, gateway := 0, false
-	for _, w := range known {
-		if answers(w) {
+	for _, t := range known {
+		if answers(t) {
 			answering++
-			gateway = gateway || slices.Contains(h.gateways, w.addr)
+			gateway = gateway || ts.isGateway(t)
 		}
 	}
 	onlyNodesLost := len(known) > 0 && answering == len(known)
 	switch {
-	case h.uplinkDown:
+	case e.health.quorum == uplinkDown:
 		return false
 	case absent == 0:
 		return true
 	case present > absent: // unless these nodes have lost every host that they could serve
-		return len(known) == 0 || slices.ContainsFunc(h.targets, answers)
+		return len(known) == 0 || slices.ContainsFunc(ts.hosts, answers)
 	case present < absent:
 		return gateway && onlyNodesLost
-	case len(h.gateways) == 0:
+	case len(ts.gateways) == 0:
 		return onlyNodesLost
 	}
 	return gateway && 2*answering >= len(known)
@@ -81,7 +89,7 @@ func (e *Election) countNodes(since instant) (present, absent int) {
 	for node, members := range e.byNode {
 		switch {
 		case node == e.self.Node:
-		case slices.ContainsFunc(members, func(p *peer) bool { return p.confirmed && p.heard >= since }):
+		case slices.ContainsFunc(members, func(p *peer) bool { return p.state != peerReported && p.heard >= since }):
 			present++
 		default:
 			absent++
@@ -95,66 +103,45 @@ func (e *Election) countNodes(since instant) (present, absent int) {
 	return present, absent
 }
 
-// pollSilentHosts probes hosts that have been silent since a time, while a peer's last probes are
-// still out. So the quorum is known along with the verdict, and a takeover never waits for it.
-func (e *Election) pollSilentHosts(since instant) {
-	h := &e.health
-	if e.now < h.rollCallAt || e.hasQuorum(since, h.targets) {
-		return
-	}
-	h.rollCallAt = e.now + 3*probeGap(e.segment.interval)/2
-	for _, w := range h.targets {
-		if w.heard < since {
-			e.net.ProbeHost(w.mac, w.addr)
-		}
-	}
-	for tried, sent := 0, 0; tried < len(e.peers) && sent < fewPeers; tried++ {
-		h.turn++
-		if p := e.peers[h.turn%len(e.peers)]; p.heard < since && p.probes == 0 {
-			e.probe(p, true)
-			sent++
-		}
-	}
-}
-
 // losePeer drops a peer whose node does not answer, and counts the hosts heard since a time.
 func (e *Election) losePeer(p *peer, since instant) {
 	var known []target
-	if p.confirmed { // or else no probe target is known to have shared a segment with it
-		known = e.health.targets
+	if p.state != peerReported { // or else no probe target is known to have shared a segment with it
+		known = e.targets.hosts
 	}
-	if e.partition.open || !e.hasQuorum(since, known) {
-		if e.openPartition(since, known); p.Node != e.self.Node {
+	if e.health.quorum == quorate && !e.hasQuorum(since, known) {
+		e.fireQuorum(onQuorumLost)
+		e.partition.targets = slices.Clone(known)
+	}
+	if e.health.quorum != quorate {
+		e.recount(since)
+		if p.Node != e.self.Node {
 			e.partition.missing[p.Node] = struct{}{}
 		}
 	}
-	e.dropPeer(p, CauseNodeLost)
+	e.firePeer(p, onUnreachable)
 }
 
-// openPartition starts a partition, or the count of one that has grown.
-func (e *Election) openPartition(since instant, known []target) {
-	pt := &e.partition
-	if !pt.open {
-		*pt = partition{open: true, missing: map[string]struct{}{}, targets: slices.Clone(known)}
-	}
-	pt.since, pt.endAt = max(pt.since, since), never
-	e.health.refreshAt, e.health.refreshGap = e.now, 0
+// recount starts the count of a partition that is new or has grown.
+func (e *Election) recount(since instant) {
+	e.partition.since, e.partition.endAt = max(e.partition.since, since), never
+	e.targets.refreshNow(e.now)
 }
 
-// watchPartition ends a partition once there has been a quorum for long enough to know the other side's claims.
-func (e *Election) watchPartition() {
+// watchQuorum ends a partition once there has been a quorum for long enough to know the
+// other side's claims. It returns when to look again.
+func (e *Election) watchQuorum() instant {
 	pt := &e.partition
-	if !pt.open {
-		return
-	}
-	if !e.hasQuorum(pt.since, pt.targets) {
+	if e.health.quorum == quorate || !e.hasQuorum(pt.since, pt.targets) {
 		pt.endAt = never
-		return
+		return never
 	}
 	pt.endAt = min(pt.endAt, e.now+listenFor(e.segment.interval))
-	if e.due(pt.endAt) && !e.segment.outOfStep {
-		*pt, e.out.urgent = partition{}, true
-		e.restartPreemptDelay()
-		e.touchAll()
+	if pt.endAt > e.now {
+		return pt.endAt
 	}
+	if e.inSync() {
+		e.fireQuorum(onQuorum)
+	}
+	return never
 }

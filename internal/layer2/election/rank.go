@@ -8,7 +8,7 @@ import (
 	"slices"
 )
 
-// rank is a member's standing for one address.
+// rank orders the members that may hold an address.
 type rank struct {
 	member *Member
 	first  netip.Addr
@@ -65,16 +65,16 @@ func (e *Election) queue(x *entry) queue {
 	var q queue
 	// A Service's later addresses follow its first, wherever that has ended up.
 	if first := e.entries[x.want.First]; first != nil && first != x && x.reason != CausePreferred {
-		if first.mine != nil && !first.mine.offered {
+		if first.state == holding {
 			return q
 		}
-		if h := first.holder(); h != nil && h.peer.state == live && x.candidate(&h.peer.Member) != nil {
+		if h := first.holder(); h != nil && h.peer.state == peerLive && x.candidate(&h.peer.Member) != nil {
 			q.running++
 		}
 	}
 	// An address that one of a node's interfaces offers goes to another of them first, which keeps its connections.
 	for _, r := range x.rivals {
-		if !r.offered || x.want.Candidate(r.peer.Node) == nil {
+		if r.state != Offered || x.want.Candidate(r.peer.Node) == nil {
 			continue
 		}
 		if r.peer.Node == e.self.Node {
@@ -94,13 +94,13 @@ func (e *Election) queue(x *entry) queue {
 			q.unheard = theirs.beats(&mine)
 		}
 		for _, p := range peers {
-			if p.state == away || p.flags&Isolated != 0 || !c.Allows(p.Interface) || x.claimOf(p) != nil {
+			if p.away() || p.flags&Isolated != 0 || !c.Allows(p.Interface) || x.claimOf(p) != nil {
 				continue
 			}
 			if theirs := newRank(x, c, &p.Member); !theirs.beats(&mine) {
 				continue
 			}
-			if p.state != starting {
+			if p.state != peerStarting {
 				q.running++
 			} else if e.now < p.active+p.grace {
 				q.starting = true

@@ -12,31 +12,32 @@ func (e *Election) Receive(now time.Time, m Message) {
 	if m.From.MAC == e.self.MAC {
 		return
 	}
-	e.hear()
-	e.prove(false)
+	e.hearEcho(onHandshake)
 	p := e.learnSender(m)
-	if e.listening && m.Digest != 0 && m.Flags&Starting == 0 {
+	if e.listening() && m.Digest != 0 && m.Flags&Starting == 0 {
 		e.listenUntil = max(e.listenUntil, e.listenSince+listenFor(m.Interval))
 	}
 	if slices.Contains(m.Asks, e.self.MAC) {
 		e.out.asked = true
 	}
 	if m.Flags&Soliciting != 0 && e.segment.designated && e.now-e.out.beaconed >= probeGap(e.timers.beacon) {
-		e.out.urgent = true
+		e.beaconNow()
 	}
 	if len(e.peers) <= fewPeers {
 		// Waking up is most of what an idle speaker costs, so it does now what would wake it
 		// soon. Beacons then fall into step, and all of a round are handled in one go.
-		e.scanAt = e.now
-		e.out.urgent = e.out.urgent || e.beaconAt()-e.now <= min(m.Interval, e.interval())/2
+		e.scanBy(e.now)
+		if e.beaconAt()-e.now <= min(m.Interval, e.interval())/2 {
+			e.beaconNow()
+		}
 	}
 	if m.Kind == Reminder && m.Subject == e.self.MAC {
 		e.restore(m.Claims, true)
 	}
 	if m.Flags&Starting == 0 {
 		e.learnClaims(p, m)
-	} else if p.state == starting && m.Digest != p.digest && e.proxies() && e.now >= p.askAt {
-		p.askAt = e.now + e.timers.beacon
+	} else if p.state == peerStarting && m.Digest != p.digest && e.proxies() && e.now >= p.queryAt {
+		p.queryAt = e.now + e.timers.beacon
 		e.remind(p)
 	}
 }
@@ -45,26 +46,32 @@ func (e *Election) Receive(now time.Time, m Message) {
 func (e *Election) learnSender(m Message) *peer {
 	p := e.byMAC[m.From.MAC]
 	if p != nil && p.Node != m.From.Node {
-		e.dropPeer(p, CauseNodeLost)
+		e.firePeer(p, onUnreachable)
 		p = nil
 	}
 	if p == nil {
-		p = e.addPeer(m.From, starting)
+		p = e.addPeer(m.From)
 	}
 	p.Member, p.beaconed, p.interval = m.From, e.now, max(m.Interval, time.Millisecond)
-	e.confirm(p)
-	e.scanBy(e.now + overdue(p.interval))
+	p.reset(e.now)
+	e.scanBy(p.overdueAt())
 	if m.Flags&Starting == 0 {
 		p.active, p.grace = e.now, e.timers.grace
 	}
 	switch {
 	case m.Flags&Leaving != 0:
 		p.grace, p.interval = e.timers.restart, min(p.interval, e.segment.interval)
-		e.setState(p, away, 0)
+		e.firePeer(p, onLeaving)
+		return p
 	case m.Flags&Starting != 0:
-		e.setState(p, starting, m.Flags)
+		e.firePeer(p, onStarting)
 	default:
-		e.setState(p, live, m.Flags)
+		e.firePeer(p, onBeacon)
+	}
+	if flags := m.Flags & (Isolated | Blocked); flags != p.flags {
+		p.flags = flags
+		e.touchClaims(p)
+		e.scanBy(e.now)
 	}
 	return p
 }
@@ -97,8 +104,8 @@ func (e *Election) learnClaims(p *peer, m Message) {
 	}
 	if !p.inSync() && (wasInSync || len(m.Claims) > 0) {
 		// The rest may be on its way.
-		p.askAt = e.now + 2*probeGap(e.timers.beacon)
-		e.scanBy(p.askAt)
+		p.queryAt = e.now + 2*probeGap(e.timers.beacon)
+		e.scanBy(p.queryAt)
 	}
 }
 
@@ -107,13 +114,13 @@ func (e *Election) learnClaim(p *peer, c Claim) {
 	old := x.claimOf(p)
 	switch {
 	case c.State < Released:
-		e.putClaim(p, x, c.Term, c.State == Offered)
-		if old == nil && x.mine != nil && !e.starting {
+		e.putClaim(p, x, c.Term, c.State)
+		if old == nil && x.mine != nil && !e.starting() {
 			e.contest(x, p, c)
 		}
 	case old != nil:
 		if e.withdraw(old); c.State == Removed {
-			x.vacated, x.removed = CauseNew, true
+			x.vacated = causeDeleted
 		}
 	default:
 		e.touch(x) // so that it is deleted if it was only just made
@@ -125,7 +132,7 @@ func (e *Election) learnClaim(p *peer, c Claim) {
 
 // contest notes a claim to an address that this member holds. Review settles who keeps it.
 func (e *Election) contest(x *entry, p *peer, c Claim) {
-	if c.Term <= x.mine.term && !x.mine.offered {
+	if c.Term <= x.mine.term && x.state == holding {
 		e.net.Record(Event{Kind: Contested, Addr: x.addr, Node: p.Node})
 	}
 	if c.Term != x.mine.term {

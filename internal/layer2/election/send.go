@@ -12,8 +12,7 @@ import (
 // a receiver never learns an older state after a newer one.
 type outbox struct {
 	beaconed instant // when the last message went out
-	promised instant // when it said that the next would
-	urgent   bool    // peers should hear this member's state at once
+	beaconBy instant // when the next must
 	bodies   []Body
 	burstAt  instant // when more bodies may go
 
@@ -36,9 +35,9 @@ func (e *Election) Beacon() Message {
 			m.Flags |= flag
 		}
 	}
-	set(Starting, e.starting)
-	set(Soliciting, e.health.doubts > 1)
-	set(Isolated, e.health.state != inTouch || e.partition.ownFault)
+	set(Starting, e.starting())
+	set(Soliciting, e.health.probes > 1)
+	set(Isolated, e.health.silent() || e.health.yields())
 	set(Blocked, e.segment.blocked)
 	return m
 }
@@ -66,17 +65,20 @@ func (e *Election) Resign(now time.Time) {
 }
 
 func (e *Election) interval() time.Duration {
-	if (len(e.self.claims) > 0 && !e.starting) || (e.starting && e.now < e.listenUntil) {
+	if (len(e.self.claims) > 0 && !e.starting()) || (e.starting() && e.now < e.listenUntil) {
 		return e.segment.interval
 	}
 	return max(e.timers.idle, time.Duration(len(e.peers)+1)*perBackup)
 }
 
-func (e *Election) beaconAt() instant { return min(e.out.promised, e.out.beaconed+e.interval()) }
+func (e *Election) beaconAt() instant { return min(e.out.beaconBy, e.out.beaconed+e.interval()) }
+
+// beaconNow has peers hear this member's state at once.
+func (e *Election) beaconNow() { e.out.beaconBy = min(e.out.beaconBy, e.now) }
 
 func (e *Election) sendAt() instant {
 	o := &e.out
-	if o.urgent || len(o.changed) > 0 || len(o.announce) > 0 {
+	if len(o.changed) > 0 || len(o.announce) > 0 {
 		return e.now
 	}
 	at := e.beaconAt()
@@ -115,7 +117,7 @@ func (e *Election) flush() {
 			o.bodies = nil
 		}
 	}
-	if o.urgent || e.now >= e.beaconAt() {
+	if e.now >= e.beaconAt() {
 		e.send(Body{})
 	}
 
@@ -132,7 +134,7 @@ func (e *Election) send(body Body) {
 	m := e.Beacon()
 	m.Body = body
 	e.net.Send(m)
-	e.out.beaconed, e.out.promised, e.out.urgent = e.now, e.now+m.Interval, false
+	e.out.beaconed, e.out.beaconBy = e.now, e.now+m.Interval
 }
 
 // queueChanges sends the present state of these addresses.
@@ -154,7 +156,7 @@ func (e *Election) queueChanges(addrs []netip.Addr) {
 // queuePages sends all claims. Each page is complete for its span of addresses, so
 // whichever pages arrive are progress, and there is nothing to reassemble.
 func (e *Election) queuePages() {
-	if e.starting {
+	if e.starting() {
 		return
 	}
 	claims := e.self.sortedClaims()

@@ -2,6 +2,7 @@ package election
 
 import (
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/herald-lb/herald/internal/model"
@@ -40,20 +41,30 @@ func (e *Election) Observe(now time.Time, how Sighting, mac model.MAC, addr neti
 	case Announced:
 		e.announced(mac, addr)
 	case Heard:
-		e.asked(mac, addr)
+		e.heard(mac, addr)
 	case Cached:
-		e.tryTarget(mac, addr)
+		if e.needsTarget(mac) {
+			e.net.ProbeHost(mac, addr)
+		}
+	}
+}
+
+func (e *Election) heard(mac model.MAC, addr netip.Addr) {
+	e.hear()
+	if e.now >= e.targets.polled+e.timers.beacon && addr.IsValid() && !addr.IsUnspecified() && e.entries[addr] == nil && e.needsTarget(mac) {
+		e.targets.polled = e.now
+		e.net.ProbeHost(mac, addr)
 	}
 }
 
 func (e *Election) answered(mac model.MAC, addr netip.Addr) {
-	e.hear()
-	e.prove(true)
+	e.hearEcho(onAnswer)
+	e.health.answered = e.now
 	// An answer only upholds a claim and never makes one, since it may come from a node's kernel.
 	switch x := e.entries[addr]; {
 	case x == nil:
 		if !e.isSpeaker(mac) {
-			e.health.addTarget(target{mac: mac, addr: addr, heard: e.now})
+			e.targets.add(target{mac: mac, addr: addr, heard: e.now})
 		}
 	case !e.hasClaim(mac, x):
 		e.noteConflict(mac, x)
@@ -66,9 +77,9 @@ func (e *Election) answered(mac model.MAC, addr netip.Addr) {
 		}
 	}
 	if p := e.byMAC[mac]; p != nil {
-		e.confirm(p)
-		if p.state != filtered && e.unheard(p) {
-			e.setState(p, away, 0)
+		p.reset(e.now)
+		if p.state == peerReported || p.beaconsMissing(e.now) {
+			e.firePeer(p, onKernelOnly)
 		}
 	}
 }
@@ -85,8 +96,8 @@ func (e *Election) announced(mac model.MAC, addr netip.Addr) {
 		e.defend(x, e.timers.defend) // no more often than RFC 5227 (2.4) allows
 	case c != nil:
 		// The winner of a conflict announces last.
-		e.dropRivals(x, func(r *claim) bool { return r != c && r.peer.state == filtered })
-		if x.mine == nil || x.mine.offered || e.starting {
+		e.dropRivals(x, func(r *claim) bool { return r != c && r.peer.state == peerFiltered })
+		if x.state != holding {
 			return
 		}
 		// Only an answer makes this member yield: one that announces may be deaf.
@@ -107,17 +118,8 @@ func (e *Election) announced(mac model.MAC, addr netip.Addr) {
 
 // isOwnAddress covers a Service that is pinned to a node's own address, for which the kernel answers.
 func (e *Election) isOwnAddress(mac model.MAC, addr netip.Addr) bool {
-	if p := e.byMAC[mac]; p != nil {
-		for _, own := range p.Addrs {
-			if own.Addr() == addr {
-				return true
-			}
-		}
-	}
-	return false
+	return slices.ContainsFunc(e.byMAC[mac].Addrs, func(own netip.Prefix) bool { return own.Addr() == addr })
 }
-
-func (e *Election) unheard(p *peer) bool { return e.now-p.beaconed > 3*p.interval }
 
 // snoop notes that mac has spoken for x. If that is a speaker whose beacons do not
 // arrive, it returns the claim that this amounts to.
@@ -131,33 +133,41 @@ func (e *Election) snoop(mac model.MAC, x *entry) *claim {
 		if !ok || x.want == nil {
 			return nil
 		}
-		p = e.addPeer(m, away)
-		e.confirm(p)
+		p = e.addPeer(m)
 	}
-	if !e.unheard(p) {
+	if !p.beaconsMissing(e.now) {
 		return nil
 	}
 	p.active, p.grace = e.now, e.timers.grace
 	p.interval = e.segment.interval
-	e.setState(p, filtered, 0)
+	e.firePeer(p, onSnooped)
 	if c := x.claimOf(p); c != nil {
-		return e.putClaim(p, x, c.term, false)
+		return e.putClaim(p, x, c.term, Held)
 	}
-	return e.putClaim(p, x, 0, false)
+	return e.putClaim(p, x, 0, Held)
 }
 
 // checkAddresses asks a speaker that is not heard for the addresses that it is thought to
 // hold, one at a time until it answers, and for one more to show that it answers at all.
-func (e *Election) checkAddresses(p *peer) {
-	round := 3 * p.interval
-	if p.state == filtered && e.due(p.active+quietChecks*round) {
-		e.setState(p, away, 0)
+// It returns when to look again.
+func (e *Election) checkAddresses(p *peer) instant {
+	round, due := 3*p.interval, never
+	if end := p.active + quietChecks*round; end <= e.now {
+		e.firePeer(p, onSnoopTimeout)
+	} else if p.state == peerFiltered {
+		due = end
 	}
-	if len(p.claims) == 0 || !p.confirmed || !e.due(p.checkAt) {
-		return
+	if len(p.claims) == 0 || (p.state != peerAway && p.state != peerFiltered) {
+		return due
 	}
-	p.checkAt = e.now + round
-	e.scanBy(p.checkAt)
+	if p.queryAt <= e.now {
+		p.queryAt = e.now + round
+		e.checkAddress(p)
+	}
+	return min(due, p.queryAt)
+}
+
+func (e *Election) checkAddress(p *peer) {
 	if p.claims[p.cursor%len(p.claims)].misses == 0 {
 		p.cursor++
 	}
@@ -167,10 +177,11 @@ func (e *Election) checkAddresses(p *peer) {
 		e.withdraw(c)
 		return
 	}
-	if e.net.ProbeKernel(p.MAC, c.entry.addr); p.state == filtered {
+	e.net.ProbeKernel(p.MAC, c.entry.addr)
+	if p.state == peerFiltered {
 		c.misses++
-	}
-	if other != c && p.state == filtered {
-		e.net.ProbeKernel(p.MAC, other.entry.addr)
+		if other != c {
+			e.net.ProbeKernel(p.MAC, other.entry.addr)
+		}
 	}
 }

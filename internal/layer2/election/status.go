@@ -20,6 +20,7 @@ const (
 	CauseCutOff            // the holder hears nothing
 	CauseHandover          // the holder is no longer eligible
 	CausePreferred         // this node has a higher weight
+	causeDeleted           // its holder saw it deleted, which counts as CauseNew after a longer wait
 )
 
 // Causes lists every Cause.
@@ -65,7 +66,7 @@ type AddressConflict struct {
 type Status struct {
 	// CutOff is true while neither peers nor probe targets are heard.
 	CutOff bool
-	// UplinkDown is true from SetUplink(false) until SetUplink(true).
+	// UplinkDown is as in Link.
 	UplinkDown bool
 	// Held is sorted by address.
 	Held []Claim
@@ -77,8 +78,8 @@ type Status struct {
 
 // Status returns the present state. It costs time for each address held.
 func (e *Election) Status() Status {
-	s := Status{CutOff: e.health.state == cutOff, UplinkDown: e.health.uplinkDown, Lost: slices.Sorted(maps.Keys(e.lost))}
-	if !e.starting {
+	s := Status{CutOff: e.health.rx == rxCutOff, UplinkDown: e.health.quorum == uplinkDown, Lost: slices.Sorted(maps.Keys(e.lost))}
+	if !e.starting() {
 		s.Held = e.self.sortedClaims()
 	}
 	for _, p := range e.peers {
@@ -112,8 +113,8 @@ type Summary struct {
 
 // Summary returns the present state in brief.
 func (e *Election) Summary() Summary {
-	s := Summary{Revision: e.revision, Starting: e.starting, CutOff: e.health.state == cutOff, Flaps: e.nextFlaps()}
-	if !e.starting {
+	s := Summary{Revision: e.revision, Starting: e.starting(), CutOff: e.health.rx == rxCutOff, Flaps: e.nextFlaps()}
+	if !e.starting() {
 		s.Held = len(e.self.claims)
 	}
 	return s
@@ -123,6 +124,12 @@ func (e *Election) Summary() Summary {
 func (e *Election) Holds(addr netip.Addr) bool {
 	x := e.entries[addr]
 	return x != nil && x.mine != nil
+}
+
+// lostNode is a node that was here and has gone.
+type lostNode struct {
+	mac model.MAC
+	at  instant
 }
 
 // ForgetLost takes a node off the list of those that have gone.

@@ -29,7 +29,10 @@ const (
 // instant is a time on the election's own clock, which stops while the process is stalled.
 type instant = time.Duration
 
-const never instant = 1<<63 - 1
+const (
+	never   instant = 1<<63 - 1
+	longAgo instant = -1 << 62
+)
 
 // timers follow from the failover time and the restart grace. The comments give the defaults.
 type timers struct {
@@ -74,12 +77,34 @@ func overdue(interval time.Duration) time.Duration { return interval + interval/
 // probeGap is the time between two probes of such a host.
 func probeGap(interval time.Duration) time.Duration { return interval / 8 }
 
-// nextProbe returns when the probe after one that was due at planned is. Timers of a
-// busy process fire late, and up to half a gap of that does not add up.
-func nextProbe(planned, now instant, gap time.Duration) instant { return max(planned+gap, now+gap/2) }
-
 // listenFor is long enough to hear three of its beacons.
 func listenFor(interval time.Duration) time.Duration { return 3*interval + interval/2 }
+
+// prober counts the probes that have gone unanswered since a host was last heard.
+type prober struct {
+	heard  instant
+	probes int
+	next   instant // of the next probe, once there has been one
+}
+
+func (p *prober) reset(now instant) { p.heard, p.probes = now, 0 }
+
+// probeAt returns when to probe a host that should be heard every interval.
+func (p *prober) probeAt(interval time.Duration) instant {
+	if p.probes == 0 {
+		return p.heard + overdue(interval)
+	}
+	return max(p.heard+overdue(interval), p.next)
+}
+
+// sent counts a probe. Timers of a busy process fire late, and up to half a gap of that does not add up.
+func (p *prober) sent(now instant, gap time.Duration) {
+	if p.probes == 0 {
+		p.next = now
+	}
+	p.probes++
+	p.next = max(p.next+gap, now+gap/2)
+}
 
 // timerQueue is a heap of the entries that wait for a time.
 type timerQueue []*entry
