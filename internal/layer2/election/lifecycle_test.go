@@ -14,6 +14,7 @@ func TestIsolationAtTheStartDoesNotLeaveAnnouncementsQuiet(t *testing.T) {
 	n, gone, late := s.nodes[0], s.nodes[1], s.nodes[2]
 	gone.die()
 	s.set(vip(0), candidates(s.nodes...))
+	s.everHeld[vip(0)] = []*node{gone, late}
 	n.start()
 	expect := func(peer *node) {
 		report := election.Report{Member: peer.Member, Claims: []election.Claim{{Addr: vip(0), Term: 1}}}

@@ -25,12 +25,13 @@ type node struct {
 	lag              time.Duration // of its view of the API
 	seesAt           time.Duration // when its view will have caught up
 	arrives          time.Duration // when its last frame does
-	received         int
+	received, ticks  int
 	stray            []netip.Addr // Service addresses that its kernel has
 	unreported       bool         // the API server has no report of it
 
 	election *election.Election // nil while no speaker runs
 	session  *beacon.Session
+	view     map[netip.Addr]*election.Want
 	served   map[netip.Addr]model.MAC
 	bursts   map[netip.Addr]int // raised to end an announcement's repeats
 	quiet    bool
@@ -78,7 +79,7 @@ func (n *node) start() {
 		}
 		return election.Member{}, false
 	}}, n)
-	n.election = e
+	n.election, n.view = e, map[netip.Addr]*election.Want{}
 	n.setLink()
 	for _, h := range s.hosts { // as its kernel knows them
 		n.later(ms, func() { e.Observe(s.time(), election.Cached, h.mac, h.addr) })
@@ -87,7 +88,7 @@ func (n *node) start() {
 	n.later(s.upTo(400*ms), func() {
 		for _, addr := range s.addrs {
 			if want := s.wants[addr]; want != nil {
-				e.Set(s.time(), addr, want)
+				n.set(addr, want)
 			}
 		}
 		var reports []election.Report
@@ -155,7 +156,12 @@ func (n *node) learn(addr netip.Addr, want *election.Want) {
 		return
 	}
 	n.seesAt = max(n.seesAt, n.s.now+n.lag+n.s.upTo(5*ms))
-	n.later(n.seesAt-n.s.now, func() { n.election.Set(n.s.time(), addr, want) })
+	n.later(n.seesAt-n.s.now, func() { n.set(addr, want) })
+}
+
+func (n *node) set(addr netip.Addr, want *election.Want) {
+	n.noteView(addr, want)
+	n.election.Set(n.s.time(), addr, want)
 }
 
 // later runs f in the present speaker, if that still exists by then.
@@ -195,6 +201,7 @@ func (n *node) arm() {
 	n.later(at-s.now+s.upTo(ms/2), func() {
 		if n.wakeAt == at {
 			n.wakeAt = 0
+			n.ticks++
 			n.election.Tick(s.time())
 		}
 	})
@@ -237,6 +244,7 @@ func (n *node) sendFrame(dest model.MAC, frame []byte) {
 }
 
 func (n *node) AnswerFor(addr netip.Addr, mac model.MAC) {
+	n.checkAnswer(addr, mac)
 	if mac == n.MAC && !slices.Contains(n.s.everHeld[addr], n) {
 		n.s.everHeld[addr] = append(n.s.everHeld[addr], n)
 	}
@@ -257,9 +265,7 @@ func (n *node) SetQuiet(quiet bool) {
 func (n *node) Announce(addr netip.Addr) {
 	repeat := !n.s.noTail
 	s := n.s
-	if n.served[addr] != n.MAC {
-		s.fatalf("%v announces %s without answering for it", n, addr)
-	}
+	n.checkAnnouncement(addr)
 	n.bursts[addr]++
 	burst := n.bursts[addr]
 	round := func() {
@@ -268,12 +274,12 @@ func (n *node) Announce(addr netip.Addr) {
 		}
 		for _, h := range s.hosts {
 			if h.reaches(n) {
-				h.cache[addr] = n.MAC
+				s.updateCache(h.cache, addr, n)
 			}
 		}
 		s.transmit(n, model.MAC{}, func(to *node) {
 			if to == nil {
-				s.cache[addr] = n.MAC
+				s.updateCache(s.cache, addr, n)
 			} else {
 				to.deliver(func() { to.election.Observe(s.time(), election.Announced, n.MAC, addr) })
 			}
@@ -332,9 +338,11 @@ func (n *node) Record(ev election.Event) {
 		s.changes++
 		n.causes[ev.Cause]++
 		s.logf("%v claims %s: %v", n, ev.Addr, ev.Cause)
+		n.checkClaim(ev.Addr)
 	case election.Yielded:
 		s.changes++
 		s.logf("%v releases %s to %q", n, ev.Addr, ev.Node)
+		n.checkRelease(ev.Addr, ev.Node)
 		if s.onRelease != nil {
 			s.onRelease(n, ev.Addr)
 		}

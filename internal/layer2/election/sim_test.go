@@ -38,6 +38,7 @@ type sim struct {
 	events events
 	serial int
 	keys   beacon.Keyring
+	monitor
 
 	nodes []*node
 	byMAC map[model.MAC]*node
@@ -74,6 +75,7 @@ func newSim(t testing.TB, seed uint64, nodes int) *sim {
 	}
 	s := &sim{
 		t: t, rand: rand.New(rand.NewPCG(seed, uint64(nodes))), keys: keys, jitter: 200 * time.Microsecond,
+		monitor:  monitor{keeps: map[netip.Addr]*node{}},
 		everHeld: map[netip.Addr][]*node{},
 		byMAC:    map[model.MAC]*node{}, wants: map[netip.Addr]*election.Want{}, cache: map[netip.Addr]model.MAC{}, oneWay: map[[2]*node]bool{},
 	}
@@ -146,6 +148,7 @@ func (s *sim) after(d time.Duration, do func()) {
 
 func (s *sim) run(d time.Duration) {
 	end := s.now + d
+	s.noteConditions()
 	for stuck := 0; len(s.events) > 0 && s.events[0].at <= end; stuck++ {
 		ev := heap.Pop(&s.events).(event)
 		if ev.at > s.now {
@@ -156,6 +159,7 @@ func (s *sim) run(d time.Duration) {
 		if ev.do(); s.changes > 1e5 {
 			s.fatalf("addresses change hands without end")
 		}
+		s.checkStep()
 	}
 	s.now = end
 }
@@ -274,6 +278,13 @@ func (s *sim) transmit(from *node, to model.MAC, arrive func(*node)) {
 	s.after(delay, deliver)
 	if s.repeats > 0 && s.rand.Float64() < s.repeats {
 		s.after(s.upTo(4*s.jitter), deliver)
+	}
+}
+
+// updateCache has a client learn that addr is at n.
+func (s *sim) updateCache(cache map[netip.Addr]model.MAC, addr netip.Addr, n *node) {
+	if cache[addr] != n.MAC {
+		cache[addr], s.checked = n.MAC, false
 	}
 }
 
