@@ -56,10 +56,6 @@ func lookup(s *model.Service, name string) (found, value string) {
 	if value, ok := s.Annotations.Lookup(name); ok || !strings.HasPrefix(name, api.MetalLBPrefix) {
 		return name, value
 	}
-	name = legacyName(name)
+	name = api.MetalLBLegacyPrefix + strings.TrimPrefix(name, api.MetalLBPrefix)
 	return name, s.Annotations.Get(name)
-}
-
-func legacyName(name string) string {
-	return api.MetalLBLegacyPrefix + strings.TrimPrefix(name, api.MetalLBPrefix)
 }

@@ -224,7 +224,7 @@ func (p *plan) findOwed() {
 		use := p.addresses[g.addr]
 		intruders := filter(use.listing, p.clashes)
 		rivals := filter(use.reserving, func(e *entry) bool {
-			return !e.deleted && p.clashes(e) && (slices.Contains(e.named, g.addr) || !slices.Contains(p.named, g.addr) && servedBefore(e, p.entry))
+			return !e.deleted && p.clashes(e) && (slices.Contains(e.named, g.addr) || !slices.Contains(p.named, g.addr) && servingOrder(e, p.entry) < 0)
 		})
 		switch {
 		case len(rivals) > 0 || slices.ContainsFunc(intruders, func(e *entry) bool { return !e.served || e.granted(g.addr) }):

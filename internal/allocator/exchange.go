@@ -172,7 +172,7 @@ func (p *plan) options(f model.Family) iter.Seq[[]netip.Addr] {
 		// Addresses that are already handed over come first, so that an interrupted exchange is taken up again.
 		for _, handedOver := range []bool{true, false} {
 			for _, s := range sets {
-				for _, e := range p.index.leaving[s.pool.Name].all() {
+				for _, e := range p.index.leaving[s.pool.Name] {
 					addrs := e.Addresses
 					if handedOver {
 						addrs = addressesOf(e.owed())

@@ -1,6 +1,7 @@
 package allocator
 
 import (
+	"maps"
 	"net/netip"
 	"slices"
 
@@ -106,12 +107,8 @@ func (p *plan) missing(name, from string) *Cause {
 	if p.config.PoolSetAside(name) {
 		return causef(PoolNotFound, "%s names pool %s, which has an error; its Events say what to mend.", from, quote(name))
 	}
-	names := make([]string, len(p.config.Pools))
-	for i, pool := range p.config.Pools {
-		names[i] = pool.Name
-	}
 	return causef(PoolNotFound, "%s names pool %s, which does not exist in Herald's namespace%s",
-		from, quote(name), sentenceEnd(config.DidYouMean(name, names)))
+		from, quote(name), sentenceEnd(config.DidYouMean(name, slices.Sorted(maps.Keys(p.pools)))))
 }
 
 func (p *plan) admitted(pool *pool) bool {

@@ -120,7 +120,7 @@ func TestAPoolEditConcernsOnlyAffectedServices(t *testing.T) {
 			}
 			w.settle()
 			w.pool("p", c.addresses, c.field)
-			if queued := w.allocator.dirty.Len(); queued != c.queued {
+			if queued := len(w.allocator.dirty); queued != c.queued {
 				t.Errorf("%d Services are to be decided on again, want %d", queued, c.queued)
 			}
 			w.wantQuietRestart()
@@ -282,7 +282,7 @@ func TestWorkIsForTheAffectedOnly(t *testing.T) {
 	}
 	w.settle()
 	w.pool("other", "10.0.1.0/24", "autoAssign: false")
-	if n := w.allocator.dirty.Len(); n != 300-256 {
+	if n := len(w.allocator.dirty); n != 300-256 {
 		t.Errorf("a new pool queued %d Services, want only the waiting ones", n)
 	}
 	w.settle()
@@ -292,7 +292,7 @@ func TestWorkIsForTheAffectedOnly(t *testing.T) {
 	w.namespace("default", map[string]string{"team": "red"})
 	w.delete("s007")
 	w.see(1)
-	if n := w.allocator.dirty.Len(); n != 0 {
+	if n := len(w.allocator.dirty); n != 0 {
 		t.Errorf("unrelated changes and a deletion queued %d Services", n)
 	}
 	if n := w.settle(); n != 1 {

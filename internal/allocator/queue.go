@@ -1,81 +1,34 @@
 package allocator
 
 import (
-	"container/heap"
+	"cmp"
 	"net/netip"
+	"slices"
 )
 
 // queue holds Services in the order in which they are served: those in the midst of an exchange,
 // those that pin every family, those that pin one, then the rest, and the oldest first within each. The
 // order does not depend on arrival, so a new leader serves waiters as the last would have.
-type queue struct {
-	entries []*entry
-	index   map[*entry]int
-}
+type queue []*entry
 
-func servedBefore(a, b *entry) bool {
-	if a.queueRank != b.queueRank {
-		return a.queueRank < b.queueRank
-	}
-	return compareAge(a.Service, b.Service) < 0
+func servingOrder(a, b *entry) int {
+	return cmp.Or(cmp.Compare(a.queueRank, b.queueRank), compareAge(a.Service, b.Service))
 }
 
 func (q *queue) add(e *entry) {
-	if _, ok := q.index[e]; ok {
-		return
+	if i, found := slices.BinarySearchFunc(*q, e, servingOrder); !found {
+		*q = slices.Insert(*q, i, e)
 	}
-	if q.index == nil {
-		q.index = map[*entry]int{}
-	}
-	heap.Push(q, e)
 }
 
 func (q *queue) remove(e *entry) {
-	if i, ok := q.index[e]; ok {
-		heap.Remove(q, i)
-		if len(q.entries) == 0 && cap(q.entries) > 64 {
-			*q = queue{} // gives back the memory of a burst
-		}
+	switch i, found := slices.BinarySearchFunc(*q, e, servingOrder); {
+	case !found:
+	case i == 0: // the usual case, in which nothing needs to move
+		(*q)[0], *q = nil, (*q)[1:]
+	default:
+		*q = slices.Delete(*q, i, i+1)
 	}
-}
-
-// first returns nil if the queue is nil or empty.
-func (q *queue) first() *entry {
-	if q == nil || len(q.entries) == 0 {
-		return nil
-	}
-	return q.entries[0]
-}
-
-// all returns the entries of a queue that may be nil, in no order.
-func (q *queue) all() []*entry {
-	if q == nil {
-		return nil
-	}
-	return q.entries
-}
-
-func (q *queue) Len() int           { return len(q.entries) }
-func (q *queue) Less(i, j int) bool { return servedBefore(q.entries[i], q.entries[j]) }
-
-func (q *queue) Swap(i, j int) {
-	q.entries[i], q.entries[j] = q.entries[j], q.entries[i]
-	q.index[q.entries[i]], q.index[q.entries[j]] = i, j
-}
-
-func (q *queue) Push(item any) {
-	e, _ := item.(*entry)
-	q.index[e] = len(q.entries)
-	q.entries = append(q.entries, e)
-}
-
-func (q *queue) Pop() any {
-	last := len(q.entries) - 1
-	e := q.entries[last]
-	q.entries[last] = nil
-	q.entries = q.entries[:last]
-	delete(q.index, e)
-	return e
 }
 
 // trigger names a change that could give a waiting Service what it lacks. At most
@@ -90,20 +43,19 @@ type trigger struct {
 }
 
 // queues has no empty queue.
-type queues[K comparable] map[K]*queue
+type queues[K comparable] map[K]queue
 
 func (m queues[K]) add(key K, e *entry) {
-	if m[key] == nil {
-		m[key] = &queue{}
-	}
-	m[key].add(e)
+	q := m[key]
+	q.add(e)
+	m[key] = q
 }
 
 func (m queues[K]) remove(key K, e *entry) {
-	if q := m[key]; q != nil {
-		if q.remove(e); q.Len() == 0 {
-			delete(m, key)
-		}
+	q := m[key]
+	q.remove(e)
+	if m[key] = q; len(q) == 0 {
+		delete(m, key)
 	}
 }
 
@@ -127,7 +79,7 @@ func (w *workQueue) wait(e *entry, t trigger) {
 	e.waits = append(e.waits, t)
 }
 
-func (w *workQueue) wake(t trigger) { w.enqueue(w.waiting[t].all()...) }
+func (w *workQueue) wake(t trigger) { w.enqueue(w.waiting[t]...) }
 
 // offer tells those who wait for a range set that it may have a free address.
 func (w *workQueue) offer(s *rangeSet) {
@@ -145,14 +97,16 @@ func (w *workQueue) dequeue(e *entry) {
 }
 
 // next returns the Service to decide on now, or nil.
-func (a *Allocator) next() *entry {
-	best := a.dirty.first()
+func (a *Allocator) next() (best *entry) {
+	if len(a.dirty) > 0 {
+		best = a.dirty[0]
+	}
 	for s := range a.vacant {
-		waiter := a.waiting[trigger{vacancy: s}].first()
-		if waiter == nil || !a.hasFree(s) {
+		waiters := a.waiting[trigger{vacancy: s}]
+		if len(waiters) == 0 || !a.hasFree(s) {
 			delete(a.vacant, s)
-		} else if best == nil || servedBefore(waiter, best) {
-			best = waiter
+		} else if best == nil || servingOrder(waiters[0], best) < 0 {
+			best = waiters[0]
 		}
 	}
 	return best

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"iter"
 	"math"
+	"math/bits"
 	"net/netip"
 	"slices"
 
@@ -116,11 +117,8 @@ func (s *rangeSet) size() int64 {
 	var total uint64
 	for _, r := range s.ranges {
 		from, to := r.From().As16(), r.To().As16()
-		low := binary.BigEndian.Uint64(to[8:]) - binary.BigEndian.Uint64(from[8:])
-		high := binary.BigEndian.Uint64(to[:8]) - binary.BigEndian.Uint64(from[:8])
-		if binary.BigEndian.Uint64(to[8:]) < binary.BigEndian.Uint64(from[8:]) {
-			high--
-		}
+		low, borrow := bits.Sub64(binary.BigEndian.Uint64(to[8:]), binary.BigEndian.Uint64(from[8:]), 0)
+		high, _ := bits.Sub64(binary.BigEndian.Uint64(to[:8]), binary.BigEndian.Uint64(from[:8]), borrow)
 		if high > 0 || low >= huge {
 			return math.MaxInt64
 		}

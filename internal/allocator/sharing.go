@@ -31,27 +31,26 @@ func Holders(addr netip.Addr, listing []*model.Service) []*model.Service {
 	if mayAllShare(listing) {
 		return listing
 	}
-	var group sharers
-	var holders []*model.Service
-	for _, s := range byPrecedence(addr, listing) {
-		if group.admit(s) {
-			holders = append(holders, s)
-		}
-	}
-	return holders
+	return admit(byPrecedence(addr, listing))
 }
 
 func mayAllShare(services []*model.Service) bool {
-	if len(services) < 2 {
-		return true
-	}
-	var group sharers
+	return len(services) < 2 || len(admit(services)) == len(services)
+}
+
+// admit takes Services in turn, and returns each that may share with all that it took before.
+func admit(services []*model.Service) (admitted []*model.Service) {
+	taken := map[model.Port]bool{}
 	for _, s := range services {
-		if !group.admit(s) {
-			return false
+		if len(admitted) > 0 && (clash(s, admitted[0]) != "" || slices.ContainsFunc(s.Ports, func(p model.Port) bool { return taken[p] })) {
+			continue
+		}
+		admitted = append(admitted, s)
+		for _, p := range s.Ports {
+			taken[p] = true
 		}
 	}
-	return true
+	return admitted
 }
 
 func byPrecedence(addr netip.Addr, listing []*model.Service) []*model.Service {
@@ -125,25 +124,6 @@ func compareAge(a, b *model.Service) int {
 	return a.Compare(b.Key)
 }
 
-// sharers is a growing set of Services that may all share one address.
-type sharers struct {
-	first *model.Service
-	ports map[model.Port]bool
-}
-
-// admit adds a Service if it may share with those already there.
-func (g *sharers) admit(s *model.Service) bool {
-	if g.first == nil {
-		g.first, g.ports = s, map[model.Port]bool{}
-	} else if clash(s, g.first) != "" || slices.ContainsFunc(s.Ports, func(p model.Port) bool { return g.ports[p] }) {
-		return false
-	}
-	for _, p := range s.Ports {
-		g.ports[p] = true
-	}
-	return true
-}
-
 // backends names the pods that decide which nodes may announce a Service. It is
 // empty if any node will do. As in MetalLB, a Local Service without a selector
 // counts as one of those.
@@ -166,20 +146,15 @@ func clash(s, holder *model.Service) Reason {
 		return TrafficPolicyMismatch
 	case backends(s) != backends(holder):
 		return SelectorMismatch
-	}
-	if _, ok := commonPort(s, holder); ok {
+	case commonPort(s, holder) >= 0:
 		return PortConflict
 	}
 	return ""
 }
 
-func commonPort(a, b *model.Service) (model.Port, bool) {
-	for _, p := range a.Ports {
-		if slices.Contains(b.Ports, p) {
-			return p, true
-		}
-	}
-	return model.Port{}, false
+// commonPort returns the index of the first port of a that b has too, or -1.
+func commonPort(a, b *model.Service) int {
+	return slices.IndexFunc(a.Ports, func(p model.Port) bool { return slices.Contains(b.Ports, p) })
 }
 
 // refusal explains why a Service may not join the holders of an address, or returns
@@ -206,7 +181,7 @@ func refusal(addr netip.Addr, s *model.Service, holders []*model.Service) *Cause
 		return causef(reason, "%s is held by Service %s, which selects other pods; to share it under externalTrafficPolicy Local, give both the same selector, or use Cluster.",
 			addr, holder.Key)
 	case PortConflict:
-		port, _ := commonPort(s, holder)
+		port := s.Ports[commonPort(s, holder)]
 		return causef(reason, "%s is held by Service %s, which already uses port %d/%s; choose another port or address.",
 			addr, holder.Key, port.Number, port.Protocol)
 	default:

@@ -31,23 +31,23 @@ func (o Origin) AdvertisedAs() []PoolIdentity {
 }
 
 // addGrants completes the known ranges, so that each granted address is in one, as part of the pool that granted it.
-func (b *builder) addGrants(known []record) []record {
+func (b *builder) addGrants(known []Origin) []Origin {
 	grants := b.memory.grants
 	if grants == nil {
 		return known
 	}
 	b.memory.grants = nil // or the Config would keep the Services in memory
 
-	var mended, forgotten []record
+	var mended, forgotten []Origin
 	for g := range grants {
 		var stored provenance
 		if found := overlapping(known, single(g.Addr)); len(found) > 0 {
 			stored = found[0].provenance
 		} else if o, ok := b.previous.Locate(g.Addr); ok {
-			stored, forgotten = o.provenance, append(forgotten, record{o.Range, o.provenance})
+			stored, forgotten = o.provenance, append(forgotten, o)
 		}
 		if p, differs := stored.with(b.identitiesOf(g)); differs {
-			mended = append(mended, record{single(g.Addr), p})
+			mended = append(mended, record(single(g.Addr), p))
 		}
 	}
 	return layOver(mended, layOver(known, forgotten))
@@ -80,15 +80,15 @@ func (p provenance) with(ids []PoolIdentity) (provenance, bool) {
 }
 
 // layOver returns top and the parts of below that it does not cover, sorted. In each list, ranges are equal or disjoint.
-func layOver(top, below []record) []record {
-	distinct := func(list []record) []record {
-		return slices.CompactFunc(slices.SortedFunc(slices.Values(list), byAddress), func(a, b record) bool { return a.IPRange == b.IPRange })
+func layOver(top, below []Origin) []Origin {
+	distinct := func(list []Origin) []Origin {
+		return slices.CompactFunc(slices.SortedFunc(slices.Values(list), byAddress), func(a, b Origin) bool { return a.Range == b.Range })
 	}
 	top = distinct(top)
 	all := slices.Clone(top)
 	for _, rec := range distinct(below) {
-		for _, r := range gaps(top, rec.IPRange) {
-			all = append(all, record{r, rec.provenance})
+		for _, r := range gaps(top, rec.Range) {
+			all = append(all, record(r, rec.provenance))
 		}
 	}
 	return distinct(all)

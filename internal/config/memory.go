@@ -28,7 +28,7 @@ const (
 // belonged to. The zero Memory stands for a ConfigMap that does not exist.
 type Memory struct {
 	data    map[string]string
-	records []record // sorted and disjoint
+	records []Origin // sorted and disjoint
 	err     error
 	grants  iter.Seq[Grant] // see WithGrants
 }
@@ -56,12 +56,10 @@ func (p provenance) equal(q provenance) bool {
 	return p.pool.Equal(q.pool) && slices.EqualFunc(p.formerly, q.formerly, PoolIdentity.Equal)
 }
 
-type record struct {
-	netipx.IPRange
-	provenance
+// record is an Origin as it is remembered, without what follows from the present objects.
+func record(r netipx.IPRange, p provenance) Origin {
+	return Origin{Range: r, Pool: p.pool.Name, provenance: p}
 }
-
-func (r record) span() netipx.IPRange { return r.IPRange }
 
 // storedPool is an element of the JSON list under the key "pools".
 type storedPool struct {
@@ -105,7 +103,7 @@ func ParseMemory(data map[string]string) Memory {
 	return m
 }
 
-func parseRecords(text string) ([]record, error) {
+func parseRecords(text string) ([]Origin, error) {
 	var pools []storedPool
 	decoder := json.NewDecoder(strings.NewReader(text))
 	decoder.DisallowUnknownFields()
@@ -115,7 +113,7 @@ func parseRecords(text string) ([]record, error) {
 	if strings.TrimSpace(text[decoder.InputOffset():]) != "" {
 		return nil, errors.New("text follows the list of pools")
 	}
-	var records []record
+	var records []Origin
 	for _, pool := range pools {
 		if pool.Name == "" {
 			return nil, errors.New("a pool has no name")
@@ -129,26 +127,26 @@ func parseRecords(text string) ([]record, error) {
 			if err != nil {
 				return nil, err
 			}
-			records = append(records, record{r, p})
+			records = append(records, record(r, p))
 		}
 	}
 	slices.SortFunc(records, byAddress)
 	for i := 1; i < len(records); i++ {
-		if records[i-1].Overlaps(records[i].IPRange) {
-			return nil, fmt.Errorf("%s overlaps %s", FormatRange(records[i-1].IPRange), FormatRange(records[i].IPRange))
+		if records[i-1].Range.Overlaps(records[i].Range) {
+			return nil, fmt.Errorf("%s overlaps %s", FormatRange(records[i-1].Range), FormatRange(records[i].Range))
 		}
 	}
 	return records, nil
 }
 
 // newMemory writes one pool a line, so that a person can read and mend the result.
-func newMemory(records []record) Memory {
+func newMemory(records []Origin) Memory {
 	var pools []storedPool
 	var provenances []provenance
-	byPool := func(a, b record) int { return cmp.Compare(a.pool.Name, b.pool.Name) }
+	byPool := func(a, b Origin) int { return cmp.Compare(a.Pool, b.Pool) }
 	first := 0 // the first of the elements of pools that have the name in hand
 	for _, rec := range slices.SortedStableFunc(slices.Values(records), byPool) {
-		if first < len(pools) && pools[first].Name != rec.pool.Name {
+		if first < len(pools) && pools[first].Name != rec.Pool {
 			first = len(pools)
 		}
 		i := slices.IndexFunc(provenances[first:], rec.equal)
@@ -160,7 +158,7 @@ func newMemory(records []record) Memory {
 			}
 			pools, provenances = append(pools, pool), append(provenances, rec.provenance)
 		}
-		pools[first+i].Ranges = append(pools[first+i].Ranges, FormatRange(rec.IPRange))
+		pools[first+i].Ranges = append(pools[first+i].Ranges, FormatRange(rec.Range))
 	}
 	lines := make([]string, len(pools))
 	for i, pool := range pools {

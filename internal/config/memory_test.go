@@ -210,8 +210,8 @@ func FuzzParseMemory(f *testing.F) {
 		}
 		c := Build(Objects{}, ParseMemory(next.Data()), nil)
 		for _, rec := range m.records {
-			if o, _ := c.Locate(rec.To()); o.Pool != rec.pool.Name {
-				t.Errorf("%s of %q became %q", rec.IPRange, rec.pool.Name, o.Pool)
+			if o, _ := c.Locate(rec.Range.To()); o.Pool != rec.Pool {
+				t.Errorf("%s of %q became %q", rec.Range, rec.Pool, o.Pool)
 			}
 		}
 	})

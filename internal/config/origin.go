@@ -24,7 +24,7 @@ type Origin struct {
 func (o Origin) span() netipx.IPRange { return o.Range }
 
 // knownRanges returns what is known of ranges from before this Build, sorted by address.
-func (b *builder) knownRanges() []record {
+func (b *builder) knownRanges() []Origin {
 	if err := b.memory.err; err != nil {
 		r := b.report(KindConfigMap, memoryName)
 		r.effect = LeftAlone
@@ -35,15 +35,11 @@ func (b *builder) knownRanges() []record {
 	if b.memory.err == nil && len(b.memory.data) > 0 && !b.memory.Equal(b.previous.memory) {
 		return b.memory.records
 	}
-	known := make([]record, len(b.previous.Origins))
-	for i, o := range b.previous.Origins {
-		known[i] = record{o.Range, o.provenance}
-	}
-	return known
+	return b.previous.Origins
 }
 
 // buildOrigins lays the present pools over the known ranges. What sticks out is retired.
-func (b *builder) buildOrigins(known []record) {
+func (b *builder) buildOrigins(known []Origin) {
 	known = b.addGrants(known)
 	var present []claim
 	for _, pool := range b.Pools {
@@ -55,28 +51,22 @@ func (b *builder) buildOrigins(known []record) {
 				b.addOrigin(fresh, r)
 			}
 			for _, rec := range overlapping(known, c.IPRange) {
-				b.addOrigin(b.inherit(fresh, rec), common(c.IPRange, rec.IPRange))
+				b.addOrigin(b.inherit(fresh, rec), common(c.IPRange, rec.Range))
 			}
 		}
 	}
 	slices.SortFunc(present, byAddress)
 	for _, rec := range known {
-		for _, r := range gaps(present, rec.IPRange) {
+		for _, r := range gaps(present, rec.Range) {
 			ids := rec.identities()
-			if pool := b.Pool(rec.pool.Name); pool != nil {
+			if pool := b.Pool(rec.Pool); pool != nil {
 				ids = append(ids, PoolIdentity{pool.Name, pool.Labels})
 			}
-			b.addOrigin(b.cover(Origin{Pool: rec.pool.Name, Retired: true, provenance: rec.provenance}, ids...), r)
+			b.addOrigin(b.cover(Origin{Pool: rec.Pool, Retired: true, provenance: rec.provenance}, ids...), r)
 		}
 	}
 	slices.SortFunc(b.Origins, byAddress)
-	b.Origins = joinNeighbours(b.Origins, func(last *Origin, next Origin) bool {
-		if last.Retired != next.Retired || !last.equal(next.provenance) {
-			return false
-		}
-		last.Range = netipx.IPRangeFrom(last.Range.From(), next.Range.To())
-		return true
-	})
+	b.Origins = joinNeighbours(b.Origins)
 }
 
 func (b *builder) addOrigin(o Origin, r netipx.IPRange) {
@@ -103,7 +93,7 @@ func (b *builder) cover(o Origin, pools ...PoolIdentity) Origin {
 // inherit keeps a range that came from another pool announced as before. If that pool is
 // gone, it was renamed, and its advertisements go on covering the range. If it is still
 // there, the range was moved on purpose, and they do so only while no other does.
-func (b *builder) inherit(o Origin, rec record) Origin {
+func (b *builder) inherit(o Origin, rec Origin) Origin {
 	uncovered := len(o.L2)+len(o.BGP) == 0
 	for _, old := range rec.identities() {
 		if old.Name == o.Pool || b.Pool(old.Name) != nil && !uncovered {
@@ -121,11 +111,12 @@ func (b *builder) inherit(o Origin, rec record) Origin {
 	return o
 }
 
-// joinNeighbours offers each element of a sorted list to the one that ends right before it, and drops those that join takes.
-func joinNeighbours[T spanner](list []T, join func(last *T, next T) bool) []T {
-	var out []T
+// joinNeighbours makes one of the elements of a sorted list that adjoin and differ in nothing but their ranges.
+func joinNeighbours(list []Origin) (out []Origin) {
 	for _, next := range list {
-		if n := len(out); n == 0 || out[n-1].span().To().Next() != next.span().From() || !join(&out[n-1], next) {
+		if n := len(out) - 1; n >= 0 && out[n].Range.To().Next() == next.Range.From() && out[n].Retired == next.Retired && out[n].equal(next.provenance) {
+			out[n].Range = netipx.IPRangeFrom(out[n].Range.From(), next.Range.To())
+		} else {
 			out = append(out, next)
 		}
 	}
@@ -139,9 +130,9 @@ func (c *Config) Remember(inUse func(netipx.IPRange) bool) Memory {
 	if c.MemoryUnreadable() {
 		return c.memory
 	}
-	var records []record
+	var records []Origin
 	for _, o := range c.Origins {
-		rec := record{o.Range, o.provenance}
+		rec := record(o.Range, o.provenance)
 		gone := o.Retired && !c.PoolSetAside(o.Pool)
 		if (gone || len(o.formerly) > 0) && !inUse(o.Range) {
 			if gone {
@@ -151,13 +142,7 @@ func (c *Config) Remember(inUse func(netipx.IPRange) bool) Memory {
 		}
 		records = append(records, rec)
 	}
-	return newMemory(joinNeighbours(records, func(last *record, next record) bool {
-		if !last.equal(next.provenance) {
-			return false
-		}
-		last.IPRange = netipx.IPRangeFrom(last.From(), next.To())
-		return true
-	}))
+	return newMemory(joinNeighbours(records))
 }
 
 // Memory returns the stored Memory that the Config was built with.

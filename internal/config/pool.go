@@ -66,7 +66,7 @@ func (p *Pool) AdmitsNamespace(name string, l labels.Labels) bool {
 }
 
 // buildPools settles overlaps: a pool that reaches into the range of an earlier one is set aside.
-func (b *builder) buildPools(objs []*v1beta1.IPAddressPool, known []record) {
+func (b *builder) buildPools(objs []*v1beta1.IPAddressPool, known []Origin) {
 	objs = byAge(objs)
 	pools := make(map[string]*Pool, len(objs))
 	for _, obj := range objs {
@@ -79,13 +79,13 @@ func (b *builder) buildPools(objs []*v1beta1.IPAddressPool, known []record) {
 	// them. While it cannot be read, it is taken to list them all.
 	var held []claim
 	for _, rec := range known {
-		switch pool := pools[rec.pool.Name]; {
+		switch pool := pools[rec.Pool]; {
 		case pool == nil:
 		case b.report(KindPool, pool.Name).failed:
-			held = append(held, claim{IPRange: rec.IPRange, pool: pool.Name})
+			held = append(held, claim{IPRange: rec.Range, pool: pool.Name})
 		default:
-			for _, c := range overlapping(pool.claims, rec.IPRange) {
-				held = append(held, claim{IPRange: common(c.IPRange, rec.IPRange), pool: pool.Name})
+			for _, c := range overlapping(pool.claims, rec.Range) {
+				held = append(held, claim{IPRange: common(c.IPRange, rec.Range), pool: pool.Name})
 			}
 		}
 	}

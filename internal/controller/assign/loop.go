@@ -80,7 +80,6 @@ type leader struct {
 	failures       map[model.Key]int
 	detector       *rivalDetector
 	waitingSince   map[model.Key]time.Time
-	outcomes       map[outcome]int
 }
 
 // Run assigns as the leader until the context ends. It returns kube.ErrWriteInFlight
@@ -104,7 +103,6 @@ func (loop *Loop) Run(ctx context.Context) error {
 		failures:     map[model.Key]int{},
 		detector:     newRivalDetector(),
 		waitingSince: map[model.Key]time.Time{},
-		outcomes:     map[outcome]int{},
 	}
 	l.work = sync.NewCond(&l.mu)
 	l.allocator.StartGrace = func(end func()) { time.AfterFunc(cache.EditGrace, func() { l.updateUsage(end) }) }
@@ -176,8 +174,6 @@ func (l *leader) namespaceChanged(key model.Key, _, after *model.Namespace) {
 func (l *leader) serviceChanged(key model.Key, before, after *model.Service) {
 	l.updateUsage(func() {
 		l.allocator.SetService(key, after)
-		l.count(before, -1)
-		l.count(after, +1)
 		delete(l.failures, key)
 		if after == nil || before != nil && before.UID != after.UID {
 			l.detector.forget(key)

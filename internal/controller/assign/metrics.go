@@ -1,7 +1,6 @@
 package assign
 
 import (
-	"maps"
 	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -9,7 +8,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/herald-lb/herald/internal/allocator"
-	"github.com/herald-lb/herald/internal/model"
 )
 
 // metrics reads its gauges from the leader's state at each scrape, so a standby
@@ -75,23 +73,6 @@ var (
 		"Services that have an address but not all that they ask for, by the reason of their Assigned condition.", []string{"reason"}, nil)
 )
 
-// outcome is what a Service's Assigned condition comes to.
-type outcome struct {
-	assigned bool
-	reason   string
-}
-
-// count keeps the number of Services whose condition asks for attention.
-func (l *leader) count(s *model.Service, delta int) {
-	if s == nil || !l.Classes.Serves(s) || s.Assigned.Status == "" || s.Assigned.Reason == string(allocator.Assigned) {
-		return
-	}
-	o := outcome{s.Assigned.Status == metav1.ConditionTrue, s.Assigned.Reason}
-	if l.outcomes[o] += delta; l.outcomes[o] == 0 {
-		delete(l.outcomes, o)
-	}
-}
-
 func (*metrics) Describe(out chan<- *prometheus.Desc) {
 	for _, g := range poolGauges {
 		out <- g.desc
@@ -110,14 +91,21 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 			out <- prometheus.MustNewConstMetric(g.desc, prometheus.GaugeValue, g.value(u), u.Pool)
 		}
 	}
-	l.mu.Lock()
-	outcomes := maps.Clone(l.outcomes)
-	l.mu.Unlock()
-	for o, n := range outcomes {
-		desc := waitingDesc
-		if o.assigned {
-			desc = flaggedDesc
+	type series struct {
+		desc   *prometheus.Desc
+		reason string
+	}
+	counts := map[series]float64{}
+	for _, s := range l.Services.All() {
+		switch c := s.Assigned; {
+		case !l.Classes.Serves(s) || c.Status == "" || c.Reason == string(allocator.Assigned):
+		case c.Status == metav1.ConditionTrue:
+			counts[series{flaggedDesc, c.Reason}]++
+		default:
+			counts[series{waitingDesc, c.Reason}]++
 		}
-		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(n), o.reason)
+	}
+	for s, n := range counts {
+		out <- prometheus.MustNewConstMetric(s.desc, prometheus.GaugeValue, n, s.reason)
 	}
 }
