@@ -3,8 +3,10 @@ package inspect
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -74,7 +76,9 @@ func (p Proposal) serviceNamespace(given string) string {
 	return cmp.Or(given, p.DefaultNamespace, p.ContextNamespace, metav1.NamespaceDefault)
 }
 
-// objectName identifies an object in the files.
+const kindSecret = "Secret"
+
+// objectName identifies an object in the files or in the cluster.
 type objectName struct {
 	kind string
 	model.Key
@@ -85,7 +89,6 @@ type checker struct {
 	Proposal
 	*Review
 	documents map[objectName]*yamlfile.Document
-	order     []objectName
 	// otherServices are those in the files that are no LoadBalancers.
 	otherServices map[model.Key]yamlfile.OtherService
 }
@@ -148,7 +151,10 @@ func (c *checker) addDocument(d *yamlfile.Document) {
 		obj.Namespace = c.serviceNamespace(namespace)
 		c.checkRequest(d, obj)
 	case *corev1.Secret:
-		obj.Namespace = cmp.Or(namespace, c.Namespace)
+		obj.Namespace, obj.Data = cmp.Or(namespace, c.Namespace), maps.Collect(maps.All(obj.Data))
+		for key, value := range obj.StringData {
+			obj.Data[key] = []byte(value)
+		}
 	default:
 		if namespace == "" {
 			c.report(d, config.Warning, "metadata.namespace", "is missing, and Herald reads only namespace %s; add it, or pass -n %[1]s here and to kubectl apply", c.Namespace)
@@ -158,11 +164,12 @@ func (c *checker) addDocument(d *yamlfile.Document) {
 		obj.SetNamespace(c.Namespace) // so that its other faults show as well
 	}
 	name := objectName{d.Kind, model.Key{Namespace: d.Object.GetNamespace(), Name: d.Name}}
+	// New objects are younger than all that exist, in the order in which kubectl would create them.
+	d.Object.SetCreationTimestamp(metav1.NewTime(farFuture.Add(time.Duration(len(c.documents)))))
 	if earlier := c.documents[name]; earlier != nil {
 		at := earlier.Diagnostic(config.Warning, "", "")
 		c.report(d, config.Warning, "metadata.name", "is also the name of the object at %s:%d, which this one replaces; rename one", at.File, at.Line)
-	} else {
-		c.order = append(c.order, name)
+		d.Object.SetCreationTimestamp(earlier.Object.GetCreationTimestamp())
 	}
 	c.documents[name] = d
 }
@@ -208,7 +215,7 @@ func (c *checker) addFault(f config.Fault, offline, old bool) {
 }
 
 func (c *checker) reviewCluster(s *Snapshot) {
-	o := s.Objects
+	o := s.configObjects()
 	c.Objects = len(o.Pools) + len(o.L2Advertisements) + len(o.BGPAdvertisements) + len(o.Peers) + len(o.BFDProfiles) + len(o.Communities) + len(s.Misplaced)
 	for _, m := range s.Misplaced {
 		c.Diagnostics = append(c.Diagnostics, yamlfile.Diagnostic{Severity: config.Error, Kind: string(m.Kind), Name: m.Name, Field: "metadata.namespace", Message: m.Warning(s.Namespace)})

@@ -2,7 +2,6 @@ package inspect
 
 import (
 	"maps"
-	"net/netip"
 	"slices"
 	"time"
 
@@ -18,43 +17,28 @@ import (
 func (c *checker) overlay(before *Snapshot, cfg *config.Config) *Snapshot {
 	after := *before
 	after.Memory = cfg.Remember(before.uses)
-	after.Services, after.Endpoints = slices.Clone(before.Services), map[model.Key]model.Endpoints{}
-	maps.Copy(after.Endpoints, before.Endpoints)
-
-	was, is := &before.Objects, &after.Objects
-	is.Pools = overlayKind(c, was.Pools, c.Mode)
-	is.L2Advertisements = overlayKind(c, was.L2Advertisements, c.Mode)
-	is.BGPAdvertisements = overlayKind(c, was.BGPAdvertisements, c.Mode)
-	is.Peers = overlayKind(c, was.Peers, c.Mode)
-	is.BFDProfiles = overlayKind(c, was.BFDProfiles, c.Mode)
-	is.Communities = overlayKind(c, was.Communities, c.Mode)
-	secretMode := c.Mode
-	if secretMode == Prune { // Secrets are seldom kept with the rest
-		secretMode = Apply
+	after.Services, after.Endpoints = slices.Clone(before.Services), maps.Collect(maps.All(before.Endpoints))
+	after.objects, after.ExternalIPs = maps.Collect(maps.All(before.objects)), maps.Collect(maps.All(before.ExternalIPs))
+	if c.Mode == Prune { // Secrets are seldom kept with the rest
+		maps.DeleteFunc(after.objects, func(name objectName, _ metav1.Object) bool { return name.kind != kindSecret })
 	}
-	is.Secrets = overlayKind(c, was.Secrets, secretMode)
-
-	after.ExternalIPs = map[model.Key][]netip.Addr{}
-	maps.Copy(after.ExternalIPs, before.ExternalIPs)
 	for key, s := range c.otherServices {
 		if after.ExternalIPs[key] = s.ExternalIPs; c.Mode == Delete {
 			delete(after.ExternalIPs, key)
 		}
 	}
-	for _, name := range c.order {
-		switch obj := c.documents[name].Object.(type) {
-		case *corev1.Service:
+	for name, d := range c.documents {
+		switch service, isService := d.Object.(*corev1.Service); {
+		case c.Mode == Delete:
+			delete(after.objects, name)
+		case isService:
 			delete(after.ExternalIPs, name.Key) // a LoadBalancer has its own
-			if c.Mode != Delete {
-				after.overlayService(obj, before.Services)
+			after.overlayService(service, before.Services)
+		case name.Namespace == c.Namespace:
+			if old := before.objects[name]; old != nil {
+				d.Object.SetCreationTimestamp(old.GetCreationTimestamp())
 			}
-		case *corev1.Secret:
-			for key, value := range obj.StringData {
-				if obj.Data == nil {
-					obj.Data = map[string][]byte{}
-				}
-				obj.Data[key] = []byte(value)
-			}
+			after.objects[name] = d.Object
 		}
 	}
 	slices.SortFunc(after.Services, func(a, b *model.Service) int { return a.Compare(b.Key) })
@@ -66,33 +50,6 @@ func (c *checker) overlay(before *Snapshot, cfg *config.Config) *Snapshot {
 // uses reports whether some Service has an address in r.
 func (s *Snapshot) uses(r netipx.IPRange) bool {
 	return slices.ContainsFunc(s.Services, func(s *model.Service) bool { return slices.ContainsFunc(s.Addresses, r.Contains) })
-}
-
-func overlayKind[O metav1.Object](c *checker, live []O, mode Mode) []O {
-	stored := map[string]O{}
-	for _, obj := range live {
-		stored[obj.GetName()] = obj
-	}
-	var out []O
-	for i, name := range c.order {
-		obj, ok := c.documents[name].Object.(O)
-		if !ok || name.Namespace != c.Namespace {
-			continue
-		}
-		// New objects are younger than all that exist, in the order in which kubectl would create them.
-		obj.SetCreationTimestamp(metav1.NewTime(farFuture.Add(time.Duration(i))))
-		if old, exists := stored[name.Name]; exists {
-			obj.SetCreationTimestamp(old.GetCreationTimestamp())
-			delete(stored, name.Name)
-		}
-		if mode != Delete {
-			out = append(out, obj)
-		}
-	}
-	if mode != Prune {
-		out = slices.AppendSeq(out, maps.Values(stored))
-	}
-	return out
 }
 
 var farFuture = time.Date(9999, time.January, 1, 0, 0, 0, 0, time.UTC)

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -21,6 +22,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/herald-lb/herald/internal/api"
+	"github.com/herald-lb/herald/internal/api/metallb/v1beta2"
 	"github.com/herald-lb/herald/internal/config"
 	"github.com/herald-lb/herald/internal/kube"
 	"github.com/herald-lb/herald/internal/kube/cache"
@@ -40,7 +42,7 @@ type Snapshot struct {
 	// MetalLBController is a pod of that program, for which Herald's controller stops, or empty.
 	MetalLBController string
 
-	Objects   config.Objects
+	objects   map[objectName]metav1.Object // the configuration and its Secrets
 	Memory    config.Memory
 	Misplaced []reachability.Misplaced
 
@@ -52,6 +54,13 @@ type Snapshot struct {
 	Namespaces  []*model.Namespace
 	Reports     []*reachability.Report
 	Pods        []*reachability.Pod
+}
+
+// ConfigResources gives the resource of each kind that users configure Herald with.
+var ConfigResources = map[config.Kind]client.Resource{
+	config.KindPool: client.IPAddressPools, config.KindL2Advertisement: client.L2Advertisements,
+	config.KindBGPAdvertisement: client.BGPAdvertisements, config.KindPeer: client.BGPPeers,
+	config.KindBFDProfile: client.BFDProfiles, config.KindCommunity: client.Communities,
 }
 
 // findNamespace returns the namespace that has the controller's Lease, or else the default one.
@@ -84,20 +93,14 @@ func Load(ctx context.Context, c *client.Client, namespace string, classes model
 		leases         []*coordinationv1.Lease
 		memories       []*corev1.ConfigMap
 		pods           []*corev1.Pod
-		misplaced      [6][]reachability.Misplaced
 	)
-	g, listCtx := errgroup.WithContext(ctx)
-	l := loader{listCtx, c, g, namespace}
-	configuration(l, client.IPAddressPools, config.KindPool, &s.Objects.Pools, &misplaced[0])
-	configuration(l, client.L2Advertisements, config.KindL2Advertisement, &s.Objects.L2Advertisements, &misplaced[1])
-	configuration(l, client.BGPAdvertisements, config.KindBGPAdvertisement, &s.Objects.BGPAdvertisements, &misplaced[2])
-	configuration(l, client.BGPPeers, config.KindPeer, &s.Objects.Peers, &misplaced[3])
-	configuration(l, client.BFDProfiles, config.KindBFDProfile, &s.Objects.BFDProfiles, &misplaced[4])
-	configuration(l, client.Communities, config.KindCommunity, &s.Objects.Communities, &misplaced[5])
+	g, ctx := errgroup.WithContext(ctx)
+	l := loader{ctx, c, g}
+	g.Go(func() error { return s.loadConfiguration(ctx, c, files) })
 	list(l, client.Named(client.ConfigMaps, namespace, api.PoolMemoryConfigMap), (*corev1.ConfigMap).DeepCopy, &memories)
 	list(l, client.Named(client.Leases, namespace, api.ControllerLease), (*coordinationv1.Lease).DeepCopy, &leases)
 	g.Go(func() error {
-		_, err := client.Each(listCtx, c, cache.OtherServices, func(service *corev1.Service) {
+		_, err := client.Each(ctx, c, cache.OtherServices, func(service *corev1.Service) {
 			if addrs := model.ExternalIPs(service); addrs != nil {
 				s.ExternalIPs[client.KeyOf(service)] = addrs
 			}
@@ -114,7 +117,6 @@ func Load(ctx context.Context, c *client.Client, namespace string, classes model
 		return nil, fmt.Errorf("reading the cluster: %w", err)
 	}
 
-	s.Misplaced = slices.Concat(misplaced[:]...)
 	slices.SortFunc(s.Services, func(a, b *model.Service) int { return a.Compare(b.Key) })
 	slices.SortFunc(s.Nodes, func(a, b *model.Node) int { return cmp.Compare(a.Name, b.Name) })
 	byService := map[model.Key][]*model.Slice{}
@@ -138,17 +140,13 @@ func Load(ctx context.Context, c *client.Client, namespace string, classes model
 	if len(s.Classes) == 0 {
 		s.Classes = inferClasses(s.Services)
 	}
-	if err := s.loadSecrets(ctx, c, files); err != nil {
-		return nil, fmt.Errorf("reading the cluster: %w", err)
-	}
 	return s, nil
 }
 
 type loader struct {
-	ctx       context.Context
-	client    *client.Client
-	group     *errgroup.Group
-	namespace string
+	ctx    context.Context
+	client *client.Client
+	group  *errgroup.Group
 }
 
 func list[O client.Object, T any](l loader, q client.Query, transform func(O) T, into *[]T) {
@@ -158,47 +156,48 @@ func list[O client.Object, T any](l loader, q client.Query, transform func(O) T,
 	})
 }
 
-// configuration lists a kind in all namespaces or, for a user who may not, in Herald's.
-func configuration[O client.Object](l loader, r client.Resource, kind config.Kind, into *[]O, misplaced *[]reachability.Misplaced) {
-	visit := func(obj O) {
-		if obj.GetNamespace() == l.namespace {
-			*into = append(*into, obj)
-		} else {
-			*misplaced = append(*misplaced, reachability.Misplaced{Kind: kind, Key: client.KeyOf(obj)})
+// loadConfiguration lists each kind in all namespaces or, for a user who may not, in Herald's.
+func (s *Snapshot) loadConfiguration(ctx context.Context, c *client.Client, files []*yamlfile.File) error {
+	s.objects = map[objectName]metav1.Object{}
+	for _, kind := range slices.Sorted(maps.Keys(ConfigResources)) {
+		visit := func(obj client.Object) {
+			if obj.GetNamespace() == s.Namespace {
+				s.objects[objectName{string(kind), client.KeyOf(obj)}] = obj
+			} else {
+				s.Misplaced = append(s.Misplaced, reachability.Misplaced{Kind: kind, Key: client.KeyOf(obj)})
+			}
+		}
+		_, err := client.Each(ctx, c, client.Query{Resource: ConfigResources[kind]}, visit)
+		if apierrors.IsForbidden(err) {
+			_, err = client.Each(ctx, c, client.Query{Resource: ConfigResources[kind], Namespace: s.Namespace}, visit)
+		}
+		if err != nil {
+			return err
 		}
 	}
-	l.group.Go(func() error {
-		_, err := client.Each(l.ctx, l.client, client.Query{Resource: r}, visit)
-		if apierrors.IsForbidden(err) {
-			_, err = client.Each(l.ctx, l.client, client.Query{Resource: r, Namespace: l.namespace}, visit)
-		}
-		return err
-	})
+	return s.loadSecrets(ctx, c, slices.Concat(s.configObjects().Peers, objectsIn(files).Peers))
 }
 
 // loadSecrets adds those that peers name. One that the user may not read is taken to be in order.
-func (s *Snapshot) loadSecrets(ctx context.Context, c *client.Client, files []*yamlfile.File) error {
-	seen := map[string]bool{}
-	for _, peer := range slices.Concat(s.Objects.Peers, objectsIn(files).Peers) {
-		name := strings.TrimSpace(peer.Spec.PasswordSecret.Name)
-		if seen[name] || len(validation.IsDNS1123Subdomain(name)) > 0 {
+func (s *Snapshot) loadSecrets(ctx context.Context, c *client.Client, peers []*v1beta2.BGPPeer) error {
+	for _, peer := range peers {
+		name := objectName{kindSecret, model.Key{Namespace: s.Namespace, Name: strings.TrimSpace(peer.Spec.PasswordSecret.Name)}}
+		if s.objects[name] != nil || len(validation.IsDNS1123Subdomain(name.Name)) > 0 {
 			continue
 		}
-		seen[name] = true
 		secret := &corev1.Secret{}
-		switch err := c.Get(ctx, client.Secrets, model.Key{Namespace: s.Namespace, Name: name}, secret); {
-		case apierrors.IsNotFound(err):
-			continue
+		switch err := c.Get(ctx, client.Secrets, name.Key, secret); {
+		case err == nil:
+			s.objects[name] = secret
 		case apierrors.IsForbidden(err):
-			secret = &corev1.Secret{
-				ObjectMeta: metav1.ObjectMeta{Name: name},
+			s.objects[name] = &corev1.Secret{
+				ObjectMeta: metav1.ObjectMeta{Name: name.Name},
 				Type:       corev1.SecretTypeBasicAuth,
 				Data:       map[string][]byte{corev1.BasicAuthPasswordKey: []byte("unread")},
 			}
-		case err != nil:
+		case !apierrors.IsNotFound(err):
 			return err
 		}
-		s.Objects.Secrets = append(s.Objects.Secrets, secret)
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/herald-lb/herald/internal/allocator"
@@ -35,8 +36,18 @@ type view struct {
 	at       map[netip.Addr][]*model.Service
 }
 
+func (s *Snapshot) configObjects() (out config.Objects) {
+	for _, obj := range s.objects {
+		if secret, ok := obj.(*corev1.Secret); ok {
+			out.Secrets = append(out.Secrets, secret)
+		}
+		out.Add(obj)
+	}
+	return out
+}
+
 func (s *Snapshot) config() *config.Config {
-	return config.Build(s.Objects, s.Memory.WithGrants(allocator.Grants(s.Classes, s.Services...)), nil)
+	return config.Build(s.configObjects(), s.Memory.WithGrants(allocator.Grants(s.Classes, s.Services...)), nil)
 }
 
 // reservations returns those that the allocator cannot work out from Nodes and LoadBalancer Services.

@@ -62,7 +62,7 @@ func (s *survey) withDualStack(peers []object) *config.Config {
 
 // multiprotocolPeers are those to which MetalLB sends both families unasked.
 func (s *survey) multiprotocolPeers() []object {
-	return filter(s.ofKind("BGPPeer"), func(o object) bool {
+	return filter(s.ofKind(config.KindPeer), func(o object) bool {
 		disabled, _, _ := unstructured.NestedBool(o.Object, "spec", "disableMP")
 		return s.behaviour.bothFamilies && !disabled
 	})
@@ -202,7 +202,7 @@ func (m *migration) unserved(l *lister) []string {
 	}
 	var speakers []*model.Node
 	for node := range reports {
-		speakers = append(speakers, model.NewNode(live[node]))
+		speakers = append(speakers, live[node])
 	}
 	m.readNodes(l)
 	m.readServices(l)

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/herald-lb/herald/internal/api"
 	heraldv1 "github.com/herald-lb/herald/internal/api/herald/v1"
@@ -23,13 +22,13 @@ func isReady(p *corev1.Pod) bool {
 }
 
 // liveNodes leaves out those whose kubelet is away: no pod starts or ends there.
-func (l *lister) liveNodes() map[string]*corev1.Node {
-	live := map[string]*corev1.Node{}
+func (l *lister) liveNodes() map[string]*model.Node {
+	live := map[string]*model.Node{}
 	for _, n := range listAs[corev1.Node](l, nodes, "") {
 		if !slices.ContainsFunc(n.Status.Conditions, func(c corev1.NodeCondition) bool {
 			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionUnknown
 		}) {
-			live[n.Name] = n
+			live[n.Name] = model.NewNode(n)
 		}
 	}
 	return live
@@ -95,7 +94,7 @@ func (m *migration) sessionsDown(l *lister) (down []string) {
 			if i := slices.IndexFunc(report.Peers, func(p heraldv1.Peer) bool { return p.Name == peer.Name }); i >= 0 {
 				session = report.Peers[i]
 			}
-			if peer.NodeSelectors.Matches(labels.Set(live[node].Labels)) && session.State != heraldv1.PeerEstablished {
+			if peer.NodeSelectors.Matches(live[node].Labels) && session.State != heraldv1.PeerEstablished {
 				down = append(down, fmt.Sprintf("the session of %s with BGPPeer %s is not up (last error: %q)", node, peer.Name, session.LastError))
 			}
 		}

@@ -47,13 +47,6 @@ var (
 	addressPools        = named("metallb.io/v1beta1", "addresspools")
 	helmCharts          = named("helm.cattle.io/v1", "helmcharts")
 	frrConfigurations   = named("frrk8s.metallb.io/v1beta1", "frrconfigurations")
-
-	// configKinds gives the resource of each kind that users configure MetalLB with.
-	configKinds = map[string]resource{
-		"IPAddressPool": from(client.IPAddressPools), "L2Advertisement": from(client.L2Advertisements),
-		"BGPAdvertisement": from(client.BGPAdvertisements), "BGPPeer": from(client.BGPPeers),
-		"BFDProfile": from(client.BFDProfiles), "Community": from(client.Communities),
-	}
 )
 
 // object is anything in the cluster. It stays unstructured, so that the saved copy loses no field.

@@ -163,10 +163,7 @@ func (m *migration) stopControllers(ctx context.Context) error {
 }
 
 func (m *migration) installCRDs(ctx context.Context) error {
-	files, err := fs.Glob(manifests.CRDs, "crds/*.yaml")
-	if err != nil {
-		return err
-	}
+	files, _ := fs.Glob(manifests.CRDs, "crds/*.yaml") // it fails only on a bad pattern
 	for _, file := range files {
 		text, err := manifests.CRDs.ReadFile(file)
 		if err != nil {

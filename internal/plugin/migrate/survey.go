@@ -21,6 +21,7 @@ import (
 	"github.com/herald-lb/herald/internal/config"
 	"github.com/herald-lb/herald/internal/kube/client"
 	"github.com/herald-lb/herald/internal/model"
+	"github.com/herald-lb/herald/internal/plugin/inspect"
 	"github.com/herald-lb/herald/internal/plugin/migrate/legacy"
 )
 
@@ -135,7 +136,7 @@ func (s *survey) readNodes(l *lister) {
 	s.nodes = nil
 	for _, name := range s.knownNodes() {
 		if n := live[name]; n != nil {
-			s.nodes = append(s.nodes, model.NewNode(n))
+			s.nodes = append(s.nodes, n)
 		}
 	}
 }
@@ -144,8 +145,8 @@ func (s *survey) readNodes(l *lister) {
 const conversionTimeout = 15 * time.Second
 
 func (s *survey) readConfig(l *lister) {
-	for _, kind := range slices.Sorted(maps.Keys(configKinds)) {
-		s.configObjects = append(s.configObjects, s.listConfig(l, configKinds[kind])...)
+	for _, kind := range slices.Sorted(maps.Keys(inspect.ConfigResources)) {
+		s.configObjects = append(s.configObjects, s.listConfig(l, from(inspect.ConfigResources[kind]))...)
 	}
 	if !s.peersUnread { // this kind has the same conversion webhook
 		s.oldPools = l.list(addressPools, s.namespace)
@@ -171,7 +172,7 @@ func convertsByWebhook(crd object) bool {
 // convertLegacy finds the old ConfigMap. One that lingers beside pools is out of use.
 func (s *survey) convertLegacy() error {
 	name := s.progress[legacyKey]
-	if s.progress == nil && len(s.ofKind("IPAddressPool")) == 0 {
+	if s.progress == nil && len(s.ofKind(config.KindPool)) == 0 {
 		name = cmp.Or(flagValue(s.controller, "config"), "config")
 	}
 	text, ok := s.configMaps[name][legacy.DataKey]
@@ -189,27 +190,27 @@ func (s *survey) convertLegacy() error {
 			return err
 		}
 		o := object{Unstructured: &unstructured.Unstructured{Object: content}}
-		o.resource = configKinds[o.GetKind()]
-		if !hasName(s.ofKind(o.GetKind()), o.GetName()) {
+		kind := config.Kind(o.GetKind())
+		if o.resource = from(inspect.ConfigResources[kind]); !hasName(s.ofKind(kind), o.GetName()) {
 			s.converted = append(s.converted, o)
 		}
 	}
 	return nil
 }
 
-func (s *survey) ofKind(kind string) []object {
-	return filter(slices.Concat(s.configObjects, s.converted), func(o object) bool { return o.GetKind() == kind })
+func (s *survey) ofKind(kind config.Kind) []object {
+	return filter(slices.Concat(s.configObjects, s.converted), func(o object) bool { return o.GetKind() == string(kind) })
 }
 
 // buildConfig reads the configuration as Herald will.
 func (s *survey) buildConfig(l *lister) {
 	s.config = config.Build(config.Objects{
-		Pools:             asAll[v1beta1.IPAddressPool](l, s.ofKind("IPAddressPool")),
-		L2Advertisements:  asAll[v1beta1.L2Advertisement](l, s.ofKind("L2Advertisement")),
-		BGPAdvertisements: asAll[v1beta1.BGPAdvertisement](l, s.ofKind("BGPAdvertisement")),
-		Peers:             asAll[v1beta2.BGPPeer](l, s.ofKind("BGPPeer")),
-		BFDProfiles:       asAll[v1beta1.BFDProfile](l, s.ofKind("BFDProfile")),
-		Communities:       asAll[v1beta1.Community](l, s.ofKind("Community")),
+		Pools:             asAll[v1beta1.IPAddressPool](l, s.ofKind(config.KindPool)),
+		L2Advertisements:  asAll[v1beta1.L2Advertisement](l, s.ofKind(config.KindL2Advertisement)),
+		BGPAdvertisements: asAll[v1beta1.BGPAdvertisement](l, s.ofKind(config.KindBGPAdvertisement)),
+		Peers:             asAll[v1beta2.BGPPeer](l, s.ofKind(config.KindPeer)),
+		BFDProfiles:       asAll[v1beta1.BFDProfile](l, s.ofKind(config.KindBFDProfile)),
+		Communities:       asAll[v1beta1.Community](l, s.ofKind(config.KindCommunity)),
 		Secrets:           listAs[corev1.Secret](l, secrets, s.namespace),
 	}, config.ParseMemory(s.configMaps[api.PoolMemoryConfigMap]), nil)
 }
