@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -87,18 +88,28 @@ func TestLayer2PoolInNoSubnet(t *testing.T) {
 		return !s.StartedAt.Equal(&old.Status.StartedAt) && len(s.Interfaces[0].Asked) == 2
 	})
 
-	t.Log("pod links get no socket and no mention")
-	before := packetSockets(t, n)
+	t.Log("pod links get no socket, no write and no mention")
+	labtest.Must(t, l.API.WaitQuiet(3*time.Second))
+	before, since := packetSockets(t, n), time.Now()
 	commands := []string{"link add kube-bridge up type bridge", "address add 10.244.99.1/24 dev kube-bridge"}
 	var inPod []string
 	for i := range 30 {
 		commands = append(commands, fmt.Sprintf("link add eni%d up type veth peer name p%[1]d netns %s", i, n.Pod.NetnsPath()))
 		inPod = append(inPod, fmt.Sprintf("link set p%d up", i))
 	}
-	labtest.Must(t, n.IP(append(commands, "link set eni0 master kube-bridge")...), n.Pod.IP(inPod...), n.IP("address add 10.9.0.1/24 dev mgmt0"))
+	labtest.Must(t, n.IP(append(commands, "link set eni0 master kube-bridge")...), n.Pod.IP(inPod...))
+	labtest.Must(t, lab.Sleep(t.Context(), 3*time.Second)) // their link-local addresses come within 2 s
+	if writes := labtest.Get(l.API.Requests(since))(t).Writes(); len(writes) > 0 {
+		t.Errorf("the pod links cost these writes: %v", writes)
+	}
+	labtest.Must(t, n.IP("address add 10.9.0.1/24 dev mgmt0"))
 	l.waitReport(t, n, "the later subnet, and no other interface", func(s heraldv1.SpeakerStatus) bool {
 		return len(s.Interfaces) == 2 && slices.Contains(s.Interfaces[1].Subnets, "10.9.0.1/24")
 	})
+	labtest.Must(t, l.API.WaitQuiet(time.Second))
+	if len(labtest.Get(l.API.Requests(since))(t).Writes()) == 0 {
+		t.Error("the audit log does not show the write for the uplink's subnet")
+	}
 	if after := packetSockets(t, n); after > before {
 		t.Errorf("the node has %d packet sockets, and had %d", after, before)
 	}
