@@ -38,8 +38,8 @@ type Options struct {
 	Node string
 	// Failover is the time within which a dead node's addresses move. Zero means DefaultFailover.
 	Failover time.Duration
-	// RestartGrace is how long the other speakers leave this node's addresses with it while
-	// its speaker restarts. Zero means the election's default.
+	// RestartGrace is how long the addresses of a speaker that has stopped cleanly are left
+	// to its node. Zero means election.DefaultRestartGrace.
 	RestartGrace time.Duration
 	// Refresh is how often a held address is announced again. Zero means never.
 	Refresh time.Duration
@@ -128,7 +128,7 @@ func (e *Engine) SetPeer(node string, status *heraldv1.SpeakerStatus) {
 }
 
 // SetKeys replaces the keys. A keyring without keys is ignored, so that deleting the
-// Secret does not part running speakers.
+// Secret does not cut running speakers off from each other.
 func (e *Engine) SetKeys(keys beacon.Keyring) {
 	if !keys.IsZero() {
 		e.post(func(in *updates) { in.keys = &keys })
@@ -140,9 +140,9 @@ func (e *Engine) SetExclude(exclude []*regexp.Regexp) {
 	e.post(func(in *updates) { in.exclude = &exclude })
 }
 
-// Synced says that every address and every report has been passed on once. Nothing is claimed before. Call it once.
-// last is from this node's own report, if an earlier speaker left one. A reboot since then
-// voids its claims, but not all that it says of the segments.
+// Synced says that every address and every report has been passed on once.
+// Call it once; nothing is claimed before. last is from this node's own report, if an earlier
+// speaker left one. A reboot since then voids its claims, but not all that it says of the segments.
 func (e *Engine) Synced(last []heraldv1.Interface, rebooted bool) {
 	e.post(func(in *updates) { in.synced = &lastReport{last, rebooted} })
 }

@@ -69,7 +69,7 @@ type event struct {
 	err      error
 }
 
-// connect opens the instance's sockets and starts the goroutines that serve them, until p.stop.
+// connect opens the instance's sockets and starts the goroutines that serve them, until stop.
 func (p *instance) connect(ctx context.Context) error {
 	s := p.state
 	w, err := s.dial(neighbor.Options{
@@ -83,7 +83,7 @@ func (p *instance) connect(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// The sockets outlast the engine's context, for the goodbye.
+	// The sockets outlast the engine's context, for the last beacon.
 	ctx, p.stop = context.WithCancel(context.WithoutCancel(ctx))
 	p.sockets = w
 	post := func(ev event) {
@@ -100,9 +100,7 @@ func (p *instance) connect(ctx context.Context) error {
 	})
 	s.workers.Go(func() {
 		<-ctx.Done()
-		if err := w.Close(); err != nil {
-			p.log.Debug("cannot close the beacon socket", zap.Error(err))
-		}
+		_ = w.Close()
 	})
 	s.workers.Go(func() {
 		buffer := make([]byte, afpacket.MaxFrame)
@@ -134,7 +132,7 @@ func (p *instance) forwardEvents() func(neighbor.Event) {
 	var nextSample atomic.Int64
 	return func(ev neighbor.Event) {
 		switch {
-		case ev.Target.IsValid() && len(s.events) < cap(s.events)/4: // the first for a pool is news
+		case ev.Target.IsValid() && len(s.events) < cap(s.events)/4: // the first for a pool goes into the report
 		case ev.Kind == neighbor.Request || (ev.Kind == neighbor.Announcement && !ev.Service):
 			now := time.Since(start)
 			if now < time.Duration(nextSample.Load()) {

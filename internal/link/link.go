@@ -1,6 +1,7 @@
 // Package link follows the node's network interfaces: their carrier, hardware
 // address, IP addresses and default gateways. It also checks the kernel settings
-// that stop an announced address from working.
+// that stop an announced address from working, and tells uplinks from the links of
+// pods. It only reads from the kernel, and knows nothing of Services.
 package link
 
 import (
@@ -91,6 +92,4 @@ func (l Link) Equal(o Link) bool { return reflect.DeepEqual(l, o) }
 type Neighbor struct {
 	Addr netip.Addr
 	MAC  model.MAC
-	// Router is true for an IPv6 host that says it is a router.
-	Router bool
 }

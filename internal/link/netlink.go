@@ -215,11 +215,7 @@ func Neighbors(index int) ([]Neighbor, error) {
 			entry.Attributes == nil || len(entry.Attributes.LLAddress) != len(model.MAC{}) {
 			continue
 		}
-		n := Neighbor{
-			Addr:   toAddr(entry.Attributes.Address),
-			MAC:    model.MAC(entry.Attributes.LLAddress),
-			Router: entry.Flags&unix.NTF_ROUTER != 0,
-		}
+		n := Neighbor{Addr: toAddr(entry.Attributes.Address), MAC: model.MAC(entry.Attributes.LLAddress)}
 		if n.Addr.IsValid() && n.MAC.IsUnicast() {
 			neighbors = append(neighbors, n)
 		}
