@@ -42,12 +42,12 @@ type iface struct {
 }
 
 // is reports whether an interface in one of this node's reports is this one.
-func (n *iface) is(i heraldv1.Interface) bool {
-	return i.Name == n.link.Name && i.MAC == n.link.MAC.String()
+func (ifc *iface) is(i heraldv1.Interface) bool {
+	return i.Name == ifc.link.Name && i.MAC == ifc.link.MAC.String()
 }
 
 func (s *state) isOwn(mac model.MAC) bool {
-	return slices.ContainsFunc(s.ifaces, func(n *iface) bool { return n.link.MAC == mac })
+	return slices.ContainsFunc(s.ifaces, func(ifc *iface) bool { return ifc.link.MAC == mac })
 }
 
 func (s *state) usable(l link.Link) bool { return l.CanAnnounce() && !s.excluded(l) }
@@ -63,8 +63,8 @@ func (s *state) excluded(l link.Link) bool {
 
 // needsInstance is true for an interface with an address of its own even before it has a
 // Service address, so that the first one waits for no listening.
-func (n *iface) needsInstance() bool {
-	return n.link.Carrier && (n.wanted || slices.ContainsFunc(n.link.Addrs, func(p netip.Prefix) bool { return p.Addr().IsGlobalUnicast() }))
+func (ifc *iface) needsInstance() bool {
+	return ifc.link.Carrier && (ifc.wanted || slices.ContainsFunc(ifc.link.Addrs, func(p netip.Prefix) bool { return p.Addr().IsGlobalUnicast() }))
 }
 
 // requested reports whether an advertisement has named the link, or its subnet holds one of the addresses.
@@ -85,8 +85,8 @@ func (s *state) requested(l link.Link, wants map[netip.Addr]*election.Want) bool
 // setLinks follows the kernel's interfaces.
 func (s *state) setLinks(now time.Time, links []link.Link) {
 	old := make(map[int]*iface, len(s.ifaces))
-	for _, n := range s.ifaces {
-		old[n.link.Index] = n
+	for _, ifc := range s.ifaces {
+		old[ifc.link.Index] = ifc
 	}
 	var ifaces []*iface
 	s.links, s.uplinks, s.podLinks = links, link.Uplinks(links, s.uplinks), nil
@@ -94,31 +94,31 @@ func (s *state) setLinks(now time.Time, links []link.Link) {
 		if !s.usable(l) {
 			continue
 		}
-		n := old[l.Index]
+		ifc := old[l.Index]
 		delete(old, l.Index)
-		if n == nil {
+		if ifc == nil {
 			if !s.uplinks[l.Index] && !s.requested(l, s.wants) {
 				s.podLinks = append(s.podLinks, l)
 				continue
 			}
-			n = &iface{}
+			ifc = &iface{}
 		}
-		ifaces = append(ifaces, n)
-		if n.uplink != s.uplinks[l.Index] {
-			n.uplink, s.needsPlacing = true, true
+		ifaces = append(ifaces, ifc)
+		if ifc.uplink != s.uplinks[l.Index] {
+			ifc.uplink, s.needsPlacing = true, true
 		}
-		if !n.link.Equal(l) {
-			s.setLink(now, n, l)
+		if !ifc.link.Equal(l) {
+			s.setLink(now, ifc, l)
 		}
 	}
-	for _, n := range old {
-		s.closeInstance(now, n)
+	for _, ifc := range old {
+		s.closeInstance(now, ifc)
 		s.needsPlacing, s.changed = true, true
 	}
 	slices.SortFunc(ifaces, func(a, b *iface) int { return strings.Compare(a.link.Name, b.link.Name) })
 	s.ifaces = ifaces
-	for p := range s.instances {
-		p.followLinks(now)
+	for inst := range s.instances {
+		inst.followLinks(now)
 	}
 }
 
@@ -133,87 +133,87 @@ func (s *state) placeAll(now time.Time) {
 	}
 }
 
-func (s *state) setLink(now time.Time, n *iface, l link.Link) {
-	if !l.Carrier || l.MAC != n.link.MAC {
-		s.closeInstance(now, n)
-		n.failure = nil
+func (s *state) setLink(now time.Time, ifc *iface, l link.Link) {
+	if !l.Carrier || l.MAC != ifc.link.MAC {
+		s.closeInstance(now, ifc)
+		ifc.failure = nil
 	}
-	if l.Carrier || len(l.Addrs) >= len(n.addrs) {
-		n.addrs = l.Addrs
+	if l.Carrier || len(l.Addrs) >= len(ifc.addrs) {
+		ifc.addrs = l.Addrs
 	}
-	subnets := model.SubnetsOf(n.addrs)
-	s.needsPlacing = s.needsPlacing || l.Name != n.link.Name || !slices.Equal(subnets, n.subnets)
+	subnets := model.SubnetsOf(ifc.addrs)
+	s.needsPlacing = s.needsPlacing || l.Name != ifc.link.Name || !slices.Equal(subnets, ifc.subnets)
 	// An interface that is plugged in again, or gives up a subnet, may be on another segment now.
-	if l.Carrier && !n.link.Carrier || slices.ContainsFunc(n.subnets, func(p netip.Prefix) bool { return !slices.Contains(subnets, p) }) {
-		s.needsPlacing = s.needsPlacing || n.neighbors != nil
-		n.neighbors = nil
+	if l.Carrier && !ifc.link.Carrier || slices.ContainsFunc(ifc.subnets, func(p netip.Prefix) bool { return !slices.Contains(subnets, p) }) {
+		s.needsPlacing = s.needsPlacing || ifc.neighbors != nil
+		ifc.neighbors = nil
 	}
-	n.neighbors = slices.DeleteFunc(slices.Clone(n.neighbors), func(p netip.Prefix) bool { return slices.Contains(subnets, p) })
-	n.link, n.subnets, s.changed = l, subnets, true
+	ifc.neighbors = slices.DeleteFunc(slices.Clone(ifc.neighbors), func(p netip.Prefix) bool { return slices.Contains(subnets, p) })
+	ifc.link, ifc.subnets, s.changed = l, subnets, true
 }
 
 // place tells each election about an address, or that it is not its concern.
 func (s *state) place(now time.Time, addr netip.Addr, want *election.Want) {
 	where := s.placement(addr, want)
-	for _, n := range s.ifaces {
-		included := where.includes(n)
-		n.wanted = n.wanted || included
+	for _, ifc := range s.ifaces {
+		included := where.includes(ifc)
+		ifc.wanted = ifc.wanted || included
 		switch {
-		case n.instance == nil:
-		case included, want != nil && !where.me.Allows(n.link.Name) && n.instance.election.Holds(addr): // to hand it over
-			n.instance.set(now, addr, want)
+		case ifc.instance == nil:
+		case included, want != nil && !where.me.Allows(ifc.link.Name) && ifc.instance.election.Holds(addr): // to hand it over
+			ifc.instance.set(now, addr, want)
 		default:
-			n.instance.election.Set(now, addr, nil)
+			ifc.instance.election.Set(now, addr, nil)
 		}
 	}
 }
 
 func (s *state) openInstances(ctx context.Context, now time.Time) {
-	for _, n := range s.ifaces {
-		if n.instance != nil || !n.needsInstance() || (n.failure != nil && now.Before(n.retryAt)) {
+	for _, ifc := range s.ifaces {
+		if ifc.instance != nil || !ifc.needsInstance() || (ifc.failure != nil && now.Before(ifc.retryAt)) {
 			continue
 		}
-		p, err := newInstance(ctx, now, s, n)
+		inst, err := newInstance(ctx, now, s, ifc)
 		if err != nil {
-			s.fail(now, n, err)
+			s.fail(now, ifc, err)
 			continue
 		}
-		n.instance, s.changed = p, true
-		for _, addr := range s.placedOn(n) {
-			p.set(now, addr, s.wants[addr])
+		ifc.instance, s.changed = inst, true
+		for _, addr := range s.placedOn(ifc) {
+			inst.set(now, addr, s.wants[addr])
 		}
 		if s.synced {
-			p.start(now, nil)
+			inst.start(now, nil)
 		}
 	}
 }
 
 // closeInstance gives up the interface's addresses, and tells the peers if it still can.
-func (s *state) closeInstance(now time.Time, n *iface) {
-	p := n.instance
-	if p == nil {
+func (s *state) closeInstance(now time.Time, ifc *iface) {
+	inst := ifc.instance
+	if inst == nil {
 		return
 	}
-	p.log.Info("stopped using interface", zap.Int("addresses", p.election.Summary().Held))
-	p.election.Resign(now)
-	p.stop()
-	s.metrics.held.DeleteLabelValues(p.self.Interface)
-	n.instance, n.flaps, s.changed = nil, p.election.Summary().Flaps, true
+	inst.log.Info("stopped using interface", zap.Int("addresses", inst.election.Summary().Held))
+	inst.election.Resign(now)
+	inst.stop()
+	s.metrics.held.DeleteLabelValues(inst.self.Interface)
+	ifc.instance, ifc.flaps, s.changed = nil, inst.election.Summary().Flaps, true
 }
 
-func (s *state) fail(now time.Time, n *iface, err error) {
-	if n.failure == nil || n.failure.Error() != err.Error() {
-		s.opts.Log.Warn("cannot use interface", zap.String("interface", n.link.Name), zap.Error(err))
+func (s *state) fail(now time.Time, ifc *iface, err error) {
+	if ifc.failure == nil || ifc.failure.Error() != err.Error() {
+		s.opts.Log.Warn("cannot use interface", zap.String("interface", ifc.link.Name), zap.Error(err))
 		s.changed = true
 	}
-	n.failure, n.retryAt = err, now.Add(retryInterval)
+	ifc.failure, ifc.retryAt = err, now.Add(retryInterval)
 }
 
 // members describes this node's interfaces as a report does.
 func (s *state) members() []election.Member {
 	out := make([]election.Member, len(s.ifaces))
-	for i, n := range s.ifaces {
-		out[i] = election.Member{Node: s.opts.Node, Interface: n.link.Name, MAC: n.link.MAC, Addrs: n.addrs}
+	for i, ifc := range s.ifaces {
+		out[i] = election.Member{Node: s.opts.Node, Interface: ifc.link.Name, MAC: ifc.link.MAC, Addrs: ifc.addrs}
 	}
 	return out
 }

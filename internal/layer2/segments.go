@@ -36,38 +36,38 @@ func (s *state) placement(addr netip.Addr, want *election.Want) placement {
 // suitable returns the strictest test for being on addr's segment that some interface
 // passes, with or without carrier. It returns nil if no node has addr's subnet.
 func (s *state) suitable(addr netip.Addr) func(*iface) bool {
-	if covers := func(n *iface) bool { return n.subnets.Contains(addr) }; slices.ContainsFunc(s.ifaces, covers) {
+	if covers := func(ifc *iface) bool { return ifc.subnets.Contains(addr) }; slices.ContainsFunc(s.ifaces, covers) {
 		return covers
 	}
 	there := s.segments.Of(addr)
 	if there == nil {
 		return nil
 	}
-	if meets := func(n *iface) bool { return n.subnets.Meets(there) || n.neighbors.Meets(there) }; slices.ContainsFunc(s.ifaces, meets) {
+	if meets := func(ifc *iface) bool { return ifc.subnets.Meets(there) || ifc.neighbors.Meets(there) }; slices.ContainsFunc(s.ifaces, meets) {
 		return meets
 	}
 	// An interface without an address may be there although it has heard nobody.
-	return func(n *iface) bool { return n.uplink && n.subnets.MayMeet(there) && n.neighbors.MayMeet(there) }
+	return func(ifc *iface) bool { return ifc.uplink && ifc.subnets.MayMeet(there) && ifc.neighbors.MayMeet(there) }
 }
 
 // includes is also true where this node is no candidate but may meet those that are:
 // there it hands the address over, and stands in for a holder that restarts.
-func (p placement) includes(n *iface) bool {
+func (p placement) includes(ifc *iface) bool {
 	switch {
 	case p.want == nil:
 		return false
 	case p.me != nil && len(p.me.Interfaces) > 0:
-		return p.me.Allows(n.link.Name)
-	case p.suits == nil && n.uplink, p.suits != nil && p.suits(n):
+		return p.me.Allows(ifc.link.Name)
+	case p.suits == nil && ifc.uplink, p.suits != nil && p.suits(ifc):
 		return true
 	}
-	return p.me == nil && slices.ContainsFunc(p.want.Candidates, func(c election.Candidate) bool { return slices.Contains(c.Interfaces, n.link.Name) })
+	return p.me == nil && slices.ContainsFunc(p.want.Candidates, func(c election.Candidate) bool { return slices.Contains(c.Interfaces, ifc.link.Name) })
 }
 
 // placedOn returns the addresses that belong on an interface, sorted.
-func (s *state) placedOn(n *iface) []netip.Addr {
+func (s *state) placedOn(ifc *iface) []netip.Addr {
 	all := slices.SortedFunc(maps.Keys(s.wants), netip.Addr.Compare)
-	return slices.DeleteFunc(all, func(addr netip.Addr) bool { return !s.placement(addr, s.wants[addr]).includes(n) })
+	return slices.DeleteFunc(all, func(addr netip.Addr) bool { return !s.placement(addr, s.wants[addr]).includes(ifc) })
 }
 
 // updateSegments follows the subnets in the other speakers' reports.
@@ -81,30 +81,30 @@ func (s *state) updateSegments() {
 	if next.Equal(s.segments) {
 		return
 	}
-	for _, n := range s.ifaces {
-		n.neighbors = slices.DeleteFunc(slices.Clone(n.neighbors), func(p netip.Prefix) bool { return s.segments[p] != nil && next[p] == nil })
+	for _, ifc := range s.ifaces {
+		ifc.neighbors = slices.DeleteFunc(slices.Clone(ifc.neighbors), func(p netip.Prefix) bool { return s.segments[p] != nil && next[p] == nil })
 	}
 	s.segments, s.needsPlacing, s.changed = next, true, true
 }
 
 // learn records that other hosts on the interface's segment have these addresses.
-func (s *state) learn(n *iface, addrs []netip.Prefix) {
+func (s *state) learn(ifc *iface, addrs []netip.Prefix) {
 	for _, p := range addrs {
-		if p = p.Masked(); slices.Contains(n.subnets, p) || slices.Contains(n.neighbors, p) || len(n.neighbors) >= maxNeighborSubnets {
+		if p = p.Masked(); slices.Contains(ifc.subnets, p) || slices.Contains(ifc.neighbors, p) || len(ifc.neighbors) >= maxNeighborSubnets {
 			continue
 		}
 		if subnet := model.SubnetsOf([]netip.Prefix{p}); subnet != nil {
-			n.neighbors, s.needsPlacing, s.changed = model.SubnetsOf(n.neighbors, subnet), true, true
+			ifc.neighbors, s.needsPlacing, s.changed = model.SubnetsOf(ifc.neighbors, subnet), true, true
 		}
 	}
 }
 
 // learnFromRequest notes that a host has asked for a Service's address, which shows where
 // its clients are. What speakers and their nodes ask shows nothing.
-func (s *state) learnFromRequest(n *iface, ev neighbor.Event) {
+func (s *state) learnFromRequest(ifc *iface, ev neighbor.Event) {
 	addr := ev.Target
-	if s.wants[addr] == nil || n.subnets.Contains(addr) || ev.Addr.IsUnspecified() ||
-		s.speakers[ev.Source] != nil || n.instance.session.Knows(ev.Source) || s.isOwn(ev.Source) {
+	if s.wants[addr] == nil || ifc.subnets.Contains(addr) || ev.Addr.IsUnspecified() ||
+		s.speakers[ev.Source] != nil || ifc.instance.session.Knows(ev.Source) || s.isOwn(ev.Source) {
 		return
 	}
 	known := s.segments.Of(addr)
@@ -113,27 +113,27 @@ func (s *state) learnFromRequest(n *iface, ev neighbor.Event) {
 	}
 	if known.Contains(addr) {
 		// Some node has the subnet, so only a host in it shows that it is here too.
-		s.learn(n, slices.DeleteFunc(known, func(p netip.Prefix) bool { return !p.Contains(addr) || !p.Contains(ev.Addr) }))
-	} else if !slices.ContainsFunc(n.asked, func(a netip.Addr) bool { return s.opts.SamePool(a, addr) }) {
-		n.asked = slices.DeleteFunc(slices.Clone(n.asked), func(a netip.Addr) bool { return !s.opts.SamePool(a, a) }) // in no pool any more
-		n.asked, s.changed = append(n.asked, addr), true
+		s.learn(ifc, slices.DeleteFunc(known, func(p netip.Prefix) bool { return !p.Contains(addr) || !p.Contains(ev.Addr) }))
+	} else if !slices.ContainsFunc(ifc.asked, func(a netip.Addr) bool { return s.opts.SamePool(a, addr) }) {
+		ifc.asked = slices.DeleteFunc(slices.Clone(ifc.asked), func(a netip.Addr) bool { return !s.opts.SamePool(a, a) }) // in no pool any more
+		ifc.asked, s.changed = append(ifc.asked, addr), true
 	}
 }
 
 // recall takes from this node's last report what its interfaces had found out about their segments.
 func (s *state) recall(last lastReport) {
-	for _, n := range s.ifaces {
-		at := slices.IndexFunc(last.interfaces, n.is)
+	for _, ifc := range s.ifaces {
+		at := slices.IndexFunc(last.interfaces, ifc.is)
 		if at < 0 {
 			continue
 		}
 		i := last.interfaces[at]
-		if addrs := heraldv1.ParseAll(i.Subnets, netip.ParsePrefix); !n.link.Carrier && len(n.addrs) < len(addrs) {
-			n.addrs, n.subnets = addrs, model.SubnetsOf(addrs)
+		if addrs := heraldv1.ParseAll(i.Subnets, netip.ParsePrefix); !ifc.link.Carrier && len(ifc.addrs) < len(addrs) {
+			ifc.addrs, ifc.subnets = addrs, model.SubnetsOf(addrs)
 		}
 		if !last.rebooted { // else it may have been plugged in elsewhere
-			s.learn(n, heraldv1.ParseAll(i.NeighborSubnets, netip.ParsePrefix))
+			s.learn(ifc, heraldv1.ParseAll(i.NeighborSubnets, netip.ParsePrefix))
 		}
-		n.asked, s.needsPlacing = heraldv1.ParseAll(i.Asked, netip.ParseAddr), true
+		ifc.asked, s.needsPlacing = heraldv1.ParseAll(i.Asked, netip.ParseAddr), true
 	}
 }

@@ -33,50 +33,50 @@ type route struct {
 }
 
 // findSiblings is called when the links have changed.
-func (p *instance) findSiblings() {
-	old := p.siblings
-	p.siblings = slices.DeleteFunc(slices.Clone(p.state.ifaces), func(n *iface) bool { return n == p.iface || !n.link.SharesSegment(p.iface.link) })
-	p.state.needsPlacing = p.state.needsPlacing || !slices.Equal(old, p.siblings)
-	p.state.siblings.checkAt = time.Time{}
+func (inst *instance) findSiblings() {
+	old := inst.siblings
+	inst.siblings = slices.DeleteFunc(slices.Clone(inst.state.ifaces), func(ifc *iface) bool { return ifc == inst.iface || !ifc.link.SharesSegment(inst.iface.link) })
+	inst.state.needsPlacing = inst.state.needsPlacing || !slices.Equal(old, inst.siblings)
+	inst.state.siblings.checkAt = time.Time{}
 }
 
 // works is false for an instance that is cut off, or that has yet to join siblings that are at work.
-func (p *instance) works() bool {
-	return !p.election.Summary().CutOff && (p.started || !p.joinsSiblings)
+func (inst *instance) works() bool {
+	return !inst.election.Summary().CutOff && (inst.started || !inst.joinsSiblings)
 }
 
 // set passes an address on to the election, with the choice among siblings made.
-func (p *instance) set(now time.Time, addr netip.Addr, want *election.Want) {
-	if me := want.Candidate(p.state.opts.Node); len(p.siblings) > 0 && me.Allows(p.iface.link.Name) {
+func (inst *instance) set(now time.Time, addr netip.Addr, want *election.Want) {
+	if me := want.Candidate(inst.state.opts.Node); len(inst.siblings) > 0 && me.Allows(inst.iface.link.Name) {
 		narrowed := *want
 		narrowed.Candidates = slices.Clone(want.Candidates)
-		narrowed.Candidate(me.Node).Interfaces = []string{p.choose(addr, want).link.Name}
+		narrowed.Candidate(me.Node).Interfaces = []string{inst.choose(addr, want).link.Name}
 		want = &narrowed
 	}
-	p.election.Set(now, addr, want)
+	inst.election.Set(now, addr, want)
 }
 
 // choose returns which of this interface and its siblings may hold addr.
-func (p *instance) choose(addr netip.Addr, want *election.Want) *iface {
-	s := p.state
+func (inst *instance) choose(addr netip.Addr, want *election.Want) *iface {
+	s := inst.state
 	where := s.placement(addr, want)
-	able := slices.DeleteFunc(append([]*iface{p.iface}, p.siblings...), func(n *iface) bool {
-		return n.instance == nil || !n.instance.works() || !where.includes(n)
+	able := slices.DeleteFunc(append([]*iface{inst.iface}, inst.siblings...), func(ifc *iface) bool {
+		return ifc.instance == nil || !ifc.instance.works() || !where.includes(ifc)
 	})
 	if len(able) == 0 {
-		return p.iface
+		return inst.iface
 	}
 	slices.SortFunc(able, func(a, b *iface) int { return cmp.Compare(a.link.Index, b.link.Index) })
 	index := s.routeFor(addr, able)
-	return able[max(0, slices.IndexFunc(able, func(n *iface) bool { return n.link.Index == index }))]
+	return able[max(0, slices.IndexFunc(able, func(ifc *iface) bool { return ifc.link.Index == index }))]
 }
 
 // routeFor returns the interface by which replies to addr's clients leave: the route of its
 // subnet, or else the default route.
 func (s *state) routeFor(addr netip.Addr, ifaces []*iface) int {
 	subnet := netip.PrefixFrom(addr, 0).Masked()
-	for _, n := range ifaces {
-		for _, own := range n.link.Addrs {
+	for _, ifc := range ifaces {
+		for _, own := range ifc.link.Addrs {
 			if own.Contains(addr) && !own.IsSingleIP() && own.Bits() > subnet.Bits() {
 				subnet = own.Masked()
 			}
@@ -100,9 +100,9 @@ func (s *state) routeFor(addr netip.Addr, ifaces []*iface) int {
 func (s *state) followSiblings(now time.Time) bool {
 	sib := &s.siblings
 	var working []*instance
-	for p := range s.instances {
-		if len(p.siblings) > 0 && p.works() {
-			working = append(working, p)
+	for inst := range s.instances {
+		if len(inst.siblings) > 0 && inst.works() {
+			working = append(working, inst)
 		}
 	}
 	stale := !slices.Equal(working, sib.working)
@@ -120,11 +120,11 @@ func (s *state) followSiblings(now time.Time) bool {
 }
 
 // withSiblings adds the siblings that have an address which this instance holds. Its probes do not reach a macvlan.
-func (p *instance) withSiblings(conflicts []election.AddressConflict) []election.AddressConflict {
-	for _, n := range p.siblings {
-		for _, own := range n.link.Addrs {
-			s := election.AddressConflict{Addr: own.Addr(), MAC: n.link.MAC, Node: p.self.Node, Interface: n.link.Name}
-			if n.link.Carrier && p.election.Holds(s.Addr) && !slices.Contains(conflicts, s) {
+func (inst *instance) withSiblings(conflicts []election.AddressConflict) []election.AddressConflict {
+	for _, ifc := range inst.siblings {
+		for _, own := range ifc.link.Addrs {
+			s := election.AddressConflict{Addr: own.Addr(), MAC: ifc.link.MAC, Node: inst.self.Node, Interface: ifc.link.Name}
+			if ifc.link.Carrier && inst.election.Holds(s.Addr) && !slices.Contains(conflicts, s) {
 				conflicts = append(conflicts, s)
 			}
 		}

@@ -70,24 +70,24 @@ type event struct {
 }
 
 // connect opens the instance's sockets and starts the goroutines that serve them, until stop.
-func (p *instance) connect(ctx context.Context) error {
-	s := p.state
+func (inst *instance) connect(ctx context.Context) error {
+	s := inst.state
 	w, err := s.dial(neighbor.Options{
-		Link:        p.iface.link,
+		Link:        inst.iface.link,
 		Refresh:     s.opts.Refresh,
 		Promiscuous: s.opts.Promiscuous,
 		Metrics:     s.metrics.neighbor,
 		Log:         s.opts.Log,
-		OnEvent:     p.forwardEvents(),
+		OnEvent:     inst.forwardEvents(),
 	})
 	if err != nil {
 		return err
 	}
 	// The sockets outlast the engine's context, for the last beacon.
-	ctx, p.stop = context.WithCancel(context.WithoutCancel(ctx))
-	p.sockets = w
+	ctx, inst.stop = context.WithCancel(context.WithoutCancel(ctx))
+	inst.sockets = w
 	post := func(ev event) {
-		ev.instance = p
+		ev.instance = inst
 		select {
 		case s.events <- ev:
 		case <-ctx.Done():
@@ -113,10 +113,10 @@ func (p *instance) connect(ctx context.Context) error {
 			post(event{frame: slices.Clone(buffer[afpacket.HeaderLen:n])})
 		}
 	})
-	p.readNeighbors = func() {
+	inst.readNeighbors = func() {
 		s.workers.Go(func() {
 			if hosts, err := w.Neighbors(); err != nil {
-				p.log.Debug("cannot read the kernel's neighbors", zap.Error(err))
+				inst.log.Debug("cannot read the kernel's neighbors", zap.Error(err))
 			} else if len(hosts) > 0 {
 				post(event{hosts: hosts})
 			}
@@ -127,8 +127,8 @@ func (p *instance) connect(ctx context.Context) error {
 
 // forwardEvents returns the responder's callback, which must not delay its answers. It
 // leaves half of the queue to beacons, so that a storm of ARP cannot keep them out.
-func (p *instance) forwardEvents() func(neighbor.Event) {
-	s, start := p.state, time.Now()
+func (inst *instance) forwardEvents() func(neighbor.Event) {
+	s, start := inst.state, time.Now()
 	var nextSample atomic.Int64
 	return func(ev neighbor.Event) {
 		switch {
@@ -142,7 +142,7 @@ func (p *instance) forwardEvents() func(neighbor.Event) {
 		}
 		if len(s.events) < cap(s.events)/2 {
 			select {
-			case s.events <- event{instance: p, neighbor: ev}:
+			case s.events <- event{instance: inst, neighbor: ev}:
 			default:
 			}
 		}

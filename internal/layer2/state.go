@@ -122,8 +122,8 @@ func (s *state) setKeys(now time.Time, keys beacon.Keyring) {
 		return
 	}
 	if s.keys.IsZero() {
-		for p := range s.instances {
-			p.election.Listen(now)
+		for inst := range s.instances {
+			inst.election.Listen(now)
 		}
 		s.changed = true
 	} else {
@@ -146,16 +146,16 @@ func (s *state) setPeer(now time.Time, node string, peer *report) {
 				delete(s.speakers, i.MAC)
 			}
 			if peer.hasDropped(i.MAC) {
-				for p := range s.instances {
-					p.election.Dismiss(now, i.MAC)
+				for inst := range s.instances {
+					inst.election.Dismiss(now, i.MAC)
 				}
 			}
 		}
 	}
 	if peer == nil {
 		delete(s.peers, node)
-		for p := range s.instances {
-			p.election.ForgetLost(node)
+		for inst := range s.instances {
+			inst.election.ForgetLost(node)
 		}
 		return
 	}
@@ -171,8 +171,8 @@ func (s *state) sync(now time.Time, last lastReport) {
 		last.interfaces = nil
 	}
 	s.synced, s.changed = true, true
-	for p := range s.instances {
-		p.start(now, last.interfaces)
+	for inst := range s.instances {
+		inst.start(now, last.interfaces)
 	}
 }
 
@@ -188,12 +188,12 @@ func (s *state) tick(now time.Time) time.Time {
 		by(s.siblings.checkAt)
 	}
 	settled := s.synced
-	for _, n := range s.ifaces {
-		if p := n.instance; p != nil {
-			by(p.tick(now))
-			settled = settled && !p.election.Summary().Starting
-		} else if n.failure != nil && n.needsInstance() {
-			by(n.retryAt)
+	for _, ifc := range s.ifaces {
+		if inst := ifc.instance; inst != nil {
+			by(inst.tick(now))
+			settled = settled && !inst.election.Summary().Starting
+		} else if ifc.failure != nil && ifc.needsInstance() {
+			by(ifc.retryAt)
 		}
 	}
 	if settled && !s.settled {
@@ -203,35 +203,35 @@ func (s *state) tick(now time.Time) time.Time {
 }
 
 func (s *state) handle(now time.Time, ev event) {
-	p := ev.instance
+	inst := ev.instance
 	switch {
-	case p == nil || p.iface.instance != p: // it has been closed since
+	case inst == nil || inst.iface.instance != inst: // it has been closed since
 	case ev.err != nil:
-		s.closeInstance(now, p.iface)
-		s.fail(now, p.iface, ev.err)
+		s.closeInstance(now, inst.iface)
+		s.fail(now, inst.iface, ev.err)
 	case ev.frame != nil:
-		p.receive(now, ev.frame)
+		inst.receive(now, ev.frame)
 	case ev.hosts != nil:
-		p.addProbeTargets(now, ev.hosts)
+		inst.addProbeTargets(now, ev.hosts)
 	default:
-		s.learnFromRequest(p.iface, ev.neighbor)
-		p.snoop(now, ev.neighbor)
+		s.learnFromRequest(inst.iface, ev.neighbor)
+		inst.snoop(now, ev.neighbor)
 	}
 }
 
 // leave keeps the elections, so that the last report still lists what this node holds.
 func (s *state) leave(now time.Time) {
-	for p := range s.instances {
-		p.election.Leave(now)
-		p.stop()
-		p.log.Debug("told the peers that this speaker stops", zap.Int("addresses", p.election.Summary().Held))
+	for inst := range s.instances {
+		inst.election.Leave(now)
+		inst.stop()
+		inst.log.Debug("told the peers that this speaker stops", zap.Int("addresses", inst.election.Summary().Held))
 	}
 }
 
 // instances yields the interfaces that are in use.
 func (s *state) instances(yield func(*instance) bool) {
-	for _, n := range s.ifaces {
-		if n.instance != nil && !yield(n.instance) {
+	for _, ifc := range s.ifaces {
+		if ifc.instance != nil && !yield(ifc.instance) {
 			return
 		}
 	}

@@ -36,22 +36,22 @@ func (s *state) status() Status {
 			"Secret %q is missing or invalid, so speakers know of each other only by ARP and NDP and a new address may briefly be answered twice. "+
 				"Check that the controller runs: it creates the Secret.", api.BeaconKeySecret)
 	}
-	for _, n := range s.ifaces {
+	for _, ifc := range s.ifaces {
 		i := heraldv1.Interface{
-			Name: n.link.Name, MAC: n.link.MAC.String(), Carrier: n.link.Carrier,
-			Subnets: texts(n.addrs), Gateways: texts(n.link.Gateways), NeighborSubnets: texts(n.neighbors), Asked: texts(n.asked),
+			Name: ifc.link.Name, MAC: ifc.link.MAC.String(), Carrier: ifc.link.Carrier,
+			Subnets: texts(ifc.addrs), Gateways: texts(ifc.link.Gateways), NeighborSubnets: texts(ifc.neighbors), Asked: texts(ifc.asked),
 		}
-		if n.failure != nil {
+		if ifc.failure != nil {
 			fix := "If it is not meant for Services, leave it out with --exclude-interfaces."
-			if errors.Is(n.failure, os.ErrPermission) {
+			if errors.Is(ifc.failure, os.ErrPermission) {
 				fix = "Give the speaker the NET_RAW capability."
 			}
-			status.add(heraldv1.ProblemInterfaceFailed, i.Name, "Interface %q cannot be used: %v. %s", i.Name, n.failure, fix)
+			status.add(heraldv1.ProblemInterfaceFailed, i.Name, "Interface %q cannot be used: %v. %s", i.Name, ifc.failure, fix)
 		}
-		if n.instance != nil {
-			es := n.instance.election.Status()
+		if ifc.instance != nil {
+			es := ifc.instance.election.Status()
 			i.Held, i.Lost = status.addHeld(es.Held), es.Lost
-			es.Conflicts = n.instance.withSiblings(es.Conflicts)
+			es.Conflicts = ifc.instance.withSiblings(es.Conflicts)
 			if keyMissing {
 				es.Filtered = nil
 			}

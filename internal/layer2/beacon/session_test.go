@@ -72,7 +72,7 @@ func TestRecordedFramesAreNeverAcceptedAgain(t *testing.T) {
 	g.meet(a, b)
 }
 
-func TestLostGreetingIsMadeUpFor(t *testing.T) {
+func TestLostHandshakeIsMadeUpFor(t *testing.T) {
 	g := &segment{t: t, keys: keyring(t, "lab", "a")}
 	a, b := NewSession(model.MAC{2, 1}), NewSession(model.MAC{2, 2})
 	_, challenge, _ := b.Open(g.now.Add(time.Second), g.keys, a.Seal(g.keys, hello(a)))
