@@ -106,7 +106,7 @@ func TestEvents(t *testing.T) {
 }
 
 func TestProbes(t *testing.T) {
-	onLink(t, func(t *testing.T, w *fakeLink) {
+	onLink(t, func(_ *testing.T, w *fakeLink) {
 		probe := func(dest model.MAC, target, from netip.Addr) message {
 			return message{kind: Request, source: ourMAC, dest: dest, mac: ourMAC, target: target, asker: from}
 		}
