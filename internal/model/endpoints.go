@@ -25,7 +25,7 @@ type Slice struct {
 	Endpoints Endpoints
 }
 
-// NewSlice cuts an EndpointSlice down.
+// NewSlice is the transform for EndpointSlices.
 func NewSlice(s *discoveryv1.EndpointSlice) *Slice {
 	out := &Slice{Service: Key{intern(s.Namespace), s.Labels[discoveryv1.LabelServiceName]}}
 	switch s.AddressType {

@@ -20,7 +20,7 @@ type Node struct {
 	NotReady bool
 }
 
-// NewNode cuts a Node down.
+// NewNode is the transform for Nodes.
 func NewNode(n *corev1.Node) *Node {
 	out := &Node{Name: intern(n.Name), Labels: NewPairs(n.Labels)}
 	for _, a := range n.Status.Addresses {
@@ -52,7 +52,7 @@ type Namespace struct {
 	Labels Pairs
 }
 
-// NewNamespace cuts a Namespace down.
+// NewNamespace is the transform for Namespaces.
 func NewNamespace(n *corev1.Namespace) *Namespace {
 	return &Namespace{Name: intern(n.Name), Labels: NewPairs(n.Labels)}
 }

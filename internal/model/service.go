@@ -1,4 +1,4 @@
-// Package model holds Kubernetes' own objects cut down to the fields that Herald
+// Package model holds Kubernetes' own objects, reduced to the fields that Herald
 // uses. Caches store these, and the pure packages take them as input.
 //
 // A value is never changed once it is made, so it may be shared between goroutines.
@@ -118,7 +118,7 @@ type Write struct {
 // controllerManager is the field manager that the API server derives from the controller's user agent.
 const controllerManager = "herald-controller"
 
-// NewService cuts a Service down. It does not look at the Service's type.
+// NewService is the transform for Services. It does not look at the Service's type.
 func NewService(s *corev1.Service) *Service {
 	out := &Service{
 		Key:             Key{intern(s.Namespace), s.Name},

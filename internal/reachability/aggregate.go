@@ -13,9 +13,9 @@ import (
 // misrouted finds a node that sends, for the sake of another Service, an aggregate that
 // draws the traffic of a Local Service with no endpoint there. Herald adds no host route
 // unasked: a router that filters them or limits their number would drop it, or the session.
-func (j Judge) misrouted(addr netip.Addr, u placement.User) (Finding, bool) {
-	for _, a := range j.Placer.ForeignAggregates(addr, u) {
-		if s := j.Speakers.On(a.Node); s != nil && s.Present() && s.routed.OverlapsPrefix(a.Prefix) {
+func (e Evaluator) misrouted(addr netip.Addr, u placement.User) (Finding, bool) {
+	for _, a := range e.Placer.ForeignAggregates(addr, u) {
+		if s := e.Speakers.On(a.Node); s != nil && s.Present() && s.routed.OverlapsPrefix(a.Prefix) {
 			return findingf(AggregateWithoutEndpoint,
 				"externalTrafficPolicy is Local, but node %s, which has no endpoint, also sends the aggregate %s of BGPAdvertisement %q and drops its share of the traffic; %s",
 				a.Node, a.Prefix, a.Advertisement, config.AggregateAdvice), true

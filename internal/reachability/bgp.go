@@ -25,45 +25,45 @@ func (s *Speakers) offers(node string, addr netip.Addr) bool {
 
 // route fills in who offers and carries an address. The warnings matter only if the
 // address is announced all the same, by some session or by layer 2.
-func (j Judge) route(a *Address, users []placement.User, self placement.User) (best Finding, warnings []Finding) {
-	placed := j.Placer.BGP(a.Addr, users)
+func (e Evaluator) route(a *Address, users []placement.User, self placement.User) (best Finding, warnings []Finding) {
+	placed := e.Placer.BGP(a.Addr, users)
 	if placed.Reason != placement.Placed {
-		best = j.unplaced(placed.Reason, config.KindBGPAdvertisement, a.Addr)
-		a.withdrawing = a.withdrawing || best.Reason.hasGrace() && slices.ContainsFunc(j.Speakers.all, func(s *Speaker) bool { return s.routes(a.Addr) })
+		best = e.unplaced(placed.Reason, config.KindBGPAdvertisement, a.Addr)
+		a.withdrawing = a.withdrawing || best.Reason.hasGrace() && slices.ContainsFunc(e.Speakers.all, func(s *Speaker) bool { return s.routes(a.Addr) })
 		if placed.Reason >= placement.NodeNotSelected { // an advertisement asks for it in vain
 			warnings = append(warnings, Finding{best.Reason, "it is not routed by BGP: " + best.Text})
 		}
 		return best, warnings
 	}
 	for _, n := range placed.Nodes {
-		if j.Speakers.offers(n.Node, a.Addr) {
+		if e.Speakers.offers(n.Node, a.Addr) {
 			a.Offers = append(a.Offers, Offer{n.Node, n.Peers})
 		}
 		if a.RoutedBy != "" {
 			continue
 		}
-		if found := j.routing(a.Addr, n.Node, n.Peers); found.Reason == Announced {
+		if found := e.routing(a.Addr, n.Node, n.Peers); found.Reason == Announced {
 			a.RoutedBy, best = n.Node, found
 		} else {
 			best = nearer(best, found)
 		}
 	}
-	if warnings = j.weakSessions(a); a.RoutedBy == "" {
+	if warnings = e.sessionWarnings(a); a.RoutedBy == "" {
 		return best, nil
 	}
-	if found, ok := j.misrouted(a.Addr, self); ok {
+	if found, ok := e.misrouted(a.Addr, self); ok {
 		warnings = slices.Insert(warnings, 0, found)
 	}
-	return best, slices.Concat(j.forwardingOff(a), warnings)
+	return best, slices.Concat(e.forwardingOff(a), warnings)
 }
 
 // forwardingOff names the first node that draws an address's traffic and cannot forward it.
-func (j Judge) forwardingOff(a *Address) []Finding {
+func (e Evaluator) forwardingOff(a *Address) []Finding {
 	reason := forwardingProblem(a.Addr)
 	for _, o := range a.Offers {
-		for _, p := range j.Speakers.On(o.Node).Status.Problems {
+		for _, p := range e.Speakers.On(o.Node).Status.Problems {
 			if p.Reason == reason {
-				return []Finding{witnessed{o.Node, p.Message}.finding(reason)}
+				return []Finding{nodeProblem{o.Node, p.Message}.finding(reason)}
 			}
 		}
 	}
@@ -77,24 +77,24 @@ func forwardingProblem(addr netip.Addr) heraldv1.ProblemReason {
 	return heraldv1.ProblemIPv6Forwarding
 }
 
-// weakSessions names the first session that should carry an address and does not, and the
+// sessionWarnings names the first session that should carry an address and does not, and the
 // first that lacks its BFD. One that a starting speaker has yet to try is not at fault.
-func (j Judge) weakSessions(a *Address) []Finding {
-	var down, unwatched []Finding
+func (e Evaluator) sessionWarnings(a *Address) []Finding {
+	var down, withoutBFD []Finding
 	for _, o := range a.Offers {
-		speaker := j.Speakers.On(o.Node)
+		speaker := e.Speakers.On(o.Node)
 		for _, peer := range o.Peers {
-			session, p := speaker.session(peer), j.Config.Peer(peer)
+			session, p := speaker.session(peer), e.Config.Peer(peer)
 			if speaker.State != StateRunning || session == nil || session.State != heraldv1.PeerEstablished && session.LastError == "" {
 				a.provisional = true
-			} else if obstacle, blocked := j.sessionObstacle(speaker, peer, a.Addr); blocked {
+			} else if obstacle, blocked := e.sessionObstacle(speaker, peer, a.Addr); blocked {
 				down = append(down, obstacle)
 			} else if p != nil && p.BFD != nil && session.BFD != "Up" {
-				unwatched = append(unwatched, findingf(BFDDown, "the session from node %s to peer %q %s%s", o.Node, peer, WithoutBFD, notes(session)))
+				withoutBFD = append(withoutBFD, findingf(BFDDown, "the session from node %s to peer %q %s%s", o.Node, peer, WithoutBFD, notes(session)))
 			}
 		}
 	}
-	return slices.Concat(down[:min(1, len(down))], unwatched[:min(1, len(unwatched))])
+	return slices.Concat(down[:min(1, len(down))], withoutBFD[:min(1, len(withoutBFD))])
 }
 
 // WithoutBFD completes a sentence about a session whose reason is BFDDown.
@@ -108,18 +108,18 @@ func notes(session *heraldv1.Peer) string {
 }
 
 // routing says whether a node's sessions with any of the peers carry an address, or why none does.
-func (j Judge) routing(addr netip.Addr, node string, peers []string) Finding {
-	speaker := j.Speakers.On(node)
-	if absent, ok := j.Speakers.absence(node); ok {
-		graceful := func(name string) bool { p := j.Config.Peer(name); return p != nil && p.GracefulRestart }
-		if j.Speakers.offers(node, addr) && slices.ContainsFunc(peers, graceful) {
+func (e Evaluator) routing(addr netip.Addr, node string, peers []string) Finding {
+	speaker := e.Speakers.On(node)
+	if absent, ok := e.Speakers.absence(node); ok {
+		graceful := func(name string) bool { p := e.Config.Peer(name); return p != nil && p.GracefulRestart }
+		if e.Speakers.offers(node, addr) && slices.ContainsFunc(peers, graceful) {
 			return findingf(SpeakerRestarting, "the speaker on node %s is restarting, and the routers keep its routes meanwhile", node)
 		}
 		return absent
 	}
 	var nearest Finding
 	for _, peer := range peers {
-		obstacle, blocked := j.sessionObstacle(speaker, peer, addr)
+		obstacle, blocked := e.sessionObstacle(speaker, peer, addr)
 		if !blocked {
 			// It names no node or peer, or each restart of a speaker would rewrite every Service.
 			return Finding{Announced, "routed by BGP"}
@@ -129,7 +129,7 @@ func (j Judge) routing(addr netip.Addr, node string, peers []string) Finding {
 	return nearest
 }
 
-func (j Judge) sessionObstacle(speaker *Speaker, peer string, addr netip.Addr) (obstacle Finding, blocked bool) {
+func (e Evaluator) sessionObstacle(speaker *Speaker, peer string, addr netip.Addr) (obstacle Finding, blocked bool) {
 	session := speaker.session(peer)
 	family := model.FamilyOf(addr).String()
 	switch {
@@ -144,11 +144,11 @@ func (j Judge) sessionObstacle(speaker *Speaker, peer string, addr netip.Addr) (
 			speaker.Node, peer, family, notes(session)), true
 	}
 	// A node that has dropped off the router's segment could not say that its session ended.
-	if p := j.Config.Peer(peer); p != nil {
-		for i := range speaker.ports {
-			port := &speaker.ports[i]
-			if slices.Contains(speaker.Lost, port.Name) && (port.covers(p.Address) || port.Name == p.Interface) {
-				return speaker.lost(port), true
+	if p := e.Config.Peer(peer); p != nil {
+		for i := range speaker.interfaces {
+			on := &speaker.interfaces[i]
+			if slices.Contains(speaker.Lost, on.Name) && (on.covers(p.Address) || on.Name == p.Interface) {
+				return speaker.lost(on), true
 			}
 		}
 	}
@@ -156,15 +156,15 @@ func (j Judge) sessionObstacle(speaker *Speaker, peer string, addr netip.Addr) (
 }
 
 // sessions is like routing, but speaks of each of the peers.
-func (j Judge) sessions(addr netip.Addr, node string, peers []string) Finding {
-	sum := j.routing(addr, node, peers)
-	speaker := j.Speakers.On(node)
+func (e Evaluator) sessions(addr netip.Addr, node string, peers []string) Finding {
+	sum := e.routing(addr, node, peers)
+	speaker := e.Speakers.On(node)
 	if speaker == nil || speaker.State != StateRunning {
 		return sum
 	}
 	var carrying, texts []string
 	for _, peer := range peers {
-		if obstacle, blocked := j.sessionObstacle(speaker, peer, addr); blocked {
+		if obstacle, blocked := e.sessionObstacle(speaker, peer, addr); blocked {
 			texts = append(texts, obstacle.Text)
 		} else {
 			carrying = append(carrying, peer)

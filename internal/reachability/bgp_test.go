@@ -45,7 +45,7 @@ func aggregate(c *cluster, onB ...string) {
 func TestWarningOutlastsARestartOfItsSpeaker(t *testing.T) {
 	c := newCluster()
 	c.addBGP()
-	judged := func() Verdict { return c.judge().Service(c.services[0]) }
+	judged := func() Verdict { return c.evaluator().Service(c.services[0]) }
 	clean := judged().Condition()
 	sessionDown(c, "b")
 	warned := judged().Condition()
@@ -71,9 +71,9 @@ func TestAggregateIsJudgedAgainOnlyWhenItsSendersChange(t *testing.T) {
 		onB  []string
 		want bool
 	}{{[]string{"192.0.2.12"}, true}, {[]string{"192.0.2.12-192.0.2.13"}, false}, {[]string{"192.0.2.14"}, false}, {nil, true}} {
-		before := c.judge()
+		before := c.evaluator()
 		c.speakers["b"].Status.Routed = step.onB
-		changed := ChangedAggregates(before.Config, before.Speakers, c.judge().Speakers)
+		changed := ChangedAggregates(before.Config, before.Speakers, c.evaluator().Speakers)
 		if changed.Contains(v4) != step.want || changed.Contains(netip.MustParseAddr("192.0.2.16")) {
 			t.Errorf("b routes %v: changed %v", step.onB, changed.Prefixes())
 		}

@@ -30,11 +30,11 @@ func Changed(before, after *Speakers) Change {
 	maps.Copy(nodes, after.byNode)
 	// These concern the addresses of every node.
 	remapped := !before.segments.Equal(after.segments) || !maps.EqualFunc(before.asked, after.asked, slices.Equal)
-	contagion := remapped || !maps.Equal(before.contagious, after.contagious)
+	clusterWide := remapped || !maps.Equal(before.clusterWide, after.clusterWide)
 	for node := range nodes {
 		old, now := before.byNode[node], after.byNode[node]
 		switch {
-		case old == nil || now == nil || !sameStanding(old, now):
+		case old == nil || now == nil || !sameState(old, now):
 			obstacles = true
 			for _, s := range []*Speaker{old, now} {
 				if s != nil {
@@ -44,18 +44,18 @@ func Changed(before, after *Speakers) Change {
 			}
 		case old.Report != now.Report:
 			addDifference(&addrs, old.routed, now.routed)
-			for i := range now.ports {
-				addClaimDifference(&addrs, old.ports[i].claims, now.ports[i].claims)
+			for i := range now.interfaces {
+				addClaimDifference(&addrs, old.interfaces[i].claims, now.interfaces[i].claims)
 			}
 			addrs.AddSet(after.contested(now)) // which claim wins depends on when it was written
 		}
-		if contagion && now != nil {
+		if clusterWide && now != nil {
 			addrs.AddSet(now.held())
 		}
 	}
-	for _, strangers := range []map[netip.Addr]witnessed{before.strangers, after.strangers} {
-		for addr := range strangers {
-			if before.strangers[addr] != after.strangers[addr] {
+	for _, conflicts := range []map[netip.Addr]nodeProblem{before.conflicts, after.conflicts} {
+		for addr := range conflicts {
+			if before.conflicts[addr] != after.conflicts[addr] {
 				addrs.Add(addr)
 			}
 		}
@@ -63,8 +63,8 @@ func Changed(before, after *Speakers) Change {
 	return Change{Addresses: built(&addrs), Obstacles: obstacles || remapped}
 }
 
-// sameStanding compares all that a verdict reads of a speaker, but for its addresses.
-func sameStanding(a, b *Speaker) bool {
+// sameState compares all that a verdict reads of a speaker, but for its addresses.
+func sameState(a, b *Speaker) bool {
 	if a.State != b.State || a.routesExpired != b.routesExpired || !slices.Equal(a.Lost, b.Lost) {
 		return false
 	}
@@ -73,7 +73,7 @@ func sameStanding(a, b *Speaker) bool {
 	}
 	return a.Status.Pod == b.Status.Pod &&
 		slices.Equal(nodeProblems(a.Report), nodeProblems(b.Report)) &&
-		slices.EqualFunc(a.ports, b.ports, func(p, q port) bool {
+		slices.EqualFunc(a.interfaces, b.interfaces, func(p, q iface) bool {
 			return p.Name == q.Name && p.Carrier == q.Carrier && slices.Equal(p.subnets, q.subnets) &&
 				slices.Equal(p.segment, q.segment) && (p.NeighborSubnets == nil) == (q.NeighborSubnets == nil) &&
 				slices.Equal(p.asked, q.asked) && slices.Equal(p.Gateways, q.Gateways)
@@ -96,7 +96,7 @@ func (r *Report) held() *netipx.IPSet {
 }
 
 func (r *Report) addHeld(b *netipx.IPSetBuilder) {
-	for _, p := range r.ports {
+	for _, p := range r.interfaces {
 		for _, c := range p.claims {
 			b.AddSet(c.addrs)
 		}

@@ -67,11 +67,11 @@ func TestChangedMissesNoVerdict(t *testing.T) {
 			addrs = append(addrs, fmt.Sprint("192.0.2.", i))
 			c.addService(fmt.Sprint(i), netip.MustParseAddr(addrs[len(addrs)-1])).Local = i == 11
 		}
-		before := c.judge()
+		before := c.evaluator()
 		for range 30 {
 			disturb(t, c, addrs)
-			after := c.judge()
-			// A mirror keeps the value of a report that has not changed.
+			after := c.evaluator()
+			// A cache keeps the value of a report that has not changed.
 			for _, s := range after.Speakers.All() {
 				if old := before.Speakers.On(s.Node).Report; reflect.DeepEqual(old, s.Report) {
 					s.Report = old
@@ -101,12 +101,12 @@ func names(change Change, s *model.Service, old Verdict) bool {
 func TestOneMoreAddressConcernsOnlyThatAddress(t *testing.T) {
 	c := newCluster()
 	c.addBGP()
-	before := c.judge().Speakers
+	before := c.evaluator().Speakers
 	c.eth0("a").Held[0].Ranges[0] = "192.0.2.9-192.0.2.12"
 	c.speakers["b"].Status.Routed = append(c.speakers["b"].Status.Routed, "192.0.2.12")
 	c.speakers["b"].Status.Peers[0].Routes++
 
-	change := Changed(before, c.judge().Speakers)
+	change := Changed(before, c.evaluator().Speakers)
 	if got := fmt.Sprint(change.Addresses.Prefixes()); got != "[192.0.2.12/32]" || change.Obstacles {
 		t.Errorf("got %s, obstacles %v", got, change.Obstacles)
 	}

@@ -22,7 +22,7 @@ var (
 	v6  = netip.MustParseAddr("2001:db8::10")
 )
 
-// cluster is all that a Judge reads, in a form that a test can edit.
+// cluster is all that an Evaluator reads, in a form that a test can edit.
 type cluster struct {
 	objects   config.Objects
 	nodes     map[string]*model.Node
@@ -117,7 +117,7 @@ func (c *cluster) At(addr netip.Addr) []*model.Service {
 
 func (c *cluster) EndpointsOf(key model.Key) model.Endpoints { return c.endpoints[key.Name] }
 
-func (c *cluster) judge() Judge {
+func (c *cluster) evaluator() Evaluator {
 	var (
 		reports []*Report
 		nodes   []*model.Node
@@ -128,13 +128,13 @@ func (c *cluster) judge() Judge {
 	for _, n := range c.nodes {
 		nodes = append(nodes, n)
 	}
-	j := Judge{
+	e := Evaluator{
 		Namespace: "metallb-system",
 		Config:    config.Build(c.objects, config.Memory{}, nil),
 		Speakers:  NewSpeakers(reports, nodes, c.pods, now),
 		Services:  c,
 		Misplaced: c.misplaced,
 	}
-	j.Placer = placement.New(j.Config, nodes, j.Speakers.IgnoresExclusion)
-	return j
+	e.Placer = placement.New(e.Config, nodes, e.Speakers.IgnoresExclusion)
+	return e
 }

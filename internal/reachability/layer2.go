@@ -15,17 +15,17 @@ type Holder struct{ Node, Interface string }
 // holding is one speaker's claim to one address.
 type holding struct {
 	speaker *Speaker
-	port    *port
+	iface   *iface
 	term    int64
 }
 
-func (h holding) credible() bool { return h.speaker.Present() && h.speaker.reachable(h.port) }
+func (h holding) credible() bool { return h.speaker.Present() && h.speaker.reachable(h.iface) }
 
 // supersedes reports whether h is a later claim than old on the same segment. It may
 // be so even if h's speaker has since gone: old was dead before.
 func (h holding) supersedes(old holding) bool {
 	switch {
-	case h.speaker == old.speaker || !h.port.mayShareSegment(old.port):
+	case h.speaker == old.speaker || !h.iface.mayShareSegment(old.iface):
 		return false
 	case h.credible() && old.speaker.predates(h.speaker.Report):
 		return true // h's speaker listened, heard nobody, and may have begun again at term 1
@@ -36,7 +36,7 @@ func (h holding) supersedes(old holding) bool {
 	}
 }
 
-// holdings returns the candidates' claims to an address that still stand, and that its clients can reach.
+// holdings returns the candidates' claims to an address that are current, and that its clients can reach.
 func (s *Speakers) holdings(at clients, candidates []election.Candidate) []holding {
 	var all []holding
 	for _, c := range candidates {
@@ -44,24 +44,24 @@ func (s *Speakers) holdings(at clients, candidates []election.Candidate) []holdi
 		if speaker == nil {
 			continue
 		}
-		for i := range speaker.ports {
-			p := &speaker.ports[i]
+		for i := range speaker.interfaces {
+			p := &speaker.interfaces[i]
 			if term, held := p.term(at.addr); held && allows(c, p) && at.reach(c, p) {
 				all = append(all, holding{speaker, p, term})
 			}
 		}
 	}
-	var standing []holding
+	var current []holding
 	for _, h := range all {
 		if h.credible() && !slices.ContainsFunc(all, func(later holding) bool { return later.supersedes(h) }) {
-			standing = append(standing, h)
+			current = append(current, h)
 		}
 	}
-	at.likeliestFirst(standing)
-	return standing
+	at.likeliestFirst(current)
+	return current
 }
 
-func allows(c election.Candidate, p *port) bool {
+func allows(c election.Candidate, p *iface) bool {
 	return len(c.Interfaces) == 0 || slices.Contains(c.Interfaces, p.Name)
 }
 
@@ -73,7 +73,7 @@ func (s *Speakers) layer2(at clients, candidates []election.Candidate) ([]Holder
 	)
 	for _, h := range s.holdings(at, candidates) {
 		if h.speaker.State == StateRunning {
-			holders = append(holders, Holder{h.speaker.Node, h.port.Name})
+			holders = append(holders, Holder{h.speaker.Node, h.iface.Name})
 		} else {
 			restarting = h.speaker
 		}
@@ -112,19 +112,19 @@ func (s *Speakers) layer2Obstacle(at clients, c election.Candidate) Finding {
 	}
 	speaker := s.byNode[c.Node]
 	if problem := speaker.problemOn("", heraldv1.ProblemDuplicateSpeaker); problem != nil {
-		return witnessed{c.Node, problem.Message}.finding(problem.Reason)
+		return nodeProblem{c.Node, problem.Message}.finding(problem.Reason)
 	}
 	var (
 		nearest   Finding
-		elsewhere []*port
+		elsewhere []*iface
 	)
-	for i := range speaker.ports {
-		switch p := &speaker.ports[i]; {
+	for i := range speaker.interfaces {
+		switch p := &speaker.interfaces[i]; {
 		case !allows(c, p):
 		case !at.reach(c, p):
 			elsewhere = append(elsewhere, p)
 		case nearest.Reason != Pending:
-			nearest = nearer(nearest, speaker.portObstacle(p))
+			nearest = nearer(nearest, speaker.interfaceObstacle(p))
 		}
 	}
 	if nearest.Reason != "" {
@@ -136,21 +136,21 @@ func (s *Speakers) layer2Obstacle(at clients, c election.Candidate) Finding {
 	if len(c.Interfaces) == 0 {
 		return findingf(NoInterface, "node %s has no Ethernet interface to answer on; check the speaker's --exclude-interfaces, and that it uses the host's network", c.Node)
 	}
-	has := make([]string, len(speaker.ports))
-	for i, p := range speaker.ports {
+	has := make([]string, len(speaker.interfaces))
+	for i, p := range speaker.interfaces {
 		has[i] = p.Name
 	}
 	return findingf(NoInterface, "node %s can use none of the interfaces that the L2Advertisement names (%s); it has %s. Correct spec.interfaces",
 		c.Node, quoted(c.Interfaces), quoted(has))
 }
 
-func (s *Speaker) portObstacle(p *port) Finding {
+func (s *Speaker) interfaceObstacle(p *iface) Finding {
 	if !p.Carrier {
 		return findingf(NoCarrier, "interface %q of node %s has no carrier; check its cable and switch port, and that it is up", p.Name, s.Node)
 	}
 	for _, reason := range []heraldv1.ProblemReason{heraldv1.ProblemInterfaceFailed, heraldv1.ProblemCutOff} {
 		if problem := s.problemOn(p.Name, reason); problem != nil {
-			return witnessed{s.Node, problem.Message}.finding(reason)
+			return nodeProblem{s.Node, problem.Message}.finding(reason)
 		}
 	}
 	if slices.Contains(s.Lost, p.Name) {
@@ -159,7 +159,7 @@ func (s *Speaker) portObstacle(p *port) Finding {
 	return findingf(Pending, "no speaker has claimed it yet, although node %s could; if this lasts, read that speaker's log, and check that its --lb-class is the controller's", s.Node)
 }
 
-func (s *Speaker) lost(p *port) Finding {
+func (s *Speaker) lost(p *iface) Finding {
 	return findingf(NodeLost, "the other speakers no longer hear node %s on %q; check the node, its speaker and its switch port", s.Node, p.Name)
 }
 
@@ -192,17 +192,17 @@ func (s *Speakers) warnings(addr netip.Addr, holders []Holder) []Finding {
 	}
 	kinds = append(kinds, heraldv1.ProblemDuplicateSpeaker, heraldv1.ProblemBeaconKeyMissing, heraldv1.ProblemBeaconsBlocked)
 	for _, kind := range kinds {
-		seen, ok := s.contagious[kind]
+		seen, ok := s.clusterWide[kind]
 		for _, h := range slices.Backward(holders) {
 			if problem := s.byNode[h.Node].problemOn(h.Interface, kind); problem != nil {
-				seen, ok = witnessed{h.Node, problem.Message}, true
+				seen, ok = nodeProblem{h.Node, problem.Message}, true
 			}
 		}
 		if ok {
 			out = append(out, seen.finding(kind))
 		}
 	}
-	if seen, ok := s.strangers[addr]; ok {
+	if seen, ok := s.conflicts[addr]; ok {
 		// IPVS makes the nodes' kernels answer, so it is the cause of a conflict and goes before it.
 		cause := slices.IndexFunc(out, func(f Finding) bool { return f.Reason == IPVSWithoutStrictARP })
 		out = slices.Insert(out, cause+1, seen.finding(heraldv1.ProblemAddressConflict))
@@ -210,7 +210,7 @@ func (s *Speakers) warnings(addr netip.Addr, holders []Holder) []Finding {
 	return out
 }
 
-func (w witnessed) finding(reason heraldv1.ProblemReason) Finding {
+func (w nodeProblem) finding(reason heraldv1.ProblemReason) Finding {
 	return findingf(Reason(reason), "node %s reports: %s", w.node, plain(w.message))
 }
 

@@ -20,12 +20,12 @@ type Report struct {
 	// Status lacks Routed and the interfaces' Held, which are kept as sets.
 	Status heraldv1.SpeakerStatus
 
-	ports  []port // one for each of Status.Interfaces
-	routed *netipx.IPSet
+	interfaces []iface // one for each of Status.Interfaces
+	routed     *netipx.IPSet
 }
 
-// port is an interface of a node.
-type port struct {
+// iface is an interface of a node.
+type iface struct {
 	*heraldv1.Interface
 
 	subnets []netip.Prefix // without link-local ones, which every segment has
@@ -50,7 +50,7 @@ func NewReport(s *heraldv1.Speaker) *Report {
 		}
 	}
 	for i := range r.Status.Interfaces {
-		p := port{Interface: &r.Status.Interfaces[i]}
+		p := iface{Interface: &r.Status.Interfaces[i]}
 		for _, text := range p.Subnets {
 			if subnet, err := netip.ParsePrefix(text); err == nil && !subnet.Addr().IsLinkLocalUnicast() {
 				p.subnets = append(p.subnets, subnet)
@@ -62,15 +62,15 @@ func NewReport(s *heraldv1.Speaker) *Report {
 			p.claims = append(p.claims, claim{held.Term, heraldv1.ParseRanges(held.Ranges)})
 		}
 		p.Held = nil
-		r.ports = append(r.ports, p)
+		r.interfaces = append(r.interfaces, p)
 	}
 	return r
 }
 
 // problemOn returns a problem of a kind that concerns the interface or the whole node, or nil.
-func (r *Report) problemOn(iface string, reason heraldv1.ProblemReason) *heraldv1.Problem {
+func (r *Report) problemOn(name string, reason heraldv1.ProblemReason) *heraldv1.Problem {
 	for i := range r.Status.Problems {
-		if p := &r.Status.Problems[i]; p.Reason == reason && (p.Interface == "" || p.Interface == iface) {
+		if p := &r.Status.Problems[i]; p.Reason == reason && (p.Interface == "" || p.Interface == name) {
 			return p
 		}
 	}
@@ -91,7 +91,7 @@ func (r *Report) predates(other *Report) bool {
 	return r.Written.Before(other.Status.StartedAt.Time) && r.Written.Before(other.Written)
 }
 
-func (p *port) term(addr netip.Addr) (term int64, held bool) {
+func (p *iface) term(addr netip.Addr) (term int64, held bool) {
 	for _, c := range p.claims {
 		if c.addrs.Contains(addr) {
 			return c.term, true
@@ -100,12 +100,12 @@ func (p *port) term(addr netip.Addr) (term int64, held bool) {
 	return 0, false
 }
 
-func (p *port) covers(addr netip.Addr) bool {
+func (p *iface) covers(addr netip.Addr) bool {
 	return slices.ContainsFunc(p.subnets, func(s netip.Prefix) bool { return s.Contains(addr) })
 }
 
 // mayShareSegment is false only if both interfaces have subnets, and none in common.
-func (p *port) mayShareSegment(other *port) bool {
+func (p *iface) mayShareSegment(other *iface) bool {
 	return p.segment == nil || other.segment == nil || p.segment.Meets(other.segment)
 }
 
@@ -115,7 +115,7 @@ type Pod struct {
 	Running bool
 }
 
-// NewPod cuts a pod down. One in a crash loop is not running, whatever its phase.
+// NewPod is the transform for pods. One in a crash loop is not running, whatever its phase.
 func NewPod(p *corev1.Pod) *Pod {
 	out := &Pod{Name: p.Name, Running: p.Status.Phase == corev1.PodRunning}
 	for _, c := range p.Status.ContainerStatuses {

@@ -33,7 +33,7 @@ func (s *Speakers) indexSegments(speaker *Speaker) {
 	if speaker.State == StateNodeGone {
 		return
 	}
-	for _, p := range speaker.ports {
+	for _, p := range speaker.interfaces {
 		s.segments.Add(model.SubnetsOf(p.subnets))
 		for _, addr := range p.asked {
 			s.asked[addr] = model.SubnetsOf(s.asked[addr], p.segment)
@@ -41,14 +41,14 @@ func (s *Speakers) indexSegments(speaker *Speaker) {
 	}
 }
 
-func (j Judge) clients(addr, first netip.Addr) clients {
-	s := j.Speakers
+func (e Evaluator) clients(addr, first netip.Addr) clients {
+	s := e.Speakers
 	c := clients{addr: addr, evidence: ownSubnet, subnets: s.segments.Of(addr)}
 	if c.subnets != nil {
 		return c
 	}
 	for asked, subnets := range s.asked {
-		if j.Config.SamePool(asked, addr) {
+		if e.Config.SamePool(asked, addr) {
 			c.askedFor, c.subnets = append(c.askedFor, asked), model.SubnetsOf(c.subnets, subnets)
 		}
 	}
@@ -60,12 +60,12 @@ func (j Judge) clients(addr, first netip.Addr) clients {
 	return c
 }
 
-func (c clients) askedAt(p *port) bool {
+func (c clients) askedAt(p *iface) bool {
 	return slices.ContainsFunc(p.asked, func(a netip.Addr) bool { return slices.Contains(c.askedFor, a) })
 }
 
 // reach reports whether the clients can be on the segment of a candidate's interface.
-func (c clients) reach(candidate election.Candidate, p *port) bool {
+func (c clients) reach(candidate election.Candidate, p *iface) bool {
 	switch {
 	case c.evidence == noEvidence || p.segment.Meets(c.subnets):
 		return true
@@ -80,15 +80,15 @@ func (c clients) reach(candidate election.Candidate, p *port) bool {
 // likeliestFirst orders the claims on different segments by where the clients most likely are.
 func (c clients) likeliestFirst(holdings []holding) {
 	rank := func(h holding) int {
-		return slices.Index([]bool{c.askedAt(h.port), h.port.segment.Meets(c.subnets), len(h.port.Gateways) > 0, h.port.segment != nil, true}, true)
+		return slices.Index([]bool{c.askedAt(h.iface), h.iface.segment.Meets(c.subnets), len(h.iface.Gateways) > 0, h.iface.segment != nil, true}, true)
 	}
 	slices.SortStableFunc(holdings, func(a, b holding) int { return cmp.Compare(rank(a), rank(b)) })
 }
 
 // elsewhere says that none of a candidate's interfaces is where the clients are.
-func (c clients) elsewhere(candidate election.Candidate, ports []*port) Finding {
+func (c clients) elsewhere(candidate election.Candidate, interfaces []*iface) Finding {
 	var has []string
-	for _, p := range ports {
+	for _, p := range interfaces {
 		if own := model.SubnetsOf(p.subnets); own != nil {
 			has = append(has, plain(p.Name)+" is on "+listSubnets(own))
 		} else {

@@ -119,7 +119,7 @@ func TestTheHolderThatClientsReachComesFirst(t *testing.T) {
 		c.hold("c", 1)
 		c.addManagement("a")
 		edit(c)
-		if got := c.judge().Service(c.services[0]).Addresses[0].Holders; slices.Index(got, Holder{"c", "eth0"}) != 0 {
+		if got := c.evaluator().Service(c.services[0]).Addresses[0].Holders; slices.Index(got, Holder{"c", "eth0"}) != 0 {
 			t.Errorf("%s: the holders are %v", name, got)
 		}
 	}

@@ -50,16 +50,16 @@ type Speaker struct {
 type Speakers struct {
 	all    []*Speaker // by node
 	byNode map[string]*Speaker
-	// strangers are the AddressConflict problems of present speakers.
-	strangers map[netip.Addr]witnessed
-	// contagious has, by kind, a problem that harms the addresses of other nodes too.
-	contagious map[heraldv1.ProblemReason]witnessed
-	segments   model.Map
+	// conflicts are the AddressConflict problems of present speakers.
+	conflicts map[netip.Addr]nodeProblem
+	// clusterWide has, by kind, a problem that harms the addresses of other nodes too.
+	clusterWide map[heraldv1.ProblemReason]nodeProblem
+	segments    model.Map
 	// asked has the segments on which hosts have asked for an address in no node's subnet.
 	asked map[netip.Addr]model.Subnets
 }
 
-type witnessed struct{ node, message string }
+type nodeProblem struct{ node, message string }
 
 // NewSpeakers weighs the reports. pods are those of Herald's namespace; if there are
 // none at all, Herald does not run in pods, and the reports' pod names are ignored.
@@ -74,11 +74,11 @@ func NewSpeakers(reports []*Report, nodes []*model.Node, pods []*Pod, now time.T
 	}
 
 	s := &Speakers{
-		byNode:     make(map[string]*Speaker, len(reports)),
-		strangers:  map[netip.Addr]witnessed{},
-		contagious: map[heraldv1.ProblemReason]witnessed{},
-		segments:   model.Map{},
-		asked:      map[netip.Addr]model.Subnets{},
+		byNode:      make(map[string]*Speaker, len(reports)),
+		conflicts:   map[netip.Addr]nodeProblem{},
+		clusterWide: map[heraldv1.ProblemReason]nodeProblem{},
+		segments:    model.Map{},
+		asked:       map[netip.Addr]model.Subnets{},
 	}
 	for _, r := range reports {
 		podDown := r.Status.Pod != "" && len(pods) > 0 && !running[r.Status.Pod]
@@ -89,7 +89,7 @@ func NewSpeakers(reports []*Report, nodes []*model.Node, pods []*Pod, now time.T
 	}
 	slices.SortFunc(s.all, func(a, b *Speaker) int { return cmp.Compare(a.Node, b.Node) })
 	for _, speaker := range s.all {
-		s.hearWitness(speaker)
+		s.markLost(speaker)
 	}
 	for _, speaker := range s.all {
 		slices.Sort(speaker.Lost)
@@ -117,26 +117,26 @@ func stateOf(r *Report, node *model.Node, podDown bool, now time.Time) State {
 	}
 }
 
-// hearWitness marks the interfaces of the speakers that the witness has lost.
-func (s *Speakers) hearWitness(witness *Speaker) {
-	for i := range witness.ports {
-		ear := &witness.ports[i]
-		if !witness.hears(ear) {
+// markLost marks the interfaces of the speakers that the observer has lost.
+func (s *Speakers) markLost(observer *Speaker) {
+	for i := range observer.interfaces {
+		via := &observer.interfaces[i]
+		if !observer.linkHealthy(via) {
 			continue
 		}
-		for _, node := range ear.Lost {
+		for _, node := range via.Lost {
 			missing := s.byNode[node]
-			if missing == nil || witness.predates(missing.Report) {
+			if missing == nil || observer.predates(missing.Report) {
 				continue
 			}
-			if witness.State != StateRunning && missing.Written.After(witness.Written) {
+			if observer.State != StateRunning && missing.Written.After(observer.Written) {
 				continue
 			}
-			for j := range missing.ports {
-				p := &missing.ports[j]
+			for j := range missing.interfaces {
+				p := &missing.interfaces[j]
 				// Two halves of a partition each list the other, and neither is to be believed.
-				mutual := slices.Contains(p.Lost, witness.Node) && missing.hears(p) && !missing.predates(witness.Report)
-				if p.mayShareSegment(ear) && !mutual && !slices.Contains(missing.Lost, p.Name) {
+				mutual := slices.Contains(p.Lost, observer.Node) && missing.linkHealthy(p) && !missing.predates(observer.Report)
+				if p.mayShareSegment(via) && !mutual && !slices.Contains(missing.Lost, p.Name) {
 					missing.Lost = append(missing.Lost, p.Name)
 				}
 			}
@@ -144,17 +144,19 @@ func (s *Speakers) hearWitness(witness *Speaker) {
 	}
 }
 
-// hears is false if the speaker itself doubts that the interface works.
-func (s *Speaker) hears(p *port) bool {
+// linkHealthy is false if the speaker itself doubts that the interface works.
+func (s *Speaker) linkHealthy(p *iface) bool {
 	return p.Carrier && s.problemOn(p.Name, heraldv1.ProblemCutOff) == nil
 }
 
 // reachable reports whether, as far as anyone knows, frames get to and from the interface.
-func (s *Speaker) reachable(p *port) bool { return s.hears(p) && !slices.Contains(s.Lost, p.Name) }
+func (s *Speaker) reachable(p *iface) bool {
+	return s.linkHealthy(p) && !slices.Contains(s.Lost, p.Name)
+}
 
 // answers reports whether the speaker is running and holds an address on some interface.
 func (s *Speaker) answers(addr netip.Addr) bool {
-	return s.State == StateRunning && slices.ContainsFunc(s.ports, func(p port) bool { _, held := p.term(addr); return held })
+	return s.State == StateRunning && slices.ContainsFunc(s.interfaces, func(p iface) bool { _, held := p.term(addr); return held })
 }
 
 // routes reports whether the speaker is running and offers an address to its peers.
@@ -173,13 +175,13 @@ func (s *Speakers) indexProblems(speaker *Speaker) {
 		if p.Interface != "" && slices.Contains(speaker.Lost, p.Interface) {
 			continue
 		}
-		seen := witnessed{speaker.Node, p.Message}
+		seen := nodeProblem{speaker.Node, p.Message}
 		addr, err := netip.ParseAddr(p.Address)
 		switch {
 		case p.Reason == heraldv1.ProblemAddressConflict && err == nil:
-			s.strangers[addr] = cmp.Or(s.strangers[addr], seen)
+			s.conflicts[addr] = cmp.Or(s.conflicts[addr], seen)
 		case p.Reason == heraldv1.ProblemIPVSStrictARP || p.Reason == heraldv1.ProblemBeaconsBlocked:
-			s.contagious[p.Reason] = cmp.Or(s.contagious[p.Reason], seen)
+			s.clusterWide[p.Reason] = cmp.Or(s.clusterWide[p.Reason], seen)
 		}
 	}
 }

@@ -18,11 +18,11 @@ func TestARollingUpdateIsAnnouncedThroughout(t *testing.T) {
 	c.speakers["b"].Status.Routed, c.speakers["c"].Status.Routed = nil, nil
 	check := func(step, holder string, want ...Reason) {
 		t.Helper()
-		if v := c.judge().Service(web); v.Reason != Announced || !strings.Contains(v.Message, "node "+holder+" on eth0, and routed") {
+		if v := c.evaluator().Service(web); v.Reason != Announced || !strings.Contains(v.Message, "node "+holder+" on eth0, and routed") {
 			t.Errorf("%s: %s: %s", step, v.Reason, v.Message)
 		}
 		var got []Reason
-		for _, n := range c.judge().Nodes(web, v4) {
+		for _, n := range c.evaluator().Nodes(web, v4) {
 			got = append(got, n.Layer2.Reason, n.BGP.Reason)
 		}
 		if want = append(want, NoLocalEndpoint, NoLocalEndpoint); !slices.Equal(got, want) {
@@ -50,10 +50,10 @@ func TestWithdrawingLastsWhileSpeakersAnnounce(t *testing.T) {
 		cluster := newCluster()
 		cluster.addBGP()
 		c.edit(cluster)
-		if got := cluster.judge().Service(cluster.services[0]).Withdrawing(); got != c.want {
+		if got := cluster.evaluator().Service(cluster.services[0]).Withdrawing(); got != c.want {
 			t.Errorf("%s: withdrawing is %t", name, got)
 		}
-		a := cluster.judge().Nodes(cluster.services[0], v4)[0]
+		a := cluster.evaluator().Nodes(cluster.services[0], v4)[0]
 		if said := strings.Contains(a.Layer2.Text+a.BGP.Text, "goes on"); said != c.want {
 			t.Errorf("%s: node a is explained as %v", name, a)
 		}

@@ -27,8 +27,8 @@ func (m Misplaced) Warning(namespace string) string {
 }
 
 // unplaced explains why no node should announce an address by the advertisements of a kind.
-func (j Judge) unplaced(reason placement.Reason, kind config.Kind, addr netip.Addr) Finding {
-	origin, _ := j.Config.Locate(addr)
+func (e Evaluator) unplaced(reason placement.Reason, kind config.Kind, addr netip.Addr) Finding {
+	origin, _ := e.Config.Locate(addr)
 	var names []string
 	if kind == config.KindL2Advertisement {
 		for _, a := range origin.L2 {
@@ -43,10 +43,10 @@ func (j Judge) unplaced(reason placement.Reason, kind config.Kind, addr netip.Ad
 
 	switch reason {
 	case placement.NotInPool:
-		return findingf(NotInPool, "it is in no IPAddressPool; add it to one, or ask for another address%s", j.hint(config.KindPool))
+		return findingf(NotInPool, "it is in no IPAddressPool; add it to one, or ask for another address%s", e.hint(config.KindPool))
 	case placement.NoAdvertisement:
 		return findingf(NoAdvertisement, "no L2Advertisement or BGPAdvertisement covers pool %q; create one in namespace %s, unless something else announces this pool%s",
-			origin.Pool, j.Namespace, j.hint(config.KindL2Advertisement, config.KindBGPAdvertisement))
+			origin.Pool, e.Namespace, e.hint(config.KindL2Advertisement, config.KindBGPAdvertisement))
 	case placement.ServiceNotSelected:
 		return findingf(ServiceNotSelected, "the serviceSelectors of %s do not match this Service; change them or its labels", advertisements)
 	case placement.NoEndpoints:
@@ -61,7 +61,7 @@ func (j Judge) unplaced(reason placement.Reason, kind config.Kind, addr netip.Ad
 		return findingf(NodeUnavailable, "every node that could announce it has the condition NetworkUnavailable or the taint %s; mend the node's network plugin, or remove the taint", corev1.TaintNodeOutOfService)
 	default:
 		return findingf(NoPeer, "no BGPPeer takes %s routes from a node that could announce it; check that one exists, its nodeSelectors, its family or dualStackAddressFamily, and the peers of %s%s",
-			model.FamilyOf(addr), advertisements, j.hint(config.KindPeer))
+			model.FamilyOf(addr), advertisements, e.hint(config.KindPeer))
 	}
 }
 
@@ -78,18 +78,18 @@ var nodeObstacles = map[placement.Reason]Finding{
 	placement.NoPeer:             {NoPeer, "has no BGPPeer that takes this route"},
 }
 
-func (j Judge) unassigned() Finding {
-	return findingf(NotAssigned, "The Service has no address; its condition %s says why%s", api.ConditionAssigned, j.hint(config.KindPool))
+func (e Evaluator) unassigned() Finding {
+	return findingf(NotAssigned, "The Service has no address; its condition %s says why%s", api.ConditionAssigned, e.hint(config.KindPool))
 }
 
 // hint points at an object of one of the kinds that the user may have meant to take effect.
-func (j Judge) hint(kinds ...config.Kind) string {
-	for _, m := range j.Misplaced {
+func (e Evaluator) hint(kinds ...config.Kind) string {
+	for _, m := range e.Misplaced {
 		if slices.Contains(kinds, m.Kind) {
-			return ". " + m.Warning(j.Namespace)
+			return ". " + m.Warning(e.Namespace)
 		}
 	}
-	for _, f := range j.Config.Faults {
+	for _, f := range e.Config.Faults {
 		if slices.Contains(kinds, f.Kind) && (f.Effect == config.SetAside || f.Effect == config.PoolClosed) {
 			return fmt.Sprintf(". %s %q has an error and is set aside; its Events say why", f.Kind, f.Name)
 		}

@@ -22,7 +22,7 @@ import (
 const workers = 4
 
 // Options are what the loop shares with the rest of the controller. The caller runs
-// the mirrors, the configuration source and the recorder.
+// the caches, the configuration source and the recorder.
 type Options struct {
 	Namespace string
 	Classes   model.Classes
@@ -39,10 +39,10 @@ type Options struct {
 	Registerer prometheus.Registerer
 }
 
-// Loop explains Services while this replica leads.
+// Loop keeps the Services' status while this replica leads.
 type Loop struct {
 	opts    Options
-	current atomic.Pointer[term] // nil on a standby, and until a term has synced
+	current atomic.Pointer[reconciler] // nil on a standby, and until its caches have synced
 }
 
 // New makes a Loop and registers its metrics.
@@ -52,90 +52,90 @@ func New(opts Options) *Loop {
 	return l
 }
 
-// Run is one term as leader. It starts from what the API server holds, writes only
+// Run is for as long as this replica holds the Lease. It starts from what the API server holds, writes only
 // what differs, and returns when the context ends.
 func (l *Loop) Run(ctx context.Context) error {
-	t := newTerm(l.opts)
+	r := newReconciler(l.opts)
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	defer t.queue.ShutDown()
+	defer r.queue.ShutDown()
 
-	own := t.mirrors.sources()
+	own := r.caches.sources()
 	wg.Go(func() { cache.RunAll(ctx, own...) })
 	// Without the right to list other namespaces these never sync, and all else still works.
-	wg.Go(func() { cache.RunAll(ctx, t.mirrors.misplacedSources()...) })
-	if cache.WaitSynced(ctx, append(own, t.Services, t.Nodes, t.Config)...) != nil {
+	wg.Go(func() { cache.RunAll(ctx, r.caches.misplacedSources()...) })
+	if cache.WaitSynced(ctx, append(own, r.Services, r.Nodes, r.Config)...) != nil {
 		return nil
 	}
-	t.mirrors.awaitMisplaced(ctx)
+	r.caches.awaitMisplaced(ctx)
 
-	defer t.subscribe()()
-	defer t.MetalLB.SubscribeSpeakers(func() {
-		for _, s := range t.Services.All() {
-			t.queue.Add(s.Key)
+	defer r.subscribe()()
+	defer r.MetalLB.SubscribeSpeakers(func() {
+		for _, s := range r.Services.All() {
+			r.queue.Add(s.Key)
 		}
 	})()
-	t.refresh(time.Now())
-	l.current.Store(t)
+	r.refresh(time.Now())
+	l.current.Store(r)
 	defer l.current.Store(nil)
 
-	wg.Go(func() { t.keepView(ctx) })
-	wg.Go(func() { t.keepHouse(ctx) })
+	wg.Go(func() { r.refreshLoop(ctx) })
+	wg.Go(func() { r.reconcileCluster(ctx) })
 	for range workers {
-		wg.Go(func() { t.work(ctx) })
+		wg.Go(func() { r.work(ctx) })
 	}
 	<-ctx.Done()
 	return nil
 }
 
-// term is the state of one call to Run.
-type term struct {
+// reconciler is the state of one call to Run.
+type reconciler struct {
 	Options
 
-	mirrors mirrors
-	status  *kube.StatusWriter
-	index   *model.AddressIndex
-	tally   tally
-	echo    echo
-	queue   workqueue.TypedRateLimitingInterface[model.Key]
+	caches caches
+	status *kube.StatusWriter
+	index  *model.AddressIndex
+	tally  tally
+	waiter cacheWaiter
+	queue  workqueue.TypedRateLimitingInterface[model.Key]
 
 	nodesChanged, misplacedChanged cache.Signal
 	viewWake                       cache.Signal
-	choresWake                     cache.Signal
+	clusterWake                    cache.Signal
 
-	mu   sync.Mutex // covers view, and is held while judging; never during a request
+	mu   sync.Mutex // covers view, and is held during an evaluation; never during a request
 	view view
 }
 
-func newTerm(opts Options) *term {
-	return &term{
+func newReconciler(opts Options) *reconciler {
+	return &reconciler{
 		Options:          opts,
-		mirrors:          newMirrors(opts.Caches, opts.Client, opts.Namespace),
+		caches:           newCaches(opts.Caches, opts.Client, opts.Namespace),
 		status:           kube.NewStatusWriter(opts.Client),
 		index:            model.NewAddressIndex(),
 		queue:            workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[model.Key](100*time.Millisecond, 30*time.Second)),
 		nodesChanged:     cache.NewSignal(),
 		misplacedChanged: cache.NewSignal(),
 		viewWake:         cache.NewSignal(),
-		choresWake:       cache.NewSignal(),
+		clusterWake:      cache.NewSignal(),
 		view:             newView(),
 	}
 }
 
-func (t *term) work(ctx context.Context) {
+func (r *reconciler) work(ctx context.Context) {
 	for {
-		key, closed := t.queue.Get()
+		key, closed := r.queue.Get()
 		if closed || ctx.Err() != nil {
 			return
 		}
-		if err := t.sync(ctx, key); err == nil {
-			t.queue.Forget(key)
+		if err := r.sync(ctx, key); err == nil {
+			r.queue.Forget(key)
 		} else if ctx.Err() == nil {
 			if !client.IsStale(err) {
-				t.Log.Warn("cannot record whether a service is announced; will try again", zap.Stringer("service", key), zap.Error(err))
+				r.Log.Warn("cannot record whether a service is announced; will try again", zap.Stringer("service", key), zap.Error(err))
 			}
-			t.queue.AddRateLimited(key)
+			r.queue.AddRateLimited(key)
 		}
-		t.queue.Done(key)
+		r.queue.Done(key)
 	}
 }

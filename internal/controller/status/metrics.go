@@ -65,7 +65,7 @@ func (t *tally) count(status metav1.ConditionStatus, reason reachability.Reason)
 	return t.counts[outcome{status, reason}]
 }
 
-// collector reads the present term at each scrape, so a standby has none of these
+// collector reads the running reconciler at each scrape, so a standby has none of these
 // series, and each goes when its subject does.
 type collector struct{ loop *Loop }
 
@@ -76,26 +76,26 @@ func (collector) Describe(out chan<- *prometheus.Desc) {
 }
 
 func (c collector) Collect(out chan<- prometheus.Metric) {
-	t := c.loop.current.Load()
-	if t == nil {
+	r := c.loop.current.Load()
+	if r == nil {
 		return
 	}
 	gauge := func(d *prometheus.Desc, n int, labels ...string) {
 		out <- prometheus.MustNewConstMetric(d, prometheus.GaugeValue, float64(n), labels...)
 	}
 	for _, reason := range reachability.Reasons {
-		if n := t.tally.count(metav1.ConditionTrue, reason); n > 0 || reason == reachability.Announced {
+		if n := r.tally.count(metav1.ConditionTrue, reason); n > 0 || reason == reachability.Announced {
 			gauge(announcedDesc, n, string(reason))
 		}
-		if n := t.tally.count(metav1.ConditionFalse, reason); n > 0 {
+		if n := r.tally.count(metav1.ConditionFalse, reason); n > 0 {
 			gauge(unannouncedDesc, n, string(reason))
 		}
 	}
-	gauge(omittedDesc, t.mirrors.bgp.omissions())
+	gauge(omittedDesc, r.caches.bgp.omissions())
 
-	judge := t.judge()
+	evaluator := r.evaluator()
 	states := map[reachability.State]int{}
-	for _, s := range judge.Speakers.All() {
+	for _, s := range evaluator.Speakers.All() {
 		states[s.State]++
 		if s.State != reachability.StateRunning {
 			continue
@@ -113,14 +113,14 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	}
 
 	faults := map[[3]string]int{}
-	for _, f := range judge.Config.Faults {
+	for _, f := range evaluator.Config.Faults {
 		faults[[3]string{string(f.Kind), f.Name, string(f.Severity)}]++
 	}
 	for labels, n := range faults {
 		gauge(faultsDesc, n, labels[:]...)
 	}
 	misplaced := map[string]int{}
-	for _, m := range judge.Misplaced {
+	for _, m := range evaluator.Misplaced {
 		misplaced[string(m.Kind)]++
 	}
 	for kind, n := range misplaced {

@@ -11,25 +11,25 @@ import (
 	"github.com/herald-lb/herald/internal/reachability"
 )
 
-// viewPause lets a burst of reports cost one refresh.
-const viewPause = 20 * time.Millisecond
+// refreshInterval lets a burst of reports cost one refresh.
+const refreshInterval = 20 * time.Millisecond
 
-// view is what Services are judged against.
+// view is what Services are evaluated against.
 type view struct {
-	judge reachability.Judge
-	nodes []*model.Node
-	// troubled has each Service whose last reason was not Announced, and whether it needs
+	evaluator reachability.Evaluator
+	nodes     []*model.Node
+	// unhealthy has each Service whose last reason was not Announced, and whether it needs
 	// speakers. Its verdict may change without any of its addresses being mentioned.
-	troubled map[model.Key]bool
-	// doubted has, for each Service whose bad news is being held back, when it first came up.
-	doubted map[model.Key]time.Time
+	unhealthy map[model.Key]bool
+	// heldDown has, for each Service whose bad news is being held back, when it first came up.
+	heldDown map[model.Key]time.Time
 }
 
 func newView() view {
-	return view{troubled: map[model.Key]bool{}, doubted: map[model.Key]time.Time{}}
+	return view{unhealthy: map[model.Key]bool{}, heldDown: map[model.Key]time.Time{}}
 }
 
-// services is the term's side of verdict.Services.
+// services is the controller's reachability.Services.
 type services struct {
 	*model.AddressIndex
 
@@ -38,73 +38,73 @@ type services struct {
 
 func (s services) EndpointsOf(key model.Key) model.Endpoints { return s.endpoints.Of(key) }
 
-func (t *term) keepView(ctx context.Context) {
+func (r *reconciler) refreshLoop(ctx context.Context) {
 	for {
 		// No watch tells when a restart has taken too long.
 		var recheck <-chan time.Time
-		if slices.ContainsFunc(t.judge().Speakers.All(), func(s *reachability.Speaker) bool { return s.State == reachability.StateRestarting }) {
+		if slices.ContainsFunc(r.evaluator().Speakers.All(), func(s *reachability.Speaker) bool { return s.State == reachability.StateRestarting }) {
 			recheck = time.After(time.Second)
 		}
 		select {
 		case <-ctx.Done():
 			return
-		case <-t.viewWake:
+		case <-r.viewWake:
 		case <-recheck:
 		}
-		t.refresh(time.Now())
-		time.Sleep(viewPause)
+		r.refresh(time.Now())
+		time.Sleep(refreshInterval)
 	}
 }
 
-// judge returns the present inputs. Only the holder of t.mu may use its Placer.
-func (t *term) judge() reachability.Judge {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.view.judge
+// evaluator returns the present inputs. Only the holder of r.mu may use its Placer.
+func (r *reconciler) evaluator() reachability.Evaluator {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.view.evaluator
 }
 
 // refresh brings the view up to date and queues the Services whose verdict may have changed.
-func (t *term) refresh(now time.Time) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	defer t.choresWake.Raise()
+func (r *reconciler) refresh(now time.Time) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	defer r.clusterWake.Raise()
 
-	old := t.view.judge
-	nodesChanged, misplacedChanged := t.nodesChanged.Lower(), t.misplacedChanged.Lower()
+	old := r.view.evaluator
+	nodesChanged, misplacedChanged := r.nodesChanged.Lower(), r.misplacedChanged.Lower()
 	if nodesChanged {
-		t.view.nodes = t.Nodes.All()
+		r.view.nodes = r.Nodes.All()
 	}
-	next := reachability.Judge{
-		Namespace: t.Namespace,
-		Config:    t.Config.Current(),
+	next := reachability.Evaluator{
+		Namespace: r.Namespace,
+		Config:    r.Config.Current(),
 		Placer:    old.Placer,
-		Speakers:  reachability.NewSpeakers(t.mirrors.reports.All(), t.view.nodes, t.mirrors.pods.All(), now),
-		Services:  services{t.index, t.mirrors.endpoints},
+		Speakers:  reachability.NewSpeakers(r.caches.reports.All(), r.view.nodes, r.caches.pods.All(), now),
+		Services:  services{r.index, r.caches.endpoints},
 		Misplaced: old.Misplaced,
 	}
 	if misplacedChanged {
-		next.Misplaced = t.mirrors.allMisplaced()
+		next.Misplaced = r.caches.allMisplaced()
 	}
 	if old.Placer == nil || next.Config != old.Config || nodesChanged || !slices.Equal(ignoringExclusion(old.Speakers), ignoringExclusion(next.Speakers)) {
-		next.Placer = placement.New(next.Config, t.view.nodes, next.Speakers.IgnoresExclusion)
+		next.Placer = placement.New(next.Config, r.view.nodes, next.Speakers.IgnoresExclusion)
 	}
-	t.view.judge = next
+	r.view.evaluator = next
 	if old.Placer == nil {
 		return // subscribing has queued every Service
 	}
 
 	change := reachability.Changed(old.Speakers, next.Speakers)
-	t.enqueueAt(t.index.Within(change.Addresses))
-	t.enqueueAt(t.index.Within(reachability.ChangedAggregates(next.Config, old.Speakers, next.Speakers)))
+	r.enqueueAt(r.index.Within(change.Addresses))
+	r.enqueueAt(r.index.Within(reachability.ChangedAggregates(next.Config, old.Speakers, next.Speakers)))
 	if next.Placer != old.Placer {
-		t.enqueueAt(t.index.Within(placement.Changed(old.Placer, next.Placer)))
+		r.enqueueAt(r.index.Within(placement.Changed(old.Placer, next.Placer)))
 	}
 	// A message that says what to change may point at a bad or misplaced object.
-	rewording := misplacedChanged || !slices.Equal(next.Config.Faults, old.Config.Faults)
-	if rewording || change.Obstacles || next.Config != old.Config {
-		for key, needsSpeakers := range t.view.troubled {
-			if rewording || needsSpeakers {
-				t.queue.Add(key)
+	hintsChanged := misplacedChanged || !slices.Equal(next.Config.Faults, old.Config.Faults)
+	if hintsChanged || change.Obstacles || next.Config != old.Config {
+		for key, needsSpeakers := range r.view.unhealthy {
+			if hintsChanged || needsSpeakers {
+				r.queue.Add(key)
 			}
 		}
 	}

@@ -75,7 +75,7 @@ func TestStatusObjectsOfTheLongestNamesAreValidAndDistinct(t *testing.T) {
 
 func TestAFreedPlaceGoesToAServiceThatWentWithout(t *testing.T) {
 	var woken []string
-	l := newBGPLedger(nil, nil, "metallb-system")
+	l := newBGPStatuses(nil, nil, "metallb-system")
 	l.limit, l.changed = 1, func(service model.Key) { woken = append(woken, service.Name) }
 	first := &entry{service: key("first")}
 
@@ -95,7 +95,7 @@ func TestAFreedPlaceGoesToAServiceThatWentWithout(t *testing.T) {
 
 func TestAPlaceThatIsNotNeededIsPassedOn(t *testing.T) {
 	var woken []model.Key
-	l := newBGPLedger(nil, nil, "metallb-system")
+	l := newBGPStatuses(nil, nil, "metallb-system")
 	l.limit, l.changed = 1, func(service model.Key) { woken = append(woken, service) }
 	l.reserve(key("first"))
 	l.reserve(key("second"))
@@ -106,40 +106,40 @@ func TestAPlaceThatIsNotNeededIsPassedOn(t *testing.T) {
 	if l.holds(deleted, nil) {
 		t.Fatal("the Service that was offered the place would not be looked at")
 	}
-	if err := l.set(t.Context(), &echo{}, deleted, nil); err != nil || len(woken) != 2 || woken[1] == deleted || l.omissions() != 1 {
+	if err := l.set(t.Context(), &cacheWaiter{}, deleted, nil); err != nil || len(woken) != 2 || woken[1] == deleted || l.omissions() != 1 {
 		t.Errorf("got %v, woken %v, %d omitted", err, woken, l.omissions())
 	}
 }
 
-func TestEchoWaitsForTheMirrorButNotForEver(t *testing.T) {
+func TestWaiterWaitsForTheCacheButNotForEver(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var e echo
+		var e cacheWaiter
 		start := time.Now()
 		time.AfterFunc(time.Second, e.changed) // some other object
 		time.AfterFunc(2*time.Second, e.changed)
 		e.wait(t.Context(), func() bool { return time.Since(start) > time.Second })
 		e.wait(t.Context(), func() bool { return false })
-		if got, want := time.Since(start), 2*time.Second+echoTimeout; got != want {
+		if got, want := time.Since(start), 2*time.Second+watchTimeout; got != want {
 			t.Errorf("waited %s, want %s", got, want)
 		}
 	})
 }
 
-func TestPatience(t *testing.T) {
+func TestHoldDown(t *testing.T) {
 	for _, c := range []struct {
 		was, is   reachability.Reason
 		announced bool
 		want      time.Duration
 	}{
-		{"", reachability.NoEndpoints, false, patience},
-		{"", reachability.Pending, false, patienceForSpeakers},
-		{reachability.Announced, reachability.PeerDown, false, patience},
-		{reachability.PeerDown, reachability.PeerDown, false, patienceForSpeakers},
-		{reachability.Announced, reachability.BFDDown, true, patienceForSpeakers},
-		{reachability.PeerDown, reachability.PeerDown, true, patience}, // the layer 2 holder may have changed
+		{"", reachability.NoEndpoints, false, holdDown},
+		{"", reachability.Pending, false, holdDownForSpeakers},
+		{reachability.Announced, reachability.PeerDown, false, holdDown},
+		{reachability.PeerDown, reachability.PeerDown, false, holdDownForSpeakers},
+		{reachability.Announced, reachability.BFDDown, true, holdDownForSpeakers},
+		{reachability.PeerDown, reachability.PeerDown, true, holdDown}, // the layer 2 holder may have changed
 	} {
 		p := plan{service: &model.Service{Announced: model.Condition{Reason: string(c.was)}}, verdict: reachability.Verdict{Announced: c.announced, Reason: c.is}}
-		if got := p.patience(); got != c.want {
+		if got := p.holdDown(); got != c.want {
 			t.Errorf("%+v: got %s", c, got)
 		}
 	}
@@ -151,7 +151,7 @@ func TestConfigurationStateSummarisesErrorsOnly(t *testing.T) {
 	if got := wantedStates(cfg, speakers)["controller"]; got.result != v1beta1.ConfigurationValid {
 		t.Errorf("with a warning: %+v", got)
 	}
-	for i := range summarised + 3 {
+	for i := range maxSummarised + 3 {
 		cfg.Faults = append(cfg.Faults, config.Fault{Kind: config.KindPool, Severity: config.Error, Name: fmt.Sprint("bad", i)})
 	}
 	var status v1beta1.ConfigurationStateStatus

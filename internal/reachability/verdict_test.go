@@ -145,10 +145,10 @@ var cases = []verdictCase{
 	}, true, Announced, "routed by BGP."},
 	{"held, sessions down", func(c *cluster) { c.addBGP(); sessionsDown(c, "") }, true, PeerDown, "Warning: the session"},
 
-	{"stranger", func(c *cluster) {
+	{"address conflict", func(c *cluster) {
 		c.problem("b", heraldv1.Problem{Reason: heraldv1.ProblemAddressConflict, Address: v6.String(), Message: "02:00:00:00:00:09 answers too"})
 	}, true, AddressConflict, "Warning: node b reports: 02:00:00:00:00:09 answers too."},
-	{"stranger on another address", func(c *cluster) {
+	{"address conflict on another address", func(c *cluster) {
 		c.problem("a", heraldv1.Problem{Reason: heraldv1.ProblemAddressConflict, Address: "192.0.2.11"})
 	}, true, Announced, "node a"},
 	{"IPVS on any node", func(c *cluster) { c.problem("c", heraldv1.Problem{Reason: heraldv1.ProblemIPVSStrictARP}) }, true, IPVSWithoutStrictARP, "node c"},
@@ -192,7 +192,7 @@ var cases = []verdictCase{
 		stop(c, "b", 2*time.Minute)
 		c.times("a", time.Hour, time.Minute)
 	}, true, Announced, "by node a on eth0."},
-	{"a fresh start outranks a dead node's term and testimony", func(c *cluster) {
+	{"a fresh start outranks a dead node's term and report", func(c *cluster) {
 		c.hold("b", 7)
 		c.eth0("b").Lost = []string{"a"}
 		c.times("a", time.Minute, time.Minute)
@@ -216,7 +216,7 @@ var cases = []verdictCase{
 	{"lost on another segment", func(c *cluster) {
 		c.eth0("b").Lost, c.eth0("b").Subnets = []string{"a"}, []string{"198.51.100.1/24"}
 	}, true, Announced, "node a"},
-	{"a deaf witness", func(c *cluster) {
+	{"an observer that is cut off", func(c *cluster) {
 		c.eth0("b").Lost = []string{"a", "c"}
 		c.problem("b", heraldv1.Problem{Reason: heraldv1.ProblemCutOff, Interface: "eth0"})
 	}, true, Announced, "node a"},
@@ -231,7 +231,7 @@ func TestVerdicts(t *testing.T) {
 		t.Run(tc.name, func(t *testing.T) {
 			c := newCluster()
 			tc.edit(c)
-			got := c.judge().Service(c.services[0])
+			got := c.evaluator().Service(c.services[0])
 			if got.Announced != tc.announced || got.Reason != tc.reason || !strings.Contains(got.Message, tc.message) {
 				t.Errorf("got %v, %s: %s\nwant %v, %s: …%s…", got.Announced, got.Reason, got.Message, tc.announced, tc.reason, tc.message)
 			}
@@ -264,11 +264,11 @@ func TestNodes(t *testing.T) {
 		{"c", unavailable, unavailable},
 		{"d", silent, silent},
 	}
-	if diff := cmp.Diff(want, c.judge().Nodes(c.services[0], v4)); diff != "" {
+	if diff := cmp.Diff(want, c.evaluator().Nodes(c.services[0], v4)); diff != "" {
 		t.Error(diff)
 	}
 	offers := []Offer{{"a", []string{"tor"}}, {"b", []string{"tor"}}}
-	if diff := cmp.Diff(offers, c.judge().Service(c.services[0]).Addresses[0].Offers); diff != "" {
+	if diff := cmp.Diff(offers, c.evaluator().Service(c.services[0]).Addresses[0].Offers); diff != "" {
 		t.Error(diff)
 	}
 }

@@ -67,8 +67,8 @@ func readEntry(meta *metav1.ObjectMeta, node string, items []string) *entry {
 	return &entry{meta.Name, service, meta.Labels[v1beta1.LabelNode], node, strings.Join(items, " ")}
 }
 
-// ledger keeps the objects of one status kind as they should be.
-type ledger struct {
+// statusObjects keeps the objects of one status kind as they should be.
+type statusObjects struct {
 	*cache.Cache[entry]
 
 	client    *client.Client
@@ -89,8 +89,8 @@ func managed(r client.Resource, namespace string) client.Query {
 	return client.Query{Resource: r, Namespace: namespace, Labels: managedByLabel + "=" + managedBy}
 }
 
-func newL2Ledger(caches *cache.Factory, c *client.Client, namespace string) *ledger {
-	return &ledger{
+func newL2Statuses(caches *cache.Factory, c *client.Client, namespace string) *statusObjects {
+	return &statusObjects{
 		client: c, resource: client.ServiceL2Statuses, namespace: namespace,
 		byService: map[model.Key][]*entry{},
 		Cache: cache.New(caches, managed(client.ServiceL2Statuses, namespace), func(s *v1beta1.ServiceL2Status) *entry {
@@ -110,8 +110,8 @@ func newL2Ledger(caches *cache.Factory, c *client.Client, namespace string) *led
 	}
 }
 
-func newBGPLedger(caches *cache.Factory, c *client.Client, namespace string) *ledger {
-	return &ledger{
+func newBGPStatuses(caches *cache.Factory, c *client.Client, namespace string) *statusObjects {
+	return &statusObjects{
 		client: c, resource: client.ServiceBGPStatuses, namespace: namespace, limit: MaxBGPStatuses,
 		byService: map[model.Key][]*entry{}, omitted: map[model.Key]struct{}{},
 		Cache: cache.New(caches, managed(client.ServiceBGPStatuses, namespace), func(s *v1beta1.ServiceBGPStatus) *entry {
@@ -125,13 +125,13 @@ func newBGPLedger(caches *cache.Factory, c *client.Client, namespace string) *le
 	}
 }
 
-// follow indexes the objects, and calls changed with each Service that needs another look.
-func (l *ledger) follow(changed func(service model.Key)) (cancel func()) {
+// subscribe indexes the objects, and calls changed with each Service that needs another look.
+func (l *statusObjects) subscribe(changed func(service model.Key)) (cancel func()) {
 	l.changed = changed
 	return l.Subscribe(l.index)
 }
 
-func (l *ledger) index(_ model.Key, before, after *entry) {
+func (l *statusObjects) index(_ model.Key, before, after *entry) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if before != nil {
@@ -154,7 +154,7 @@ func (l *ledger) index(_ model.Key, before, after *entry) {
 
 // offerRoomLocked offers a free place to any one of the Services that lack an object.
 // That one counts as omitted until set has run, which passes on a place that it does not need.
-func (l *ledger) offerRoomLocked() {
+func (l *statusObjects) offerRoomLocked() {
 	if l.size >= l.limit {
 		return
 	}
@@ -165,28 +165,28 @@ func (l *ledger) offerRoomLocked() {
 }
 
 // of returns a Service's objects.
-func (l *ledger) of(service model.Key) []*entry {
+func (l *statusObjects) of(service model.Key) []*entry {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.byService[service]
 }
 
 // holds reports whether set would have nothing to do.
-func (l *ledger) holds(service model.Key, want []entry) bool {
+func (l *statusObjects) holds(service model.Key, want []entry) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	_, omitted := l.omitted[service]
 	return !omitted && slices.EqualFunc(l.byService[service], want, func(have *entry, want entry) bool { return *have == want })
 }
 
-func (l *ledger) omissions() int {
+func (l *statusObjects) omissions() int {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return len(l.omitted)
 }
 
-// set makes a Service's objects what is wanted. It returns once the mirror shows them so.
-func (l *ledger) set(ctx context.Context, echo *echo, service model.Key, want []entry) error {
+// set makes a Service's objects what is wanted. It returns once the cache shows them so.
+func (l *statusObjects) set(ctx context.Context, waiter *cacheWaiter, service model.Key, want []entry) error {
 	l.mu.Lock()
 	delete(l.omitted, service)
 	l.offerRoomLocked()
@@ -202,7 +202,7 @@ func (l *ledger) set(ctx context.Context, echo *echo, service model.Key, want []
 		if old != nil && *old == e {
 			continue
 		}
-		if err := l.put(ctx, echo, old, e); err != nil {
+		if err := l.put(ctx, waiter, old, e); err != nil {
 			return fmt.Errorf("writing %s %s: %w", l.resource.Plural, e.name, err)
 		}
 	}
@@ -210,12 +210,12 @@ func (l *ledger) set(ctx context.Context, echo *echo, service model.Key, want []
 		if err := l.client.Delete(ctx, l.resource, l.key(name)); err != nil && !apierrors.IsNotFound(err) {
 			return fmt.Errorf("deleting %s %s: %w", l.resource.Plural, name, err)
 		}
-		echo.wait(ctx, func() bool { return !slices.Contains(l.of(service), have[name]) })
+		waiter.wait(ctx, func() bool { return !slices.Contains(l.of(service), have[name]) })
 	}
 	return nil
 }
 
-func (l *ledger) put(ctx context.Context, echo *echo, old *entry, e entry) error {
+func (l *statusObjects) put(ctx context.Context, waiter *cacheWaiter, old *entry, e entry) error {
 	if old == nil {
 		if !l.reserve(e.service) {
 			return nil
@@ -234,14 +234,14 @@ func (l *ledger) put(ctx context.Context, echo *echo, old *entry, e entry) error
 		return l.client.Delete(ctx, l.resource, l.key(e.name))
 	}
 	if err == nil {
-		echo.wait(ctx, func() bool {
+		waiter.wait(ctx, func() bool {
 			return slices.ContainsFunc(l.of(e.service), func(shown *entry) bool { return *shown == e })
 		})
 	}
 	return err
 }
 
-func (l *ledger) reserve(service model.Key) bool {
+func (l *statusObjects) reserve(service model.Key) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.limit > 0 && l.size >= l.limit {
@@ -252,18 +252,20 @@ func (l *ledger) reserve(service model.Key) bool {
 	return true
 }
 
-func (l *ledger) release() {
+func (l *statusObjects) release() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.size--
 	l.offerRoomLocked()
 }
 
-func (l *ledger) key(name string) model.Key { return model.Key{Namespace: l.namespace, Name: name} }
+func (l *statusObjects) key(name string) model.Key {
+	return model.Key{Namespace: l.namespace, Name: name}
+}
 
 // store writes a status object. Its status is a subresource, so the object and its
 // labels take a request of their own unless they are right already.
-func (l *ledger) store(ctx context.Context, obj client.Object, exists, labelled bool) error {
+func (l *statusObjects) store(ctx context.Context, obj client.Object, exists, labelled bool) error {
 	c, r := l.client, l.resource
 	patch, err := json.Marshal(obj)
 	if err != nil {

@@ -24,38 +24,38 @@ import (
 )
 
 const (
-	// choresPause is the least time between two rounds, and the wait after a failed one.
-	choresPause = time.Second
+	// clusterInterval is the least time between two rounds, and the wait after a failed one.
+	clusterInterval = time.Second
 	// orphanGrace covers a report that arrives before its Node does.
 	orphanGrace = 5 * time.Second
-	// summarised is the most faults that a ConfigurationState spells out.
-	summarised = 10
+	// maxSummarised is the most faults that a ConfigurationState spells out.
+	maxSummarised = 10
 )
 
-// keepHouse does the work that concerns no one Service: it keeps the
+// reconcileCluster does the work that concerns no one Service: it keeps the
 // ConfigurationState objects and deletes the reports of nodes that are gone.
-func (t *term) keepHouse(ctx context.Context) {
+func (r *reconciler) reconcileCluster(ctx context.Context) {
 	orphans := map[string]time.Time{}
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-t.choresWake:
+		case <-r.clusterWake:
 		}
-		judge := t.judge()
-		err := errors.Join(t.writeStates(ctx, wantedStates(judge.Config, judge.Speakers)), t.deleteOrphans(ctx, judge.Speakers, orphans))
+		evaluator := r.evaluator()
+		err := errors.Join(r.writeStates(ctx, wantedStates(evaluator.Config, evaluator.Speakers)), r.deleteOrphans(ctx, evaluator.Speakers, orphans))
 		if err != nil && ctx.Err() == nil {
-			t.Log.Warn("cannot update the status objects; will try again", zap.Error(err))
+			r.Log.Warn("cannot update the status objects; will try again", zap.Error(err))
 		}
 		if err != nil || len(orphans) > 0 {
-			t.choresWake.Raise()
+			r.clusterWake.Raise()
 		}
-		cache.Sleep(ctx, choresPause)
+		cache.Sleep(ctx, clusterInterval)
 	}
 }
 
 // deleteOrphans keeps in since when it first saw each report without its Node.
-func (t *term) deleteOrphans(ctx context.Context, speakers *reachability.Speakers, since map[string]time.Time) error {
+func (r *reconciler) deleteOrphans(ctx context.Context, speakers *reachability.Speakers, since map[string]time.Time) error {
 	maps.DeleteFunc(since, func(node string, _ time.Time) bool { return !orphaned(speakers.On(node)) })
 	for _, s := range speakers.All() {
 		if !orphaned(s) {
@@ -67,7 +67,7 @@ func (t *term) deleteOrphans(ctx context.Context, speakers *reachability.Speaker
 		if time.Since(since[s.Node]) < orphanGrace {
 			continue
 		}
-		if err := t.Client.Delete(ctx, client.Speakers, model.Key{Namespace: t.Namespace, Name: s.Node}); err != nil && !apierrors.IsNotFound(err) {
+		if err := r.Client.Delete(ctx, client.Speakers, model.Key{Namespace: r.Namespace, Name: s.Node}); err != nil && !apierrors.IsNotFound(err) {
 			return fmt.Errorf("deleting the report of node %s: %w", s.Node, err)
 		}
 		delete(since, s.Node)
@@ -93,8 +93,8 @@ func wantedStates(cfg *config.Config, speakers *reachability.Speakers) map[strin
 			lines = append(lines, f.String())
 		}
 	}
-	if more := len(lines) - summarised; more > 0 {
-		lines = append(lines[:summarised], fmt.Sprintf("and %d more", more))
+	if more := len(lines) - maxSummarised; more > 0 {
+		lines = append(lines[:maxSummarised], fmt.Sprintf("and %d more", more))
 	}
 	if len(lines) > 0 {
 		own = state{result: v1beta1.ConfigurationInvalid, summary: strings.Join(lines, "; ")}
@@ -136,31 +136,31 @@ func (s state) apply(status *v1beta1.ConfigurationStateStatus) {
 	meta.SetStatusCondition(&status.Conditions, c)
 }
 
-func cutState(s *v1beta1.ConfigurationState) *v1beta1.ConfigurationState {
+func transformState(s *v1beta1.ConfigurationState) *v1beta1.ConfigurationState {
 	s = s.DeepCopy()
 	s.ManagedFields = nil
 	return s
 }
 
-func (t *term) writeStates(ctx context.Context, want map[string]state) error {
+func (r *reconciler) writeStates(ctx context.Context, want map[string]state) error {
 	for name, s := range want {
-		if err := t.writeState(ctx, model.Key{Namespace: t.Namespace, Name: name}, s); err != nil {
+		if err := r.writeState(ctx, model.Key{Namespace: r.Namespace, Name: name}, s); err != nil {
 			return fmt.Errorf("writing ConfigurationState %s: %w", name, err)
 		}
 	}
-	for _, have := range t.mirrors.states.All() {
+	for _, have := range r.caches.states.All() {
 		if _, wanted := want[have.Name]; wanted || have.Labels[managedByLabel] != managedBy {
 			continue
 		}
-		if err := t.Client.Delete(ctx, client.ConfigurationStates, client.KeyOf(have)); err != nil && !apierrors.IsNotFound(err) {
+		if err := r.Client.Delete(ctx, client.ConfigurationStates, client.KeyOf(have)); err != nil && !apierrors.IsNotFound(err) {
 			return fmt.Errorf("deleting ConfigurationState %s: %w", have.Name, err)
 		}
 	}
 	return nil
 }
 
-func (t *term) writeState(ctx context.Context, key model.Key, want state) error {
-	have := t.mirrors.states.Get(key)
+func (r *reconciler) writeState(ctx context.Context, key model.Key, want state) error {
+	have := r.caches.states.Get(key)
 	next := &v1beta1.ConfigurationState{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name, Labels: want.labels()}}
 	if have != nil {
 		if len(have.OwnerReferences) > 0 {
@@ -172,21 +172,21 @@ func (t *term) writeState(ctx context.Context, key model.Key, want state) error 
 			return nil
 		}
 	}
-	t.Yield(ctx)
+	r.Yield(ctx)
 	if have == nil {
-		if err := t.Client.Create(ctx, client.ConfigurationStates, next); err != nil {
+		if err := r.Client.Create(ctx, client.ConfigurationStates, next); err != nil {
 			return err
 		}
 		want.apply(&next.Status)
 	}
-	return t.Client.Update(ctx, client.ConfigurationStates, next, "status")
+	return r.Client.Update(ctx, client.ConfigurationStates, next, "status")
 }
 
-func (t *term) warnMisplaced(_ model.Key, _, m *reachability.Misplaced) {
+func (r *reconciler) warnMisplaced(_ model.Key, _, m *reachability.Misplaced) {
 	if m == nil {
 		return
 	}
-	t.Log.Warn("a configuration object is in the wrong namespace and is ignored", zap.String("kind", string(m.Kind)), zap.Stringer("object", m.Key))
+	r.Log.Warn("a configuration object is in the wrong namespace and is ignored", zap.String("kind", string(m.Kind)), zap.Stringer("object", m.Key))
 	about := corev1.ObjectReference{APIVersion: m.Kind.APIVersion(), Kind: string(m.Kind), Namespace: m.Namespace, Name: m.Name, UID: m.UID}
-	t.Events.Warn(about, "WrongNamespace", m.Warning(t.Namespace)+".")
+	r.Events.Warn(about, "WrongNamespace", m.Warning(r.Namespace)+".")
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/herald-lb/herald/internal/placement"
 )
 
-// Services is what a Judge must know of the Services that Herald serves.
+// Services is what an Evaluator must know of the Services that Herald serves.
 type Services interface {
 	// At returns those that list an address in their status, sorted by key.
 	At(netip.Addr) []*model.Service
@@ -23,8 +23,8 @@ type Services interface {
 	EndpointsOf(model.Key) model.Endpoints
 }
 
-// Judge gives verdicts. Like its Placer, it is for one goroutine at a time.
-type Judge struct {
+// Evaluator gives verdicts. Like its Placer, it is for one goroutine at a time.
+type Evaluator struct {
 	Namespace string // Herald's own
 	Config    *config.Config
 	Placer    *placement.Placer
@@ -89,14 +89,14 @@ func (v Verdict) NeedsSpeakers() bool {
 	return slices.ContainsFunc(v.Addresses, func(a Address) bool { return a.Reason.needsSpeakers() })
 }
 
-// Service judges a Service.
-func (j Judge) Service(s *model.Service) Verdict {
+// Service returns the verdict on a Service.
+func (e Evaluator) Service(s *model.Service) Verdict {
 	if len(s.Addresses) == 0 {
-		return Verdict{Reason: NotAssigned, Message: j.unassigned().Text + "."}
+		return Verdict{Reason: NotAssigned, Message: e.unassigned().Text + "."}
 	}
 	v := Verdict{Addresses: make([]Address, len(s.Addresses))}
 	for i, addr := range s.Addresses {
-		v.Addresses[i] = j.address(s, addr)
+		v.Addresses[i] = e.address(s, addr)
 	}
 	// The worst news goes first, and gives the reason.
 	byUrgency := slices.SortedStableFunc(slices.Values(v.Addresses), func(a, b Address) int { return b.urgency() - a.urgency() })
@@ -146,74 +146,74 @@ func sentences(addresses []Address) string {
 }
 
 // users returns the Services that have a right to an address, and where s is among them or -1.
-func (j Judge) users(s *model.Service, addr netip.Addr) (users []placement.User, self int) {
+func (e Evaluator) users(s *model.Service, addr netip.Addr) (users []placement.User, self int) {
 	self = -1
-	for i, holder := range allocator.Holders(addr, j.Services.At(addr)) {
+	for i, holder := range allocator.Holders(addr, e.Services.At(addr)) {
 		if holder.Key == s.Key {
 			self = i
 		}
-		users = append(users, placement.User{Service: holder, Endpoints: j.Services.EndpointsOf(holder.Key)})
+		users = append(users, placement.User{Service: holder, Endpoints: e.Services.EndpointsOf(holder.Key)})
 	}
 	return users, self
 }
 
-func (j Judge) address(s *model.Service, addr netip.Addr) Address {
-	users, self := j.users(s, addr)
+func (e Evaluator) address(s *model.Service, addr netip.Addr) Address {
+	users, self := e.users(s, addr)
 	if self < 0 {
 		return Address{Addr: addr, Finding: findingf(DuplicateAddress, "another Service has the better right to it, and the controller is about to take it from this one")}
 	}
-	a, _ := j.actual(addr, users, self)
+	a, _ := e.actual(addr, users, self)
 	return a
 }
 
 // actual returns the state of an address, and the users that the speakers go by. Only they know
 // an endpoint's age, so their reports tell whether its warm-up lasts.
-func (j Judge) actual(addr netip.Addr, users []placement.User, self int) (Address, []placement.User) {
-	a := j.state(addr, users, self)
+func (e Evaluator) actual(addr netip.Addr, users []placement.User, self int) (Address, []placement.User) {
+	a := e.state(addr, users, self)
 	if a.Reason == Announced {
 		return a, users
 	}
 	if during, differs := placement.DuringWarmup(users); differs {
-		if b := j.state(addr, during, self); b.urgency() < a.urgency() {
+		if b := e.state(addr, during, self); b.urgency() < a.urgency() {
 			return b, during
 		}
 	}
 	return a, users
 }
 
-func (j Judge) state(addr netip.Addr, users []placement.User, self int) Address {
+func (e Evaluator) state(addr netip.Addr, users []placement.User, self int) Address {
 	a := Address{Addr: addr}
 	var (
 		layer2      Finding
 		unconfirmed []Finding
 	)
-	if placed := j.placeLayer2(addr, users, users[self]); placed.Reason != placement.Placed {
-		layer2 = j.unplaced(placed.Reason, config.KindL2Advertisement, addr)
-		a.withdrawing = layer2.Reason.hasGrace() && slices.ContainsFunc(j.Speakers.all, func(s *Speaker) bool { return s.answers(addr) })
+	if placed := e.placeLayer2(addr, users, users[self]); placed.Reason != placement.Placed {
+		layer2 = e.unplaced(placed.Reason, config.KindL2Advertisement, addr)
+		a.withdrawing = layer2.Reason.hasGrace() && slices.ContainsFunc(e.Speakers.all, func(s *Speaker) bool { return s.answers(addr) })
 	} else {
-		at := j.clients(addr, placed.First)
-		a.Holders, layer2 = j.Speakers.layer2(at, placed.Candidates)
-		unconfirmed = j.Speakers.unconfirmed(at, placed.Candidates, a.Holders)
+		at := e.clients(addr, placed.First)
+		a.Holders, layer2 = e.Speakers.layer2(at, placed.Candidates)
+		unconfirmed = e.Speakers.unconfirmed(at, placed.Candidates, a.Holders)
 	}
-	bgp, routeWarnings := j.route(&a, users, users[self])
+	bgp, routeWarnings := e.route(&a, users, users[self])
 	if bgp.Reason == Announced || bgp.Reason.needsSpeakers() {
 		unconfirmed = nil // a pool that is meant to be routed belongs in no node's subnet
 	}
-	warnings := j.Speakers.warnings(addr, a.Holders)
+	warnings := e.Speakers.warnings(addr, a.Holders)
 	routeWarnings = slices.DeleteFunc(routeWarnings, func(f Finding) bool { return slices.Contains(warnings, f) })
 	a.Announced, a.Finding = combine(layer2, bgp, slices.Concat(warnings, routeWarnings, unconfirmed))
 
 	// A shared address may be announced for the sake of the others, and still lead nowhere.
 	if a.Announced && len(users[self].Endpoints) == 0 {
-		a.Announced, a.Finding = false, j.unplaced(placement.NoEndpoints, "", addr)
+		a.Announced, a.Finding = false, e.unplaced(placement.NoEndpoints, "", addr)
 	}
 	return a
 }
 
 // placeLayer2 leaves out the candidates that suit the others on a shared address but
 // would drop this Service's traffic.
-func (j Judge) placeLayer2(addr netip.Addr, users []placement.User, self placement.User) placement.Layer2 {
-	placed := j.Placer.Layer2(addr, users)
+func (e Evaluator) placeLayer2(addr netip.Addr, users []placement.User, self placement.User) placement.Layer2 {
+	placed := e.Placer.Layer2(addr, users)
 	if len(users) == 1 || !self.Service.Local || placed.Reason != placement.Placed || len(self.Endpoints) == 0 {
 		return placed
 	}
@@ -267,26 +267,26 @@ type Node struct {
 
 // Nodes goes through the nodes for one address of a Service. It returns nil if the
 // Service has no right to the address.
-func (j Judge) Nodes(s *model.Service, addr netip.Addr) []Node {
-	users, self := j.users(s, addr)
+func (e Evaluator) Nodes(s *model.Service, addr netip.Addr) []Node {
+	users, self := e.users(s, addr)
 	if self < 0 {
 		return nil
 	}
 	endpoints := users[self].Endpoints
-	_, users = j.actual(addr, users, self)
-	placed, routers := j.placeLayer2(addr, users, users[self]), j.Placer.BGP(addr, users).Nodes
-	at, candidates := j.clients(addr, placed.First), placed.Candidates
-	holders, _ := j.Speakers.layer2(at, candidates)
+	_, users = e.actual(addr, users, self)
+	placed, routers := e.placeLayer2(addr, users, users[self]), e.Placer.BGP(addr, users).Nodes
+	at, candidates := e.clients(addr, placed.First), placed.Candidates
+	holders, _ := e.Speakers.layer2(at, candidates)
 	var out []Node
-	for _, name := range j.Placer.Nodes() {
-		layer2, bgp := j.Placer.Reasons(addr, users[self], name)
+	for _, name := range e.Placer.Nodes() {
+		layer2, bgp := e.Placer.Reasons(addr, users[self], name)
 		n := Node{Name: name, Layer2: nodeObstacle(layer2), BGP: nodeObstacle(bgp)}
 		if i := slices.IndexFunc(candidates, func(c election.Candidate) bool { return c.Node == name }); i >= 0 {
-			n.Layer2 = j.Speakers.candidate(at, candidates[i], holders)
+			n.Layer2 = e.Speakers.candidate(at, candidates[i], holders)
 		}
 		for _, r := range routers {
 			if r.Node == name {
-				n.BGP = j.sessions(addr, r.Node, r.Peers)
+				n.BGP = e.sessions(addr, r.Node, r.Peers)
 			}
 		}
 		for _, f := range []*Finding{&n.Layer2, &n.BGP} {
@@ -294,7 +294,7 @@ func (j Judge) Nodes(s *model.Service, addr netip.Addr) []Node {
 				*f = Finding{StandingBy, "has a ready endpoint, and takes over from the terminating one once kube-proxy has had a second to follow"}
 			}
 		}
-		if speaker := j.Speakers.On(name); speaker != nil {
+		if speaker := e.Speakers.On(name); speaker != nil {
 			const still = "; its speaker goes on for a few seconds after an edit"
 			if n.Layer2.Reason.hasGrace() && speaker.answers(addr) {
 				n.Layer2.Text += still
@@ -314,3 +314,6 @@ func nodeObstacle(reason placement.Reason) Finding {
 	}
 	return nodeObstacles[reason]
 }
+
+// Judge is the Evaluator.
+type Judge = Evaluator

@@ -6,18 +6,18 @@ import (
 	"time"
 )
 
-// echoTimeout is how long a write may take to come back through a watch.
-const echoTimeout = 5 * time.Second
+// watchTimeout is how long a write may take to come back through a watch.
+const watchTimeout = 5 * time.Second
 
-// echo lets a worker wait until a mirror shows its write. Without that, the next look
+// cacheWaiter lets a worker wait until a cache shows its write. Without that, the next look
 // at the same Service could see the state before the write, and repeat it.
-type echo struct {
+type cacheWaiter struct {
 	mu   sync.Mutex
 	next chan struct{} // closed at the next change; nil if nobody waits
 }
 
-// changed is called after each change to a mirror.
-func (e *echo) changed() {
+// changed is called after each change to a cache.
+func (e *cacheWaiter) changed() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.next != nil {
@@ -26,8 +26,8 @@ func (e *echo) changed() {
 	}
 }
 
-func (e *echo) wait(ctx context.Context, shown func() bool) {
-	ctx, cancel := context.WithTimeout(ctx, echoTimeout)
+func (e *cacheWaiter) wait(ctx context.Context, shown func() bool) {
+	ctx, cancel := context.WithTimeout(ctx, watchTimeout)
 	defer cancel()
 	for ctx.Err() == nil {
 		e.mu.Lock()

@@ -20,9 +20,9 @@ import (
 	"github.com/herald-lb/herald/internal/model"
 )
 
-// statusStore stands in for the API server, and for the watch that feeds a ledger.
+// statusStore stands in for the API server, and for the watch that feeds a statusObjects.
 type statusStore struct {
-	ledger *ledger
+	kept *statusObjects
 
 	mu             sync.Mutex
 	objects        map[string]*entry
@@ -51,7 +51,7 @@ func (s *statusStore) RoundTrip(r *http.Request) (*http.Response, error) {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.ledger.index(model.Key{}, s.objects[name], after)
+	s.kept.index(model.Key{}, s.objects[name], after)
 	if s.objects[name] = after; after == nil {
 		delete(s.objects, name)
 	}
@@ -68,13 +68,13 @@ func TestBGPStatusesFillTheCapAndThenRest(t *testing.T) {
 			t.Fatal(err)
 		}
 		var (
-			e     echo
+			e     cacheWaiter
 			queue = workqueue.NewTyped[model.Key]()
-			l     = newBGPLedger(cache.NewFactory(c), c, "metallb-system")
+			l     = newBGPStatuses(cache.NewFactory(c), c, "metallb-system")
 			want  = map[model.Key][]entry{}
 		)
 		defer queue.ShutDown()
-		store.ledger, l.changed = l, func(service model.Key) { queue.Add(service); e.changed() }
+		store.kept, l.changed = l, func(service model.Key) { queue.Add(service); e.changed() }
 		for i := range services {
 			service := key(fmt.Sprint("s", i))
 			for n := range nodes {
@@ -95,7 +95,7 @@ func TestBGPStatusesFillTheCapAndThenRest(t *testing.T) {
 			}()
 		}
 
-		// No time passes in Wait, so a worker that sat out an echo would leave the count short.
+		// No time passes in Wait, so a worker that sat out a timeout would leave the count short.
 		check := func(when string, requests int) {
 			synctest.Wait()
 			lacking := 0
