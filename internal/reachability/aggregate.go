@@ -1,7 +1,6 @@
 package reachability
 
 import (
-	"maps"
 	"net/netip"
 
 	"go4.org/netipx"
@@ -22,25 +21,6 @@ func (e Evaluator) misrouted(addr netip.Addr, u placement.User) (Finding, bool) 
 		}
 	}
 	return Finding{}, false
-}
-
-// ChangedAggregates returns the aggregates that some speaker has begun or ceased to send.
-// Beyond what Changed names, their addresses may have another verdict.
-func ChangedAggregates(cfg *config.Config, before, after *Speakers) *netipx.IPSet {
-	var changed netipx.IPSetBuilder
-	nodes := maps.Clone(before.byNode)
-	maps.Copy(nodes, after.byNode)
-	aggregating := cfg.Aggregating()
-	for node := range nodes {
-		old, now := before.byNode[node], after.byNode[node]
-		if old != nil && now != nil && old.Report == now.Report && old.State == now.State {
-			continue
-		}
-		for _, a := range aggregating {
-			addDifference(&changed, old.aggregates(a), now.aggregates(a))
-		}
-	}
-	return built(&changed)
 }
 
 // aggregates widens the addresses that a speaker routes to an advertisement's lengths.

@@ -45,26 +45,26 @@ func aggregate(c *cluster, onB ...string) {
 func TestWarningOutlastsARestartOfItsSpeaker(t *testing.T) {
 	c := newCluster()
 	c.addBGP()
-	judged := func() Verdict { return c.evaluator().Service(c.services[0]) }
-	clean := judged().Condition()
+	verdict := func() Verdict { return c.evaluator().Service(c.services[0]) }
+	clean := verdict().Condition()
 	sessionDown(c, "b")
-	warned := judged().Condition()
+	warned := verdict().Condition()
 
 	stop(c, "b", time.Second)
-	if v := judged(); !v.Confirms(warned) || !v.Confirms(clean) || v.Confirms(model.Condition{}) {
+	if v := verdict(); !v.Confirms(warned) || !v.Confirms(clean) || v.Confirms(model.Condition{}) {
 		t.Errorf("while b restarts, the verdict is %+v", v)
 	}
 	c.speakers["b"].Status.State, c.speakers["b"].Status.Peers[0].LastError = heraldv1.SpeakerRunning, ""
-	if v := judged(); !v.Confirms(warned) || !v.Confirms(clean) {
+	if v := verdict(); !v.Confirms(warned) || !v.Confirms(clean) {
 		t.Errorf("while b dials, the verdict is %+v", v)
 	}
 	c.addBGP()
-	if v := judged(); v.Confirms(warned) || !v.Confirms(clean) {
+	if v := verdict(); v.Confirms(warned) || !v.Confirms(clean) {
 		t.Errorf("with b's session up, the verdict is %+v", v)
 	}
 }
 
-func TestAggregateIsJudgedAgainOnlyWhenItsSendersChange(t *testing.T) {
+func TestAggregateIsEvaluatedAgainOnlyWhenItsSendersChange(t *testing.T) {
 	c := newCluster()
 	aggregate(c)
 	for _, step := range []struct {
@@ -73,7 +73,7 @@ func TestAggregateIsJudgedAgainOnlyWhenItsSendersChange(t *testing.T) {
 	}{{[]string{"192.0.2.12"}, true}, {[]string{"192.0.2.12-192.0.2.13"}, false}, {[]string{"192.0.2.14"}, false}, {nil, true}} {
 		before := c.evaluator()
 		c.speakers["b"].Status.Routed = step.onB
-		changed := ChangedAggregates(before.Config, before.Speakers, c.evaluator().Speakers)
+		changed := Changed(before.Config, before.Speakers, c.evaluator().Speakers).Addresses
 		if changed.Contains(v4) != step.want || changed.Contains(netip.MustParseAddr("192.0.2.16")) {
 			t.Errorf("b routes %v: changed %v", step.onB, changed.Prefixes())
 		}

@@ -3,12 +3,12 @@ package reachability
 import (
 	"maps"
 	"net/netip"
-	"reflect"
 	"slices"
 
 	"go4.org/netipx"
 
 	heraldv1 "github.com/herald-lb/herald/internal/api/herald/v1"
+	"github.com/herald-lb/herald/internal/config"
 )
 
 // Change says which verdicts may differ between two states of the speakers.
@@ -20,8 +20,8 @@ type Change struct {
 }
 
 // Changed compares two states of the speakers. A report that only gained or lost
-// some addresses concerns those addresses alone.
-func Changed(before, after *Speakers) Change {
+// some addresses concerns those addresses alone, and the aggregates that it begins or ceases to send.
+func Changed(cfg *config.Config, before, after *Speakers) Change {
 	var (
 		addrs     netipx.IPSetBuilder
 		obstacles bool
@@ -31,14 +31,20 @@ func Changed(before, after *Speakers) Change {
 	// These concern the addresses of every node.
 	remapped := !before.segments.Equal(after.segments) || !maps.EqualFunc(before.asked, after.asked, slices.Equal)
 	clusterWide := remapped || !maps.Equal(before.clusterWide, after.clusterWide)
+	aggregating := cfg.Aggregating()
 	for node := range nodes {
 		old, now := before.byNode[node], after.byNode[node]
+		if old == nil || now == nil || old.Report != now.Report || old.State != now.State {
+			for _, a := range aggregating {
+				addDifference(&addrs, old.aggregates(a), now.aggregates(a))
+			}
+		}
 		switch {
 		case old == nil || now == nil || !sameState(old, now):
 			obstacles = true
 			for _, s := range []*Speaker{old, now} {
 				if s != nil {
-					addrs.AddSet(s.held())
+					addrs.AddSet(s.held)
 					addrs.AddSet(s.routed)
 				}
 			}
@@ -50,7 +56,7 @@ func Changed(before, after *Speakers) Change {
 			addrs.AddSet(after.contested(now)) // which claim wins depends on when it was written
 		}
 		if clusterWide && now != nil {
-			addrs.AddSet(now.held())
+			addrs.AddSet(now.held)
 		}
 	}
 	for _, conflicts := range []map[netip.Addr]nodeProblem{before.conflicts, after.conflicts} {
@@ -81,7 +87,7 @@ func sameState(a, b *Speaker) bool {
 		slices.EqualFunc(a.Status.Peers, b.Status.Peers, func(p, q heraldv1.Peer) bool {
 			established := p.State == heraldv1.PeerEstablished
 			return p.Name == q.Name && p.Address == q.Address && established == (q.State == heraldv1.PeerEstablished) &&
-				p.LastError == q.LastError && p.BFD == q.BFD && reflect.DeepEqual(p.Families, q.Families) && reflect.DeepEqual(p.Notes, q.Notes)
+				p.LastError == q.LastError && p.BFD == q.BFD && slices.Equal(p.Families, q.Families) && slices.Equal(p.Notes, q.Notes)
 		})
 }
 
@@ -89,29 +95,15 @@ func nodeProblems(r *Report) []heraldv1.Problem {
 	return slices.DeleteFunc(slices.Clone(r.Status.Problems), func(p heraldv1.Problem) bool { return p.Reason == heraldv1.ProblemAddressConflict })
 }
 
-func (r *Report) held() *netipx.IPSet {
-	var b netipx.IPSetBuilder
-	r.addHeld(&b)
-	return built(&b)
-}
-
-func (r *Report) addHeld(b *netipx.IPSetBuilder) {
-	for _, p := range r.interfaces {
-		for _, c := range p.claims {
-			b.AddSet(c.addrs)
-		}
-	}
-}
-
 // contested returns the addresses that a speaker and some other both claim.
 func (s *Speakers) contested(speaker *Speaker) *netipx.IPSet {
 	var b netipx.IPSetBuilder
 	for _, other := range s.all {
 		if other != speaker {
-			other.addHeld(&b)
+			b.AddSet(other.held)
 		}
 	}
-	b.Intersect(speaker.held())
+	b.Intersect(speaker.held)
 	return built(&b)
 }
 

@@ -77,10 +77,9 @@ func TestChangedMissesNoVerdict(t *testing.T) {
 					s.Report = old
 				}
 			}
-			change := Changed(before.Speakers, after.Speakers)
-			aggregates := ChangedAggregates(after.Config, before.Speakers, after.Speakers)
+			change := Changed(after.Config, before.Speakers, after.Speakers)
 			for _, s := range c.services {
-				if old, now := before.Service(s), after.Service(s); !reflect.DeepEqual(old, now) && !aggregates.Contains(s.Addresses[0]) && !names(change, s, old) {
+				if old, now := before.Service(s), after.Service(s); !reflect.DeepEqual(old, now) && !names(change, s, old) {
 					t.Fatalf("%s was not named, but went from\n%+v\nto\n%+v", s.Name, old, now)
 				}
 			}
@@ -106,7 +105,7 @@ func TestOneMoreAddressConcernsOnlyThatAddress(t *testing.T) {
 	c.speakers["b"].Status.Routed = append(c.speakers["b"].Status.Routed, "192.0.2.12")
 	c.speakers["b"].Status.Peers[0].Routes++
 
-	change := Changed(before, c.evaluator().Speakers)
+	change := Changed(c.evaluator().Config, before, c.evaluator().Speakers)
 	if got := fmt.Sprint(change.Addresses.Prefixes()); got != "[192.0.2.12/32]" || change.Obstacles {
 		t.Errorf("got %s, obstacles %v", got, change.Obstacles)
 	}

@@ -18,7 +18,7 @@ type Reason string
 const (
 	Announced Reason = "Announced"
 
-	// No node should announce the address.
+	// No node should announce the address. Those from NotInPool on are placement's reasons, by their names.
 	NotAssigned        Reason = "NotAssigned"
 	DuplicateAddress   Reason = "DuplicateAddress"
 	NotInPool          Reason = "NotInPool"

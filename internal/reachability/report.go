@@ -20,7 +20,8 @@ type Report struct {
 	// Status lacks Routed and the interfaces' Held, which are kept as sets.
 	Status heraldv1.SpeakerStatus
 
-	interfaces []iface // one for each of Status.Interfaces
+	interfaces []iface       // one for each of Status.Interfaces
+	held       *netipx.IPSet // on any interface
 	routed     *netipx.IPSet
 }
 
@@ -49,6 +50,7 @@ func NewReport(s *heraldv1.Speaker) *Report {
 			r.Written = f.Time.Time
 		}
 	}
+	var allHeld []string
 	for i := range r.Status.Interfaces {
 		p := iface{Interface: &r.Status.Interfaces[i]}
 		for _, text := range p.Subnets {
@@ -60,10 +62,12 @@ func NewReport(s *heraldv1.Speaker) *Report {
 		p.asked = heraldv1.ParseAll(p.Asked, netip.ParseAddr)
 		for _, held := range p.Held {
 			p.claims = append(p.claims, claim{held.Term, heraldv1.ParseRanges(held.Ranges)})
+			allHeld = append(allHeld, held.Ranges...)
 		}
 		p.Held = nil
 		r.interfaces = append(r.interfaces, p)
 	}
+	r.held = heraldv1.ParseRanges(allHeld)
 	return r
 }
 

@@ -156,7 +156,7 @@ func (s *Speaker) reachable(p *iface) bool {
 
 // answers reports whether the speaker is running and holds an address on some interface.
 func (s *Speaker) answers(addr netip.Addr) bool {
-	return s.State == StateRunning && slices.ContainsFunc(s.interfaces, func(p iface) bool { _, held := p.term(addr); return held })
+	return s.State == StateRunning && s.held.Contains(addr)
 }
 
 // routes reports whether the speaker is running and offers an address to its peers.

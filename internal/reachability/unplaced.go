@@ -8,7 +8,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/herald-lb/herald/internal/api"
 	"github.com/herald-lb/herald/internal/config"
 	"github.com/herald-lb/herald/internal/model"
 	"github.com/herald-lb/herald/internal/placement"
@@ -66,20 +65,16 @@ func (e Evaluator) unplaced(reason placement.Reason, kind config.Kind, addr neti
 }
 
 // nodeObstacles are placement's reasons as they concern one node.
-var nodeObstacles = map[placement.Reason]Finding{
-	placement.NotInPool:          {NotInPool, "the address is in no pool"},
-	placement.NoAdvertisement:    {NoAdvertisement, "no advertisement covers the pool"},
-	placement.ServiceNotSelected: {ServiceNotSelected, "no advertisement selects the Service"},
-	placement.NoEndpoints:        {NoEndpoints, "the Service has no ready endpoint"},
-	placement.NoLocalEndpoint:    {NoLocalEndpoint, "has no ready endpoint, and externalTrafficPolicy is Local"},
-	placement.NodeNotSelected:    {NodeNotSelected, "does not match the advertisement's nodeSelectors"},
-	placement.NodeExcluded:       {NodeExcluded, "has the label " + corev1.LabelNodeExcludeBalancers},
-	placement.NodeUnavailable:    {NodeUnavailable, "has the condition NetworkUnavailable or the taint " + corev1.TaintNodeOutOfService},
-	placement.NoPeer:             {NoPeer, "has no BGPPeer that takes this route"},
-}
-
-func (e Evaluator) unassigned() Finding {
-	return findingf(NotAssigned, "The Service has no address; its condition %s says why%s", api.ConditionAssigned, e.hint(config.KindPool))
+var nodeObstacles = map[placement.Reason]string{
+	placement.NotInPool:          "the address is in no pool",
+	placement.NoAdvertisement:    "no advertisement covers the pool",
+	placement.ServiceNotSelected: "no advertisement selects the Service",
+	placement.NoEndpoints:        "the Service has no ready endpoint",
+	placement.NoLocalEndpoint:    "has no ready endpoint, and externalTrafficPolicy is Local",
+	placement.NodeNotSelected:    "does not match the advertisement's nodeSelectors",
+	placement.NodeExcluded:       "has the label " + corev1.LabelNodeExcludeBalancers,
+	placement.NodeUnavailable:    "has the condition NetworkUnavailable or the taint " + corev1.TaintNodeOutOfService,
+	placement.NoPeer:             "has no BGPPeer that takes this route",
 }
 
 // hint points at an object of one of the kinds that the user may have meant to take effect.

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/herald-lb/herald/internal/allocator"
+	"github.com/herald-lb/herald/internal/api"
 	"github.com/herald-lb/herald/internal/config"
 	"github.com/herald-lb/herald/internal/layer2/election"
 	"github.com/herald-lb/herald/internal/model"
@@ -92,7 +93,7 @@ func (v Verdict) NeedsSpeakers() bool {
 // Service returns the verdict on a Service.
 func (e Evaluator) Service(s *model.Service) Verdict {
 	if len(s.Addresses) == 0 {
-		return Verdict{Reason: NotAssigned, Message: e.unassigned().Text + "."}
+		return Verdict{Reason: NotAssigned, Message: "The Service has no address; its condition " + api.ConditionAssigned + " says why" + e.hint(config.KindPool) + "."}
 	}
 	v := Verdict{Addresses: make([]Address, len(s.Addresses))}
 	for i, addr := range s.Addresses {
@@ -312,7 +313,7 @@ func nodeObstacle(reason placement.Reason) Finding {
 	if reason == placement.Placed {
 		return Finding{NoLocalEndpoint, "is ruled out by another Service on this address"}
 	}
-	return nodeObstacles[reason]
+	return Finding{Reason(reason.String()), nodeObstacles[reason]}
 }
 
 // Judge is the Evaluator.

@@ -2,7 +2,6 @@ package status
 
 import (
 	"cmp"
-	"context"
 	"net/netip"
 	"reflect"
 	"slices"
@@ -49,24 +48,6 @@ func newCaches(c *cache.Factory, writer *client.Client, namespace string) caches
 		misplacedCache[*v1beta1.Community](c, namespace, client.Communities, config.KindCommunity),
 	}
 	return m
-}
-
-func (m *caches) sources() []cache.Source {
-	return []cache.Source{m.endpoints, m.reports, m.pods, m.states, m.l2, m.bgp}
-}
-
-func (m *caches) misplacedSources() []cache.Source {
-	sources := make([]cache.Source, len(m.misplaced))
-	for i, c := range m.misplaced {
-		sources[i] = c
-	}
-	return sources
-}
-
-func (m *caches) awaitMisplaced(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, misplacedWait)
-	defer cancel()
-	_ = cache.WaitSynced(ctx, m.misplacedSources()...) // the caches log what holds them up
 }
 
 func (m *caches) allMisplaced() []reachability.Misplaced {
@@ -129,7 +110,6 @@ func (r *reconciler) serviceChanged(key model.Key, before, after *model.Service)
 		return
 	}
 	r.index.Update(before, after)
-	r.tally.update(before, after)
 	r.waiter.changed()
 	r.queue.Add(key)
 	if before != nil && after != nil && onlyAnnouncedDiffers(*before, *after) {

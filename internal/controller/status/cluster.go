@@ -36,12 +36,7 @@ const (
 // ConfigurationState objects and deletes the reports of nodes that are gone.
 func (r *reconciler) reconcileCluster(ctx context.Context) {
 	orphans := map[string]time.Time{}
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-r.clusterWake:
-		}
+	for r.clusterWake.Wait(ctx) {
 		evaluator := r.evaluator()
 		err := errors.Join(r.writeStates(ctx, wantedStates(evaluator.Config, evaluator.Speakers)), r.deleteOrphans(ctx, evaluator.Speakers, orphans))
 		if err != nil && ctx.Err() == nil {

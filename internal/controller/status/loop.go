@@ -60,14 +60,20 @@ func (l *Loop) Run(ctx context.Context) error {
 	defer wg.Wait()
 	defer r.queue.ShutDown()
 
-	own := r.caches.sources()
+	own := []cache.Source{r.caches.endpoints, r.caches.reports, r.caches.pods, r.caches.states, r.caches.l2, r.caches.bgp}
+	var misplaced []cache.Source
+	for _, c := range r.caches.misplaced {
+		misplaced = append(misplaced, c)
+	}
 	wg.Go(func() { cache.RunAll(ctx, own...) })
 	// Without the right to list other namespaces these never sync, and all else still works.
-	wg.Go(func() { cache.RunAll(ctx, r.caches.misplacedSources()...) })
+	wg.Go(func() { cache.RunAll(ctx, misplaced...) })
 	if cache.WaitSynced(ctx, append(own, r.Services, r.Nodes, r.Config)...) != nil {
 		return nil
 	}
-	r.caches.awaitMisplaced(ctx)
+	limited, cancel := context.WithTimeout(ctx, misplacedWait)
+	defer cancel()
+	_ = cache.WaitSynced(limited, misplaced...) // the caches log what holds them up
 
 	defer r.subscribe()()
 	defer r.MetalLB.SubscribeSpeakers(func() {
@@ -95,7 +101,6 @@ type reconciler struct {
 	caches caches
 	status *kube.StatusWriter
 	index  *model.AddressIndex
-	tally  tally
 	waiter cacheWaiter
 	queue  workqueue.TypedRateLimitingInterface[model.Key]
 
@@ -118,7 +123,7 @@ func newReconciler(opts Options) *reconciler {
 		misplacedChanged: cache.NewSignal(),
 		viewWake:         cache.NewSignal(),
 		clusterWake:      cache.NewSignal(),
-		view:             newView(),
+		view:             view{unhealthy: map[model.Key]bool{}, heldDown: map[model.Key]time.Time{}},
 	}
 }
 

@@ -1,13 +1,10 @@
 package status
 
 import (
-	"sync"
-
 	"github.com/prometheus/client_golang/prometheus"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	heraldv1 "github.com/herald-lb/herald/internal/api/herald/v1"
-	"github.com/herald-lb/herald/internal/model"
 	"github.com/herald-lb/herald/internal/reachability"
 )
 
@@ -34,37 +31,6 @@ type outcome struct {
 	reason reachability.Reason
 }
 
-// tally counts Services by their Announced condition.
-type tally struct {
-	mu     sync.Mutex
-	counts map[outcome]int
-}
-
-func (t *tally) update(before, after *model.Service) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.counts == nil {
-		t.counts = map[outcome]int{}
-	}
-	add := func(s *model.Service, n int) {
-		if s == nil {
-			return
-		}
-		o := outcome{s.Announced.Status, reachability.Reason(s.Announced.Reason)}
-		if t.counts[o] += n; t.counts[o] == 0 {
-			delete(t.counts, o)
-		}
-	}
-	add(before, -1)
-	add(after, 1)
-}
-
-func (t *tally) count(status metav1.ConditionStatus, reason reachability.Reason) int {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.counts[outcome{status, reason}]
-}
-
 // collector reads the running reconciler at each scrape, so a standby has none of these
 // series, and each goes when its subject does.
 type collector struct{ loop *Loop }
@@ -83,11 +49,17 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	gauge := func(d *prometheus.Desc, n int, labels ...string) {
 		out <- prometheus.MustNewConstMetric(d, prometheus.GaugeValue, float64(n), labels...)
 	}
+	services := map[outcome]int{}
+	for _, s := range r.Services.All() {
+		if r.Classes.Serves(s) {
+			services[outcome{s.Announced.Status, reachability.Reason(s.Announced.Reason)}]++
+		}
+	}
 	for _, reason := range reachability.Reasons {
-		if n := r.tally.count(metav1.ConditionTrue, reason); n > 0 || reason == reachability.Announced {
+		if n := services[outcome{metav1.ConditionTrue, reason}]; n > 0 || reason == reachability.Announced {
 			gauge(announcedDesc, n, string(reason))
 		}
-		if n := r.tally.count(metav1.ConditionFalse, reason); n > 0 {
+		if n := services[outcome{metav1.ConditionFalse, reason}]; n > 0 {
 			gauge(unannouncedDesc, n, string(reason))
 		}
 	}

@@ -25,10 +25,6 @@ type view struct {
 	heldDown map[model.Key]time.Time
 }
 
-func newView() view {
-	return view{unhealthy: map[model.Key]bool{}, heldDown: map[model.Key]time.Time{}}
-}
-
 // services is the controller's reachability.Services.
 type services struct {
 	*model.AddressIndex
@@ -85,7 +81,10 @@ func (r *reconciler) refresh(now time.Time) {
 	if misplacedChanged {
 		next.Misplaced = r.caches.allMisplaced()
 	}
-	if old.Placer == nil || next.Config != old.Config || nodesChanged || !slices.Equal(ignoringExclusion(old.Speakers), ignoringExclusion(next.Speakers)) {
+	exclusionChanged := old.Placer != nil && slices.ContainsFunc(r.view.nodes, func(n *model.Node) bool {
+		return old.Speakers.IgnoresExclusion(n.Name) != next.Speakers.IgnoresExclusion(n.Name)
+	})
+	if old.Placer == nil || next.Config != old.Config || nodesChanged || exclusionChanged {
 		next.Placer = placement.New(next.Config, r.view.nodes, next.Speakers.IgnoresExclusion)
 	}
 	r.view.evaluator = next
@@ -93,9 +92,8 @@ func (r *reconciler) refresh(now time.Time) {
 		return // subscribing has queued every Service
 	}
 
-	change := reachability.Changed(old.Speakers, next.Speakers)
+	change := reachability.Changed(next.Config, old.Speakers, next.Speakers)
 	r.enqueueAt(r.index.Within(change.Addresses))
-	r.enqueueAt(r.index.Within(reachability.ChangedAggregates(next.Config, old.Speakers, next.Speakers)))
 	if next.Placer != old.Placer {
 		r.enqueueAt(r.index.Within(placement.Changed(old.Placer, next.Placer)))
 	}
@@ -108,14 +106,4 @@ func (r *reconciler) refresh(now time.Time) {
 			}
 		}
 	}
-}
-
-func ignoringExclusion(speakers *reachability.Speakers) []string {
-	var nodes []string
-	for _, s := range speakers.All() {
-		if s.Status.IgnoresExcludeLabel {
-			nodes = append(nodes, s.Node)
-		}
-	}
-	return nodes
 }
