@@ -15,7 +15,7 @@ type table struct {
 
 	mu     sync.Mutex // covers what follows; never held while writing to the router
 	routes perFamily[map[netip.Prefix]route.Attributes]
-	// told has, for each prefix changed since the last take, what the router knows of it.
+	// advertised has, for each prefix changed since the last take, what the router knows of it.
 	// It is nil while no connection carries the family.
 	advertised perFamily[map[netip.Prefix]entry]
 }
