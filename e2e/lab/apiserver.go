@@ -24,7 +24,8 @@ import (
 )
 
 const (
-	apiURL  = "https://10.0.0.1:6443"
+	apiHost = "10.0.0.1"
+	apiURL  = "https://" + apiHost + ":6443"
 	etcdURL = "http://127.0.0.1:2379"
 )
 
@@ -48,6 +49,8 @@ type APIServer struct {
 	Kubeconfig, AdminToken string
 
 	lab        *Lab
+	etcd       *Process
+	auditStart int64 // where this lab's part of the audit log begins
 	keyFile    string
 	proxyToken string
 
@@ -82,10 +85,10 @@ func (a *APIServer) waitReady() error {
 	})
 }
 
-func (l *Lab) startAPIServer() error {
+func (l *Lab) startAPIServer() (err error) {
 	a := &APIServer{URL: apiURL, AdminToken: rand.Text(), lab: l, proxyToken: rand.Text()}
 	l.API = a
-	etcd, err := l.Control.Start("etcd", "etcd", "--data-dir=etcd", "--unsafe-no-fsync", "--logger=zap", "--log-level=warn",
+	a.etcd, err = l.Control.Start("etcd", "etcd", "--data-dir=etcd", "--unsafe-no-fsync", "--logger=zap", "--log-level=warn",
 		"--heartbeat-interval=10", "--election-timeout=100", "--listen-client-urls="+etcdURL, "--advertise-client-urls="+etcdURL,
 		"--listen-peer-urls=http://127.0.0.1:2380", "--initial-advertise-peer-urls=http://127.0.0.1:2380",
 		"--initial-cluster=default=http://127.0.0.1:2380")
@@ -96,11 +99,7 @@ func (l *Lab) startAPIServer() error {
 		return err
 	}
 	// The API server would back off for a second if it came first.
-	err = etcd.await(func() error {
-		_, err := l.Control.Get(etcdURL + "/health")
-		return err
-	})
-	if err != nil {
+	if err := a.waitEtcd(); err != nil {
 		return fmt.Errorf("etcd: %w", err)
 	}
 	// No controller runs that would make default accounts or lift the taint of a new Node.
@@ -114,7 +113,7 @@ func (l *Lab) startAPIServer() error {
 		flags = []string{"--admission-control-config-file=" + admission, "--enable-aggregator-routing"}
 	}
 	a.Process, err = l.Control.StartCommand("kube-apiserver", Command{Env: []string{"GOGC=200"}, Args: append([]string{
-		"kube-apiserver", "--etcd-servers=" + etcdURL, "--advertise-address=10.0.0.1", "--bind-address=10.0.0.1",
+		"kube-apiserver", "--etcd-servers=" + etcdURL, "--advertise-address=" + apiHost, "--bind-address=" + apiHost,
 		"--tls-cert-file=" + a.CAFile, "--tls-private-key-file=" + a.keyFile,
 		"--service-account-key-file=" + a.keyFile, "--service-account-signing-key-file=" + a.keyFile,
 		"--service-account-issuer=https://kubernetes.default.svc", "--service-cluster-ip-range=" + serviceRanges,

@@ -67,10 +67,12 @@ func (rs Requests) ByResource() map[string]int {
 	return counts
 }
 
-func (a *APIServer) auditPath() string { return a.lab.path("logs", "audit.json") }
+func (a *APIServer) auditPath() string { return a.etcd.host.lab.path("logs", "audit.json") }
 
 // Requests returns what service accounts, and so Herald's programs, have asked since a time.
-func (a *APIServer) Requests(since time.Time) (Requests, error) { return a.requestsFrom(0, since) }
+func (a *APIServer) Requests(since time.Time) (Requests, error) {
+	return a.requestsFrom(a.auditStart, since)
+}
 
 // requestsFrom reads the log from the first line that starts at an offset or later.
 func (a *APIServer) requestsFrom(offset int64, since time.Time) (Requests, error) {

@@ -86,11 +86,12 @@ type Lab struct {
 	Slices  *discoveryv1.DiscoveryV1Client
 	Dynamic *dynamic.DynamicClient
 
-	opts    Options
-	ctx     context.Context
-	cancel  context.CancelFunc
-	remover io.Closer
-	install sync.Mutex // held while a program is copied into Dir or a controller added
+	opts     Options
+	ctx      context.Context
+	cancel   context.CancelFunc
+	remover  io.Closer
+	borrowed *controlPlane // nil if the lab has started its own
+	install  sync.Mutex    // held while a program is copied into Dir or a controller added
 
 	mu          sync.Mutex // covers what follows
 	closed      bool
@@ -102,7 +103,21 @@ type Lab struct {
 }
 
 // Start builds a lab. The caller must Close it; ctx ends the lab's waits and requests.
-func Start(ctx context.Context, opts Options) (*Lab, error) {
+func Start(ctx context.Context, opts Options) (*Lab, error) { return start(ctx, opts, nil) }
+
+func start(ctx context.Context, opts Options, borrowed *controlPlane) (*Lab, error) {
+	l, err := newLab(ctx, opts)
+	if err != nil {
+		return nil, err
+	}
+	l.borrowed = borrowed
+	if err := l.start(); err != nil {
+		return nil, l.failedStart(err)
+	}
+	return l, nil
+}
+
+func newLab(ctx context.Context, opts Options) (*Lab, error) {
 	if os.Geteuid() != 0 {
 		return nil, errors.New("the lab makes network namespaces, which needs root; its make targets ask sudo for that")
 	}
@@ -117,13 +132,15 @@ func Start(ctx context.Context, opts Options) (*Lab, error) {
 	}
 	l := &Lab{opts: opts, resources: map[string][]apiResource{}}
 	l.ctx, l.cancel = context.WithCancel(ctx)
-	if err := l.start(); err != nil {
-		if ctx.Err() == nil {
-			err = fmt.Errorf("%w\n%s", err, l.LogTails(15))
-		}
-		return nil, errors.Join(err, l.Close())
-	}
 	return l, nil
+}
+
+// failedStart closes the lab, and adds the ends of the logs to the error.
+func (l *Lab) failedStart(err error) error {
+	if l.ctx.Err() == nil {
+		err = fmt.Errorf("%w\n%s", err, l.LogTails(15))
+	}
+	return errors.Join(err, l.Close())
 }
 
 func (l *Lab) start() error {
@@ -135,7 +152,11 @@ func (l *Lab) start() error {
 		return err
 	}
 	var g errgroup.Group
-	g.Go(l.startAPIServer)
+	if l.borrowed == nil {
+		g.Go(l.startAPIServer)
+	} else if err := l.borrowed.lendTo(l); err != nil {
+		return err
+	}
 	g.Go(func() error {
 		for range l.opts.Nodes {
 			if _, err := l.wireNode(); err != nil {
@@ -149,7 +170,7 @@ func (l *Lab) start() error {
 		return err
 	}
 	l.opts.Logf("applying the CRDs and roles, and registering %d nodes", len(l.Nodes))
-	if !l.opts.ForKubelets {
+	if l.borrowed == nil && !l.opts.ForKubelets {
 		g.Go(l.installManifests)
 	}
 	for _, n := range l.Nodes {
@@ -209,7 +230,13 @@ func (l *Lab) Close() error {
 	}
 	var err error
 	if keep := os.Getenv("HERALD_LAB_LOGS"); keep != "" {
-		err = os.CopyFS(filepath.Join(keep, filepath.Base(l.Dir)), os.DirFS(l.path("logs")))
+		keep = filepath.Join(keep, filepath.Base(l.Dir))
+		if err = os.CopyFS(keep, os.DirFS(l.path("logs"))); l.borrowed != nil {
+			err = errors.Join(err, os.CopyFS(keep, os.DirFS(l.borrowed.path("logs"))))
+		}
+	}
+	if l.borrowed != nil {
+		err = errors.Join(err, l.borrowed.release())
 	}
 	return errors.Join(err, l.remover.Close())
 }

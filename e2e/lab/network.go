@@ -38,9 +38,17 @@ func (l *Lab) wire() (err error) {
 	if err := errors.Join(l.AddSegment(Management), l.AddSegment(LAN), l.AddSegment(WAN), l.Switch.NFT(switchRules)); err != nil {
 		return err
 	}
-	// Where br_netfilter is loaded, it would judge the IP packets that cross a bridge.
+	// Where br_netfilter is loaded, it would filter the IP packets that cross a bridge.
 	err = l.Switch.Sysctl("net/bridge/bridge-nf-call-iptables=0", "net/bridge/bridge-nf-call-ip6tables=0", "net/bridge/bridge-nf-call-arptables=0")
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if l.borrowed != nil {
+		l.Control = &Host{Name: l.borrowed.Control.Name, lab: l, ns: l.borrowed.Control.ns}
+	} else if l.Control, err = l.NewHost("control"); err != nil {
+		return err
+	}
+	if _, err := l.Control.Attach("eth0", Management, Management.Addresses(gatewayHost)...); err != nil {
 		return err
 	}
 	for _, h := range []struct {
@@ -49,7 +57,6 @@ func (l *Lab) wire() (err error) {
 		segment Segment
 		number  int
 	}{
-		{&l.Control, "control", Management, gatewayHost},
 		{&l.Router, "router", LAN, gatewayHost},
 		{&l.Client, "client", LAN, clientHost},
 		{&l.Observer, "observer", LAN, observerHost},

@@ -234,10 +234,13 @@ func (p *Process) Log() string {
 }
 
 // Processes lists all that the lab has, running or not.
-func (l *Lab) Processes() []*Process {
+func (l *Lab) Processes() (all []*Process) {
+	if l.borrowed != nil {
+		all = l.borrowed.Processes()
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.processes[:len(l.processes):len(l.processes)]
+	return append(all, l.processes...)
 }
 
 // LogTails returns the last lines of each log. Those of Kubernetes' own programs are kept

@@ -2,15 +2,12 @@ package lab
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"log"
 	"net/http"
 	"net/http/httputil"
 	"net/url"
-	"strings"
 	"sync"
 	"time"
 
@@ -36,7 +33,7 @@ const (
 // StallTime is how long a Stall lasts.
 const StallTime = 3 * time.Second
 
-const proxyAddress = "10.0.0.1:6444"
+const proxyAddress = apiHost + ":6444"
 
 // Proxy stands between Herald's programs and the API server. The lab's own clients go around it.
 type Proxy struct {
@@ -132,26 +129,4 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case Pass:
 		p.forward.ServeHTTP(w, r)
 	}
-}
-
-// Compact makes etcd forget all history before its present revision.
-func (a *APIServer) Compact() error {
-	post := func(path, body string) (string, error) {
-		request, err := http.NewRequestWithContext(a.lab.ctx, http.MethodPost, etcdURL+path, strings.NewReader(body))
-		if err != nil {
-			return "", err
-		}
-		return read(a.lab.Control.HTTPClient(time.Minute), request)
-	}
-	// A write of our own makes sure that the revision is not compacted already. The key is "lab".
-	body, err := post("/v3/kv/put", `{"key":"bGFi"}`)
-	if err != nil {
-		return err
-	}
-	var reply struct{ Header struct{ Revision string } }
-	if err := json.Unmarshal([]byte(body), &reply); err != nil {
-		return err
-	}
-	_, err = post("/v3/kv/compaction", fmt.Sprintf(`{"revision":%q,"physical":true}`, reply.Header.Revision))
-	return err
 }

@@ -4,25 +4,20 @@ package labtest
 import (
 	"context"
 	"net/http"
-	"sync"
 	"testing"
 	"time"
 
 	"github.com/herald-lb/herald/e2e/lab"
 )
 
-// starting lets one lab start at a time. An API server's start takes seconds of CPU, and
-// many at once would make each other, and the labs at work, run into deadlines.
-var starting sync.Mutex
+var pool = lab.NewPool()
 
 // Start starts a lab that ends with the test, after its subtests. The test fails if a
 // program panics or Herald's roles refuse it a request. A failed test prints the logs.
 func Start(t testing.TB, opts lab.Options) *lab.Lab {
 	t.Helper()
 	// t.Context ends before the cleanups, which may still need the lab.
-	starting.Lock()
-	l, err := lab.Start(context.Background(), opts)
-	starting.Unlock()
+	l, err := pool.Start(context.Background(), opts)
 	Must(t, err)
 	t.Cleanup(func() {
 		if err := l.Panics(); err != nil {
