@@ -18,13 +18,13 @@ import (
 	"github.com/herald-lb/herald/internal/api"
 )
 
-// allocationLab is a lab as one test or subtest uses it.
+// allocationLab is a lab as one test uses it.
 type allocationLab struct {
 	*lab.Lab
 	t *testing.T
 }
 
-// allocationPool is a pool that Services must ask for, so that subtests keep out of each other's way.
+// allocationPool is a pool that Services must ask for.
 func allocationPool(name string, addresses ...string) string {
 	return fmt.Sprintf(`{apiVersion: metallb.io/v1beta1, kind: IPAddressPool, metadata: {name: %s}, spec: {autoAssign: false, addresses: ["%s"]}}`,
 		name, strings.Join(addresses, `", "`))
@@ -113,5 +113,25 @@ func (l allocationLab) statusWrites(since time.Time, prefix string) lab.Requests
 	l.t.Helper()
 	return labtest.Get(l.API.Requests(since))(l.t).Writes().Where(func(r lab.Request) bool {
 		return r.Resource == "services/status" && strings.HasPrefix(r.Name, prefix)
+	})
+}
+
+// startAllocationLab also makes the test parallel.
+func startAllocationLab(t *testing.T) allocationLab {
+	t.Helper()
+	t.Parallel()
+	l := allocationLab{labtest.Start(t, lab.Options{Nodes: 1, Manual: true}), t}
+	l.must(l.StartHerald(), l.Apply(`{apiVersion: metallb.io/v1beta1, kind: L2Advertisement, metadata: {name: all}}`))
+	return l
+}
+
+func (l allocationLab) wantClean(name string) {
+	l.t.Helper()
+	labtest.Eventually(l.t, name+" bears no trace of Herald", func() error {
+		s, err := l.Service(name)
+		if err == nil && (len(s.Status.Conditions) > 0 || s.Annotations[allocator.AnnotationFromPool] != "") {
+			err = fmt.Errorf("it has %v and %v", s.Status.Conditions, s.Annotations)
+		}
+		return err
 	})
 }

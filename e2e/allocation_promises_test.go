@@ -16,14 +16,6 @@ import (
 	"github.com/herald-lb/herald/internal/api"
 )
 
-func startAllocationLab(t *testing.T) allocationLab {
-	t.Helper()
-	t.Parallel()
-	l := allocationLab{labtest.Start(t, lab.Options{Nodes: 1, Manual: true}), t}
-	l.must(l.StartHerald(), l.Apply(`{apiVersion: metallb.io/v1beta1, kind: L2Advertisement, metadata: {name: all}}`))
-	return l
-}
-
 func (l allocationLab) wantAnswered(address string) {
 	l.t.Helper()
 	labtest.Get(l.WaitOwners(netip.MustParseAddr(address)))(l.t)

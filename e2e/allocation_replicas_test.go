@@ -23,12 +23,12 @@ import (
 	"github.com/herald-lb/herald/internal/api"
 )
 
-func TestAllocationReplicas(t *testing.T) {
-	t.Parallel()
+// startReplicaLab has two controllers, not yet started, and no node.
+func startReplicaLab(t *testing.T) allocationLab {
+	t.Helper()
 	l := labtest.Start(t, lab.Options{Nodes: -1, Manual: true})
 	labtest.Get(l.AddController())(t)
-	t.Run("takeover", func(t *testing.T) { allocationTakeover(allocationLab{l, t}) })
-	t.Run("killed and paused under churn", func(t *testing.T) { allocationChurn(allocationLab{l, t}) })
+	return allocationLab{l, t}
 }
 
 // startReplicas starts both controllers anew.
@@ -56,7 +56,9 @@ func (l allocationLab) leader(not *lab.Program) (leader *lab.Program) {
 	return leader
 }
 
-func allocationTakeover(l allocationLab) {
+func TestControllerTakeover(t *testing.T) {
+	t.Parallel()
+	l := startReplicaLab(t)
 	l.must(l.Apply(allocationPool("takeover", "10.8.0.1-10.8.0.9")))
 	served := 0
 	serves := func() {
@@ -102,7 +104,9 @@ func allocationTakeover(l allocationLab) {
 	l.t.Logf("the standby assigned %v after a crash, with a Lease of 3 s", time.Since(start))
 }
 
-func allocationChurn(l allocationLab) {
+func TestControllersKilledAndPausedUnderChurn(t *testing.T) {
+	t.Parallel()
+	l := startReplicaLab(t)
 	const size, rounds, flag = 20, 50, "--lease-duration=1s"
 	l.must(l.Apply(allocationPool("churn", fmt.Sprint("10.9.0.1-10.9.0.", size))))
 	l.startReplicas(flag)
@@ -110,11 +114,11 @@ func allocationChurn(l allocationLab) {
 	churning, stopChurn := context.WithCancel(ctx)
 	var watcher, churn sync.WaitGroup
 	defer func() { stop(); churn.Wait(); watcher.Wait() }()
-	ledger := &allocationLedger{t: l.t, held: map[string]string{}, intruders: map[string]bool{}}
+	history := &assignmentHistory{t: l.t, held: map[string]string{}, intruders: map[string]bool{}}
 	events := labtest.Get(l.watchServices(ctx))(l.t)
 	watcher.Go(func() {
 		for event := range events.ResultChan() {
-			ledger.note(event)
+			history.note(event)
 		}
 	})
 
@@ -141,9 +145,9 @@ func allocationChurn(l allocationLab) {
 
 	for round := range rounds {
 		// Strike when an assignment has just shown, since more are then under way.
-		before := ledger.assignments()
+		before := history.assignments()
 		labtest.Eventually(l.t, "an assignment", func() error {
-			if ledger.assignments() == before {
+			if history.assignments() == before {
 				return fmt.Errorf("none in round %d", round)
 			}
 			return nil
@@ -162,13 +166,13 @@ func allocationChurn(l allocationLab) {
 	churn.Wait()
 
 	labtest.Eventually(l.t, "no duplicate and no needless wait", func() error {
-		ledger.mu.Lock()
-		defer ledger.mu.Unlock()
-		distinct := slices.Compact(slices.Sorted(maps.Values(ledger.held)))
-		if len(distinct) != len(ledger.held) || len(distinct) != min(size, len(live)) {
-			return fmt.Errorf("%d Services hold %v", len(live), ledger.held)
+		history.mu.Lock()
+		defer history.mu.Unlock()
+		distinct := slices.Compact(slices.Sorted(maps.Values(history.held)))
+		if len(distinct) != len(history.held) || len(distinct) != min(size, len(live)) {
+			return fmt.Errorf("%d Services hold %v", len(live), history.held)
 		}
-		l.t.Logf("%d assignments, %d of them passing duplicates", ledger.count, len(ledger.intruders))
+		l.t.Logf("%d assignments, %d of them passing duplicates", history.count, len(history.intruders))
 		return nil
 	})
 }
@@ -181,8 +185,8 @@ func (l allocationLab) watchServices(ctx context.Context) (watch.Interface, erro
 	return watchtools.NewRetryWatcherWithContext(ctx, list.ResourceVersion, &cache.ListWatch{WatchFuncWithContext: l.Core.Services("default").Watch})
 }
 
-// allocationLedger follows every version of every Service in the pool "churn".
-type allocationLedger struct {
+// assignmentHistory follows every version of every Service in the pool "churn".
+type assignmentHistory struct {
 	t *testing.T
 
 	mu   sync.Mutex
@@ -192,13 +196,13 @@ type allocationLedger struct {
 	count     int
 }
 
-func (g *allocationLedger) assignments() int {
+func (g *assignmentHistory) assignments() int {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return g.count
 }
 
-func (g *allocationLedger) note(event watch.Event) {
+func (g *assignmentHistory) note(event watch.Event) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	s, ok := event.Object.(*corev1.Service)

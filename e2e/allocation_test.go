@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"net/http"
 	"net/netip"
 	"regexp"
 	"strings"
@@ -19,38 +18,17 @@ import (
 	"github.com/herald-lb/herald/internal/api/metallb/v1beta1"
 )
 
-func TestAllocation(t *testing.T) {
-	t.Parallel()
-	l := labtest.Start(t, lab.Options{Nodes: 1, Manual: true})
-	proxy := labtest.Get(l.API.StartProxy())(t)
-	labtest.Must(t, l.StartHerald(), l.Apply(`{apiVersion: metallb.io/v1beta1, kind: L2Advertisement, metadata: {name: all}}`))
-	run := func(name string, scenario func(allocationLab)) {
-		t.Run(name, func(t *testing.T) { scenario(allocationLab{l, t}) })
-	}
-	run("examples in the docs", allocationExamples)
-	run("status, Events and metrics", allocationOutputs)
-	run("every release serves a waiter", allocationReleases)
-	run("a clashing port", allocationClash)
-	run("a node's address in a pool", allocationNodeAddress)
-	run("classes", allocationClasses)
-	run("failed writes and lost replies", func(l allocationLab) { allocationFailedWrites(l, proxy) })
-	run("a burst against a slow API server", func(l allocationLab) { allocationBurst(l, proxy) })
-	run("a range that cannot be stored", func(l allocationLab) { allocationUnrecorded(l, proxy) })
-	run("pool edits", allocationPoolEdits)
-	run("changes while the controller is down", allocationDowntime)
-	run("a rival", allocationRival)
-}
-
-func allocationExamples(l allocationLab) {
-	page := labtest.Get(lab.ReadFiles("docs/addresses.md"))(l.t)
+func TestAllocationExamplesInTheDocs(t *testing.T) {
+	l := startAllocationLab(t)
+	page := labtest.Get(lab.ReadFiles("docs/addresses.md"))(t)
 	gets := regexp.MustCompile(`(?m)^# Gets (.*)$`)
 	checked := 0
 	for _, block := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(page, -1) {
 		l.must(l.Apply(block[1]))
 		for i, want := range gets.FindAllStringSubmatch(block[1], -1) {
-			s := l.want(labtest.Get(lab.Decode(block[1]))(l.t)[i].GetName(), want[1], allocator.Assigned)
+			s := l.want(labtest.Get(lab.Decode(block[1]))(t)[i].GetName(), want[1], allocator.Assigned)
 			if message := meta.FindStatusCondition(s.Status.Conditions, api.ConditionAssigned).Message; checked == 0 && !strings.Contains(page, message) {
-				l.t.Errorf("the page does not show the first Service's message, %q", message)
+				t.Errorf("the page does not show the first Service's message, %q", message)
 			}
 			checked++
 		}
@@ -59,17 +37,18 @@ func allocationExamples(l allocationLab) {
 		}
 	}
 	if want := strings.Count(page, "kind: Service\n"); checked != want || want == 0 {
-		l.t.Errorf("checked %d of the page's %d Services", checked, want)
+		t.Errorf("checked %d of the page's %d Services", checked, want)
 	}
 }
 
-func allocationOutputs(l allocationLab) {
+func TestAllocationStatusEventsAndMetrics(t *testing.T) {
+	l := startAllocationLab(t)
 	l.must(l.Apply(allocationPool("out", "10.8.0.1", "fd00:8::/120")))
 	l.wantRemembered("10.8.0.1", true)
 	l.create("out-first", "out", func(s *corev1.Service) { s.Spec.IPFamilyPolicy = new(corev1.IPFamilyPolicyRequireDualStack) })
 	s := l.want("out-first", "10.8.0.1, fd00:8::", allocator.Assigned)
 	if mode := s.Status.LoadBalancer.Ingress[0].IPMode; *mode != corev1.LoadBalancerIPModeVIP || s.Annotations[allocator.AnnotationFromPool] != "out" || len(s.Finalizers) > 0 {
-		l.t.Errorf("ipMode %s, annotations %v, finalizers %v", *mode, s.Annotations, s.Finalizers)
+		t.Errorf("ipMode %s, annotations %v, finalizers %v", *mode, s.Annotations, s.Finalizers)
 	}
 	l.create("out-second", "out", func(s *corev1.Service) {
 		s.Annotations["metallb.universe.tf/allow-shared-ip"], s.Annotations["metallb.io/allow-shared"] = "k", "k"
@@ -83,7 +62,7 @@ func allocationOutputs(l allocationLab) {
 	l.annotate("out-second", "example.com/note", "1")
 	l.annotate("out-first", allocator.AnnotationIPv4, "10.8.0.01")
 	l.want("out-first", "10.8.0.1, fd00:8::", allocator.InvalidRequest, "write 10.8.0.1")
-	labtest.Get(l.Condition("out-first", "example.com/Other"))(l.t)
+	labtest.Get(l.Condition("out-first", "example.com/Other"))(t)
 	l.wantEvents("out-first", "LoadBalancerFailed", 1)
 	l.wantEvents("out-first", "IPAllocated", 1)
 	l.wantEvents("out-half", "AdditionalAssignFailed", 1)
@@ -96,7 +75,7 @@ func allocationOutputs(l allocationLab) {
 	l.wantMetric(2, "metallb_allocator_services_allocated_total", "pool", "out")
 	l.wantMetric(1, "herald_services_waiting", "reason", "PoolExhausted")
 	l.wantMetric(1, "herald_services_flagged", "reason", "InvalidRequest")
-	labtest.Eventually(l.t, "the pool's status", func() error {
+	labtest.Eventually(t, "the pool's status", func() error {
 		var pool v1beta1.IPAddressPool
 		err := l.Get(lab.IPAddressPool, "out", &pool)
 		if want := (v1beta1.IPAddressPoolStatus{AssignedIPv4: 1, AssignedIPv6: 2, AvailableIPv6: 254}); err == nil && pool.Status != want {
@@ -111,7 +90,8 @@ func allocationOutputs(l allocationLab) {
 	l.wantMetric(0, "metallb_allocator_addresses_total", "pool", "out")
 }
 
-func allocationReleases(l allocationLab) {
+func TestAllocationReleaseServesAWaitingService(t *testing.T) {
+	l := startAllocationLab(t)
 	l.must(l.Apply(allocationPool("one", "10.8.1.1")), l.Apply(allocationPool("away", "10.8.1.2")))
 	l.create("free-0", "one")
 	l.want("free-0", "10.8.1.1", allocator.Assigned)
@@ -132,18 +112,8 @@ func allocationReleases(l allocationLab) {
 	l.wantEvents("free-1", "ClearAssignment", 1)
 }
 
-func (l allocationLab) wantClean(name string) {
-	l.t.Helper()
-	labtest.Eventually(l.t, name+" bears no trace of Herald", func() error {
-		s, err := l.Service(name)
-		if err == nil && (len(s.Status.Conditions) > 0 || s.Annotations[allocator.AnnotationFromPool] != "") {
-			err = fmt.Errorf("it has %v and %v", s.Status.Conditions, s.Annotations)
-		}
-		return err
-	})
-}
-
-func allocationClash(l allocationLab) {
+func TestAllocationPortConflict(t *testing.T) {
+	l := startAllocationLab(t)
 	l.must(l.Apply(allocationPool("clash", "10.8.2.1")))
 	for i, name := range []string{"clash-old", "clash-young"} {
 		l.create(name, "clash", func(s *corev1.Service) {
@@ -154,13 +124,14 @@ func allocationClash(l allocationLab) {
 	}
 	l.must(l.PatchService("clash-old", fmt.Sprintf(`{"spec": {"ports": [{"name": "a", "port": 80}, {"name": "b", "port": %d}]}}`, lab.EchoPort)))
 	if s := l.want("clash-old", "", allocator.PortConflict, "default/clash-young"); s.Annotations[allocator.AnnotationFromPool] != "" {
-		l.t.Errorf("the pool annotation outlives the address: %v", s.Annotations)
+		t.Errorf("the pool annotation outlives the address: %v", s.Annotations)
 	}
 	l.want("clash-young", "10.8.2.1", allocator.Assigned)
 	l.wantEvents("clash-old", "AddressConflict", 1)
 }
 
-func allocationNodeAddress(l allocationLab) {
+func TestAllocationSkipsANodesAddress(t *testing.T) {
+	l := startAllocationLab(t)
 	node := l.Nodes[0].Management.V4
 	pool := strings.Replace(allocationPool("lan", fmt.Sprint(node, "-", node.Next())), "autoAssign: false", "serviceAllocation: {namespaces: [default]}", 1)
 	l.must(l.Apply(pool))
@@ -170,7 +141,8 @@ func allocationNodeAddress(l allocationLab) {
 	l.must(l.DeleteService("beside-node"), l.Delete(pool))
 }
 
-func allocationClasses(l allocationLab) {
+func TestAllocationClasses(t *testing.T) {
+	l := startAllocationLab(t)
 	start := time.Now()
 	class := func(name string) func(*corev1.Service) {
 		return func(s *corev1.Service) { s.Spec.LoadBalancerClass = &name }
@@ -188,104 +160,27 @@ func allocationClasses(l allocationLab) {
 	l.create("named-class", "class", class("example.com/mine"))
 	l.want("named-class", "10.8.3.2", allocator.Assigned)
 	if writes := l.statusWrites(start, "classless"); len(writes) > 0 {
-		l.t.Errorf("a classless Service was written to under --lb-class: %v", writes)
+		t.Errorf("a classless Service was written to under --lb-class: %v", writes)
 	}
 	l.must(l.Controller().Restart())
 	l.want("classless", "10.8.3.3", allocator.Assigned)
 	if writes := l.statusWrites(start, "foreign-"); len(writes) > 0 {
-		l.t.Errorf("Services of another class or type were written to: %v", writes)
+		t.Errorf("Services of another class or type were written to: %v", writes)
 	}
 }
 
-func allocationFailedWrites(l allocationLab, proxy *lab.Proxy) {
-	l.must(l.Apply(allocationPool("retried", "10.8.4.1-10.8.4.4")))
-	l.wantRemembered("10.8.4.1", true)
-	faults := map[string][]lab.RequestFault{
-		"retried-1": {lab.Fail, lab.Fail, lab.Fail}, "retried-2": {lab.LoseReply}, "retried-3": {lab.Stall}, "retried-4": {lab.Throttle, lab.LoseReply},
-	}
-	defer proxy.Set(nil)
-	proxy.Set(func(r *http.Request) lab.RequestFault {
-		for name, left := range faults {
-			if r.Method == http.MethodPatch && strings.HasSuffix(r.URL.Path, "/services/"+name+"/status") && len(left) > 0 {
-				faults[name] = left[1:]
-				return left[0]
-			}
-		}
-		return lab.Pass
-	})
-	for i := range 5 {
-		l.create(fmt.Sprint("retried-", i+1), "retried")
-	}
-	for i := range 4 {
-		l.want(fmt.Sprint("retried-", i+1), fmt.Sprint("10.8.4.", i+1), allocator.Assigned)
-	}
-	l.want("retried-5", "", allocator.PoolExhausted)
-	if n := labtest.Get(l.Controller().Metrics())(l.t).Sum("metallb_k8s_client_update_errors_total"); n < 3 {
-		l.t.Errorf("%v failed writes were counted, want at least 3", n)
-	}
-}
-
-// allocationBurst stalls every write, so one that comes soon after another is in flight beside it.
-func allocationBurst(l allocationLab, proxy *lab.Proxy) {
-	const services, inFlight = 30, 16 + 4 // assignments and explanations
-	l.must(l.Apply(allocationPool("burst", "10.8.20.0/24")))
-	l.wantRemembered("10.8.20.0", true)
-	var arrivals []time.Time
-	defer proxy.Set(nil)
-	proxy.Set(func(r *http.Request) lab.RequestFault {
-		if r.Method != http.MethodPatch || !strings.Contains(r.URL.Path, "/services/burst-") {
-			return lab.Pass
-		}
-		arrivals = append(arrivals, time.Now())
-		return lab.Stall
-	})
-	for i := range services {
-		l.create(fmt.Sprint("burst-", i), "burst")
-	}
-	for i := range services {
-		labtest.Get(l.WaitAddresses(fmt.Sprint("burst-", i)))(l.t)
-	}
-	proxy.Set(nil)
-	if len(arrivals) < services {
-		l.t.Fatalf("the proxy saw %d writes, want at least %d", len(arrivals), services)
-	}
-	for i, at := range arrivals[inFlight:] {
-		if at.Sub(arrivals[i]) < lab.StallTime {
-			l.t.Fatalf("more than %d writes were in flight at once", inFlight)
-		}
-	}
-}
-
-func allocationUnrecorded(l allocationLab, proxy *lab.Proxy) {
-	l.must(l.Apply(allocationPool("stored", "10.8.5.1")))
-	l.wantRemembered("10.8.5.1", true)
-	defer proxy.Set(nil)
-	proxy.Set(func(r *http.Request) lab.RequestFault {
-		if r.Method == http.MethodPut && strings.HasSuffix(r.URL.Path, api.PoolMemoryConfigMap) {
-			return lab.Fail
-		}
-		return lab.Pass
-	})
-	l.must(l.Apply(allocationPool("unstored", "10.8.5.2")))
-	l.create("unstored", "unstored")
-	l.want("unstored", "", allocator.PoolNotRecorded)
-	l.create("stored", "stored")
-	l.want("stored", "10.8.5.1", allocator.Assigned)
-	proxy.Set(nil)
-	l.want("unstored", "10.8.5.2", allocator.Assigned)
-}
-
-func allocationPoolEdits(l allocationLab) {
+func TestAllocationPoolEdits(t *testing.T) {
+	l := startAllocationLab(t)
 	const addr = "10.1.200.1"
 	l.must(l.Apply(allocationPool("old", "10.1.200.1-10.1.200.9")))
 	l.create("edited", "old")
 	l.want("edited", addr, allocator.Assigned)
 	l.must(l.Client.WaitServed(netip.MustParseAddr(addr)))
-	connection := labtest.Get(l.Client.Connect(netip.MustParseAddr(addr)))(l.t)
+	connection := labtest.Get(l.Client.Connect(netip.MustParseAddr(addr)))(t)
 	check := func(reason allocator.Reason, parts ...string) {
-		l.t.Helper()
+		t.Helper()
 		l.want("edited", addr, reason, parts...)
-		labtest.Get(l.WaitOwners(netip.MustParseAddr(addr)))(l.t)
+		labtest.Get(l.WaitOwners(netip.MustParseAddr(addr)))(t)
 		l.must(connection.Check())
 	}
 
@@ -308,13 +203,14 @@ func allocationPoolEdits(l allocationLab) {
 	l.wantRemembered("10.1.200.", false)
 }
 
-func allocationDowntime(l allocationLab) {
+func TestAllocationCatchesUpAfterDowntime(t *testing.T) {
+	l := startAllocationLab(t)
 	l.must(l.Apply(allocationPool("down", "10.1.206.1-10.1.206.4")))
 	for i, name := range []string{"down-deleted", "down-retyped", "down-kept"} {
 		l.create(name, "down")
 		l.want(name, fmt.Sprint("10.1.206.", i+1), allocator.Assigned)
 	}
-	explainWaitWell(l.t, l.Lab, "edited", "down-kept")
+	explainWaitWell(t, l.Lab, "down-kept")
 	l.must(l.API.WaitQuiet(2*time.Second), l.Controller().Stop())
 	stopped := time.Now()
 	l.must(l.DeleteService("down-deleted"), l.PatchService("down-retyped", `{"spec": {"type": "ClusterIP"}}`))
@@ -329,17 +225,18 @@ func allocationDowntime(l allocationLab) {
 	l.want("down-b-leftover", "10.1.206.4", allocator.Assigned)
 	if in := l.want("down-c-inherited", "10.1.206.1", allocator.Assigned).Status.LoadBalancer.Ingress; len(in) != 2 ||
 		*in[0].IPMode != corev1.LoadBalancerIPModeVIP || in[1].Hostname != "lb.example.com" {
-		l.t.Errorf("the inherited status became %+v", in)
+		t.Errorf("the inherited status became %+v", in)
 	}
 	l.wantClean("down-retyped")
 	l.must(l.API.WaitQuiet(2 * time.Second))
 	changed := regexp.MustCompile(`^down-([abc]-|retyped)`)
 	if writes := l.statusWrites(stopped, "").Where(func(r lab.Request) bool { return !changed.MatchString(r.Name) }); len(writes) > 0 {
-		l.t.Errorf("the restart wrote to unchanged Services: %v", writes)
+		t.Errorf("the restart wrote to unchanged Services: %v", writes)
 	}
 }
 
-func allocationRival(l allocationLab) {
+func TestAllocationRivalController(t *testing.T) {
+	l := startAllocationLab(t)
 	l.must(l.Apply(allocationPool("rival", "10.8.7.1-10.8.7.9")))
 	l.create("contested", "rival")
 	overwrite := func(n int) {
@@ -352,7 +249,7 @@ func allocationRival(l allocationLab) {
 	}
 	l.want("contested", "10.0.0.11", allocator.RivalController, `"servicelb"`)
 	overwrite(12)
-	labtest.Consistently(l.t, "Herald leaves the status alone", time.Second, func() error {
+	labtest.Consistently(t, "Herald leaves the status alone", time.Second, func() error {
 		s, err := l.Service("contested")
 		if err == nil && allocationText(s) != "10.0.0.12" {
 			err = fmt.Errorf("it shows %s", allocationText(s))

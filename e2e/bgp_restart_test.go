@@ -105,8 +105,56 @@ func (s *bgpSite) killAll(t *testing.T) {
 	labtest.Must(t, s.StartHerald())
 }
 
-func (s *bgpSite) runFailures(t *testing.T) {
-	t.Run("churn resets no session", func(t *testing.T) {
+func (s *bgpSite) startFRR(t *testing.T) {
+	t.Helper()
+	frr := labtest.Get(s.Router.StartFRR(bgpDocBlock(t, "frr.conf")))(t)
+	s.bfdUp = func(n *lab.Node) (bool, error) {
+		p, err := frr.BFDPeer(n.V4)
+		return p.Status == "up", err
+	}
+	s.restartRouter = func() error {
+		labtest.Must(t, frr.Stop())
+		bgpRouted(t, s.Lab, nil, s.addrs...)
+		return frr.Start()
+	}
+}
+
+func (s *bgpSite) startBIRD(t *testing.T, bfdMode string) {
+	t.Helper()
+	config := strings.Replace(bgpDocBlock(t, "bird.conf"), "bfd on;", "bfd "+bfdMode+";", 1)
+	bird := labtest.Get(s.Router.StartBIRD(config))(t)
+	s.bfdUp = func(n *lab.Node) (bool, error) {
+		out, err := bird.Command("show bfd sessions")
+		return regexp.MustCompile(regexp.QuoteMeta(n.V4.String()) + `\s+\S+\s+Up`).MatchString(out), err
+	}
+	s.restartRouter = func() error {
+		labtest.Must(t, bird.Stop())
+		bgpRouted(t, s.Lab, nil, s.addrs...)
+		return bird.Start()
+	}
+}
+
+// withEachRouter runs a test against FRR and against BIRD, each in a lab of its own.
+func withEachRouter(t *testing.T, birdBFDMode string, test func(*testing.T, *bgpSite)) {
+	t.Helper()
+	for _, router := range []string{"FRR", "BIRD"} {
+		t.Run(router, func(t *testing.T) {
+			t.Parallel()
+			s := startBGPSite(t)
+			if router == "FRR" {
+				s.startFRR(t)
+			} else {
+				s.startBIRD(t, birdBFDMode)
+			}
+			s.awaitSessions(t, true)
+			test(t, s)
+		})
+	}
+}
+
+func TestBGPChurnResetsNoSession(t *testing.T) {
+	t.Parallel()
+	withEachRouter(t, "on", func(t *testing.T, s *bgpSite) {
 		opens := func() (n float64) {
 			for _, node := range s.Nodes {
 				m := labtest.Get(node.Speaker.Metrics())(t)
@@ -130,7 +178,11 @@ func (s *bgpSite) runFailures(t *testing.T) {
 			}
 		})
 	})
-	t.Run("BFD removes a dead node despite graceful restart", func(t *testing.T) {
+}
+
+func TestBGPDeadNodeGoesDespiteGracefulRestart(t *testing.T) {
+	t.Parallel()
+	withEachRouter(t, "on", func(t *testing.T, s *bgpSite) {
 		dead := s.Nodes[2]
 		s.awaitBFD(t, true, s.Nodes...)
 		labtest.Must(t, dead.Kill())
@@ -140,27 +192,44 @@ func (s *bgpSite) runFailures(t *testing.T) {
 		labtest.Must(t, dead.Revive())
 		s.awaitSessions(t, true)
 	})
-	t.Run("BFD tells a node of a silent router", func(t *testing.T) {
+}
+
+func TestBGPNodeNoticesASilentRouter(t *testing.T) {
+	t.Parallel()
+	withEachRouter(t, "on", func(t *testing.T, s *bgpSite) {
 		n := s.Nodes[0]
 		labtest.Must(t, n.Silence())
 		bgpFails(t, s.Lab, n, "router", "BFD")
 		labtest.Must(t, n.Mend())
 		s.awaitSessions(t, true)
 	})
-	t.Run("routes return to a restarted router", func(t *testing.T) {
+}
+
+func TestBGPRoutesReturnToARestartedRouter(t *testing.T) {
+	t.Parallel()
+	withEachRouter(t, "on", func(t *testing.T, s *bgpSite) {
 		labtest.Must(t, s.restartRouter())
 		s.awaitSessions(t, true)
 	})
 }
 
-func (s *bgpSite) runRestarts(t *testing.T) {
-	t.Run("TERM with BFD", func(t *testing.T) {
+func TestBGPStoppedSpeakersKeepTheirRoutes(t *testing.T) {
+	t.Parallel()
+	withEachRouter(t, "graceful", func(t *testing.T, s *bgpSite) {
 		s.undisturbed(t, func() { s.stopAll(t) })
 	})
-	t.Run("KILL with BFD", func(t *testing.T) {
+}
+
+func TestBGPKilledSpeakersKeepTheirRoutes(t *testing.T) {
+	t.Parallel()
+	withEachRouter(t, "graceful", func(t *testing.T, s *bgpSite) {
 		s.undisturbed(t, func() { s.killAll(t) })
 	})
-	t.Run("TERM and KILL without BFD", func(t *testing.T) {
+}
+
+func TestBGPRestartsWithoutBFDKeepTheRoutes(t *testing.T) {
+	t.Parallel()
+	withEachRouter(t, "graceful", func(t *testing.T, s *bgpSite) {
 		s.undisturbed(t, func() {
 			labtest.Must(t, s.Patch(lab.BGPPeer, "router", `{"spec":{"bfdProfile":null}}`))
 			s.awaitSessions(t, false)
@@ -171,44 +240,12 @@ func (s *bgpSite) runRestarts(t *testing.T) {
 			labtest.Must(t, s.Patch(lab.BGPPeer, "router", `{"spec":{"bfdProfile":"standard"}}`))
 		})
 	})
-	t.Run("a deleted peer takes its routes along", func(t *testing.T) {
+}
+
+func TestBGPDeletedPeerLosesItsRoutes(t *testing.T) {
+	t.Parallel()
+	withEachRouter(t, "graceful", func(t *testing.T, s *bgpSite) {
 		labtest.Must(t, s.Delete(bgpObject(lab.BGPPeer, "router", "")))
 		bgpRouted(t, s.Lab, nil, s.addrs...) // sooner than the restart time
 	})
-}
-
-func TestBGPRestartsWithFRR(t *testing.T) {
-	t.Parallel()
-	s := startBGPSite(t)
-	frr := labtest.Get(s.Router.StartFRR(bgpDocBlock(t, "frr.conf")))(t)
-	s.bfdUp = func(n *lab.Node) (bool, error) {
-		p, err := frr.BFDPeer(n.V4)
-		return p.Status == "up", err
-	}
-	s.restartRouter = func() error {
-		labtest.Must(t, frr.Stop())
-		bgpRouted(t, s.Lab, nil, s.addrs...)
-		return frr.Start()
-	}
-	s.runFailures(t)
-	s.runRestarts(t)
-}
-
-func TestBGPRestartsWithBIRD(t *testing.T) {
-	t.Parallel()
-	s := startBGPSite(t)
-	config := bgpDocBlock(t, "bird.conf")
-	bird := labtest.Get(s.Router.StartBIRD(config))(t)
-	s.bfdUp = func(n *lab.Node) (bool, error) {
-		out, err := bird.Command("show bfd sessions")
-		return regexp.MustCompile(regexp.QuoteMeta(n.V4.String()) + `\s+\S+\s+Up`).MatchString(out), err
-	}
-	s.restartRouter = func() error {
-		labtest.Must(t, bird.Stop())
-		bgpRouted(t, s.Lab, nil, s.addrs...)
-		return bird.Start()
-	}
-	s.runFailures(t)
-	labtest.Must(t, bird.Configure(strings.Replace(config, "bfd on;", "bfd graceful;", 1)), s.restartRouter())
-	s.runRestarts(t)
 }

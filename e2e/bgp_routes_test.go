@@ -52,8 +52,8 @@ func (r *bgpRoutes) awaitPath(t *testing.T, addr netip.Addr, what string, ok fun
 	})
 }
 
-func TestBGPAdvertisementFields(t *testing.T) {
-	t.Parallel()
+func startBGPRoutes(t *testing.T) *bgpRoutes {
+	t.Helper()
 	r := &bgpRoutes{Lab: labtest.Start(t, lab.Options{Nodes: 2})}
 	r.frr = labtest.Get(r.Router.StartFRR(bgpDocBlock(t, "frr.conf")))(t)
 	other := labtest.Get(r.AddHost("other", lab.LAN, 200))(t)
@@ -70,17 +70,12 @@ func TestBGPAdvertisementFields(t *testing.T) {
 	labtest.Must(t, r.Apply(
 		bgpObject(lab.BGPPeer, "router", bgpEBGP+"peerAddress: 10.1.0.1, password: change-me, dualStackAddressFamily: true")+
 			bgpObject(lab.BGPPeer, "other", "myASN: 64512, peerASN: 64512, peerAddress: 10.1.0.200, dualStackAddressFamily: true, "+bgpOnNode(r.Nodes[0]))))
-
-	t.Run("attributes", r.testAttributes)
-	t.Run("aggregation", r.testAggregation)
-	t.Run("selectors", r.testSelectors)
-	t.Run("traffic policies", r.testTrafficPolicies)
-	t.Run("rolling updates", r.testRollouts)
-	t.Run("weights", r.testWeights)
-	t.Run("draining", r.testDraining)
+	return r
 }
 
-func (r *bgpRoutes) testAttributes(t *testing.T) {
+func TestBGPRouteAttributes(t *testing.T) {
+	t.Parallel()
+	r := startBGPRoutes(t)
 	labtest.Must(t, r.Apply(bgpObject(lab.Community, "names", `communities: [{name: gold, value: "64512:1"}, {name: big, value: "large:4200000000:1:2"}]`)))
 	addrs := r.offer(t, lab.Service{Name: "attributes"}, `localPref: 250, communities: [gold, big, "64512:2", no-export]`)
 	labtest.Must(t, r.Apply(bgpObject(lab.BGPAdvertisement, "more", `ipAddressPools: [attributes], communities: ["64512:3", "large:7:8:9"]`)))
@@ -99,7 +94,9 @@ func (r *bgpRoutes) testAttributes(t *testing.T) {
 	})
 }
 
-func (r *bgpRoutes) testAggregation(t *testing.T) {
+func TestBGPAggregation(t *testing.T) {
+	t.Parallel()
+	r := startBGPRoutes(t)
 	addrs := r.offer(t, lab.Service{Name: "wide"}, "aggregationLength: 24, aggregationLengthV6: 112")
 	second := lab.Service{Name: "wide2", Families: lab.DualStack, Annotations: map[string]string{"metallb.io/address-pool": "wide"}, Endpoints: lab.On(r.Nodes[0]), Local: true}
 	secondAddrs := labtest.Get(r.Expose(second))(t)
@@ -118,7 +115,9 @@ func (r *bgpRoutes) testAggregation(t *testing.T) {
 	aggregated()
 }
 
-func (r *bgpRoutes) testSelectors(t *testing.T) {
+func TestBGPSelectors(t *testing.T) {
+	t.Parallel()
+	r := startBGPRoutes(t)
 	bgpRouted(t, r.Lab, r.Nodes[1:], r.offer(t, lab.Service{Name: "nodes"}, bgpOnNode(r.Nodes[1]))...)
 	bgpRouted(t, r.Lab, r.Nodes, r.offer(t, lab.Service{Name: "pools"}, "ipAddressPoolSelectors: [{matchLabels: {case: pools}}]")...)
 
@@ -139,7 +138,9 @@ func (r *bgpRoutes) testSelectors(t *testing.T) {
 	bgpShows(t, r.bird.Command, "show route protocol node2", bgpHostRoute(addrs[0]).String())
 }
 
-func (r *bgpRoutes) testTrafficPolicies(t *testing.T) {
+func TestBGPTrafficPolicies(t *testing.T) {
+	t.Parallel()
+	r := startBGPRoutes(t)
 	one, two := r.Nodes[0], r.Nodes[1]
 	addrs := r.offer(t, lab.Service{Name: "policy", Endpoints: lab.On(one)}, "")
 	bgpRouted(t, r.Lab, r.Nodes, addrs...)
@@ -175,10 +176,12 @@ func (r *bgpRoutes) walk(t *testing.T, service string, addr netip.Addr, endpoint
 	})
 }
 
-// testRollouts moves a Local Service's pod from the first node to the second. It checks only that
+// TestBGPRollingUpdates moves a Local Service's pod from the first node to the second. It checks only that
 // nothing comes too early, which a slow machine cannot cause. It watches IPv4, since FRR changes
 // an IPv6 route by deleting it first.
-func (r *bgpRoutes) testRollouts(t *testing.T) {
+func TestBGPRollingUpdates(t *testing.T) {
+	t.Parallel()
+	r := startBGPRoutes(t)
 	one, two := r.Nodes[0], r.Nodes[1]
 	surge := r.offer(t, lab.Service{Name: "surge", Local: true, Endpoints: lab.On(one)}, "")[0]
 	swap := r.offer(t, lab.Service{Name: "swap", Local: true, Endpoints: lab.On(one)}, "")[0]
@@ -206,7 +209,9 @@ func (r *bgpRoutes) testRollouts(t *testing.T) {
 	labtest.Must(t, r.RoutedVia(r.Nodes[1:], surge), r.Remote.WaitServed(surge, swap))
 }
 
-func (r *bgpRoutes) testWeights(t *testing.T) {
+func TestBGPWeights(t *testing.T) {
+	t.Parallel()
+	r := startBGPRoutes(t)
 	addrs := r.offer(t, lab.Service{Name: "weights", Local: true}, "")
 	r.annotate(t, "weights", `"herald.lb/weight-by-endpoints":"true"`)
 	// Two more pods on the first node.
@@ -229,7 +234,9 @@ func (r *bgpRoutes) testWeights(t *testing.T) {
 	}
 }
 
-func (r *bgpRoutes) testDraining(t *testing.T) {
+func TestBGPDrainsAStoppingSpeaker(t *testing.T) {
+	t.Parallel()
+	r := startBGPRoutes(t)
 	leaving := r.Nodes[0]
 	addrs := r.offer(t, lab.Service{Name: "drain"}, "")
 	bgpRouted(t, r.Lab, r.Nodes, addrs...)

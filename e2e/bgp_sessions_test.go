@@ -81,6 +81,18 @@ func (s *bgpSessions) bfd(t *testing.T, want lab.FRRBFDPeer) {
 	})
 }
 
+// deleteAll deletes the last peers, and waits until their ports are free for other programs.
+func (s *bgpSessions) deleteAll(t *testing.T, peers ...string) {
+	t.Helper()
+	for _, name := range peers {
+		labtest.Must(t, s.Delete(bgpObject(lab.BGPPeer, name, "")))
+	}
+	labtest.Eventually(t, "the speaker listens on no port of BGP or BFD", func() error {
+		out, err := s.node.Run("ss", "-Hlntu", "sport = :179 or sport = :3784 or sport = :4784")
+		return bgpExpect(strings.TrimSpace(out) == "", out, err)
+	})
+}
+
 func bgpWant[T comparable](t *testing.T, what string, got, want T) {
 	t.Helper()
 	if got != want {
@@ -88,26 +100,20 @@ func bgpWant[T comparable](t *testing.T, what string, got, want T) {
 	}
 }
 
-func TestBGPPeerFields(t *testing.T) {
-	t.Parallel()
+func startBGPSessions(t *testing.T) *bgpSessions {
+	t.Helper()
 	s := &bgpSessions{Lab: labtest.Start(t, lab.Options{Nodes: 1})}
 	s.node = s.Nodes[0]
 	s.frr = labtest.Get(s.Router.StartFRR("router bgp 64513\nbgp router-id 10.1.0.1\nno bgp ebgp-requires-policy"))(t)
 	labtest.Must(t, s.Apply(bgpPool+bgpObject(lab.BGPAdvertisement, "routed", "localPref: 250")+
 		bgpObject(lab.BFDProfile, "odd", "receiveInterval: 410, transmitInterval: 420, detectMultiplier: 7, echoMode: true, echoInterval: 60")))
 	s.addrs = labtest.Get(s.Expose(lab.Service{Name: "web", Families: lab.DualStack}))(t)
-
-	t.Run("AS numbers", s.testASNs)
-	t.Run("router ID, timers and route refresh", s.testTimers)
-	t.Run("families", s.testFamilies)
-	t.Run("passwords", s.testPasswords)
-	t.Run("vrf", s.testVRF)
-	t.Run("BFD", s.testBFD)
-	t.Run("multihop, port and an old router", s.testDistantBIRD)
-	t.Run("beside another BGP daemon", s.testBesideBIRD)
+	return s
 }
 
-func (s *bgpSessions) testASNs(t *testing.T) {
+func TestBGPPeerASNumbers(t *testing.T) {
+	t.Parallel()
+	s := startBGPSessions(t)
 	for _, tc := range []struct {
 		name, spec, remoteAS, path string
 		localPref                  uint32
@@ -128,14 +134,16 @@ func (s *bgpSessions) testASNs(t *testing.T) {
 	s.open(t, "not-internal", "10.1.0.1", "myASN: 64512, dynamicASN: internal, ", bgpNeighbour)
 	s.open(t, "their-as", "10.1.0.1", "myASN: 64512, peerASN: 64999, ", bgpNeighbour)
 	s.open(t, "our-as", "10.1.0.1", bgpEBGP, "remote-as 64999")
-	s.open(t, "stranger", "10.1.0.1", bgpEBGP)
+	s.open(t, "unknown", "10.1.0.1", bgpEBGP)
 	bgpFails(t, s.Lab, s.node, "not-internal", "dynamicASN: internal accepts only AS 64512")
 	bgpFails(t, s.Lab, s.node, "their-as", "the router is in AS 64513, but peerASN is 64999")
 	bgpFails(t, s.Lab, s.node, "our-as", "the router expects another AS")
-	bgpFails(t, s.Lab, s.node, "stranger", "add this node's address as a neighbor")
+	bgpFails(t, s.Lab, s.node, "unknown", "add this node's address as a neighbor")
 }
 
-func (s *bgpSessions) testTimers(t *testing.T) {
+func TestBGPPeerRouterIDAndTimers(t *testing.T) {
+	t.Parallel()
+	s := startBGPSessions(t)
 	source := s.open(t, "timers", "10.1.0.1", bgpEBGP+"routerID: 9.9.9.9, holdTime: 600s, keepaliveTime: 1s, ", bgpNeighbour, "timers 300 900")
 	s.neighbor(t, source, "has our ID and hold time, and a keepalive a second", func(n lab.FRRNeighbor) bool {
 		return n.RouterID == "9.9.9.9" && n.HoldMillis == 600_000 && n.Messages.Keepalives >= 3
@@ -159,7 +167,9 @@ func (s *bgpSessions) testTimers(t *testing.T) {
 	s.path(t, late, s.addrs[0])
 }
 
-func (s *bgpSessions) testFamilies(t *testing.T) {
+func TestBGPPeerFamilies(t *testing.T) {
+	t.Parallel()
+	s := startBGPSessions(t)
 	v4, v6 := s.addrs[0], s.addrs[1]
 	only4 := s.open(t, "only4", "10.1.0.1", bgpEBGP+"disableMP: true, ", bgpNeighbour)
 	only6 := s.open(t, "only6", "fd00:1::1", bgpEBGP, bgpNeighbour)
@@ -181,7 +191,9 @@ func (s *bgpSessions) testFamilies(t *testing.T) {
 	s.path(t, both6, v6)
 }
 
-func (s *bgpSessions) testPasswords(t *testing.T) {
+func TestBGPPeerPasswords(t *testing.T) {
+	t.Parallel()
+	s := startBGPSessions(t)
 	secret := func(password string) {
 		labtest.Must(t, s.Apply(fmt.Sprintf(`{apiVersion: v1, kind: Secret, type: kubernetes.io/basic-auth,
 			metadata: {name: key, namespace: %s}, stringData: {password: %s}}`, lab.Namespace, password)))
@@ -212,8 +224,10 @@ func (s *bgpSessions) testPasswords(t *testing.T) {
 	}
 }
 
-// testVRF binds to ordinary interfaces, which is the same socket option and needs no VRFs in the kernel.
-func (s *bgpSessions) testVRF(t *testing.T) {
+// TestBGPPeerVRF binds to ordinary interfaces, which is the same socket option and needs no VRFs in the kernel.
+func TestBGPPeerVRF(t *testing.T) {
+	t.Parallel()
+	s := startBGPSessions(t)
 	s.open(t, "vrf-absent", "10.1.0.1", bgpEBGP+"vrf: red, ", bgpNeighbour)
 	s.open(t, "vrf-elsewhere", "10.1.0.1", bgpEBGP+"vrf: mgmt0, ", bgpNeighbour)
 	s.path(t, s.open(t, "vrf", "10.1.0.1", bgpEBGP+"vrf: eth0, ", bgpNeighbour), s.addrs[0])
@@ -222,7 +236,9 @@ func (s *bgpSessions) testVRF(t *testing.T) {
 	bgpWant(t, "session_up", labtest.Get(s.node.Speaker.Metrics())(t).Sum("metallb_bgp_session_up", "peer", "10.1.0.1:179", "vrf", "eth0"), 1)
 }
 
-func (s *bgpSessions) testBFD(t *testing.T) {
+func TestBGPPeerWithBFD(t *testing.T) {
+	t.Parallel()
+	s := startBGPSessions(t)
 	for name, router := range map[string]string{"bfd4": "10.1.0.1", "bfd6": "fd00:1::1"} {
 		source := s.open(t, name, router, bgpEBGP+"bfdProfile: odd, ", bgpNeighbour, "bfd")
 		s.bfd(t, lab.FRRBFDPeer{Peer: source, Status: "up", RemoteReceive: 410, RemoteTransmit: 420, RemoteMultiplier: 7})
@@ -239,10 +255,13 @@ func (s *bgpSessions) testBFD(t *testing.T) {
 	})
 	labtest.Must(t, s.frr.Configure("bfd\nprofile quiet\nno passive-mode"))
 	s.bfd(t, lab.FRRBFDPeer{Peer: source, Status: "up", RemoteReceive: 300, RemoteTransmit: 300, RemoteMultiplier: 3})
+	s.deleteAll(t, "bfd4", "bfd6", "passive")
 }
 
-// testDistantBIRD peers with a BIRD behind the router.
-func (s *bgpSessions) testDistantBIRD(t *testing.T) {
+// TestBGPPeerMultihop peers with a BIRD behind the router.
+func TestBGPPeerMultihop(t *testing.T) {
+	t.Parallel()
+	s := startBGPSessions(t)
 	// BIRD sends multihop BFD with the system's TTL, 64, so it arrives with 63.
 	labtest.Must(t, s.Apply(bgpObject(lab.BFDProfile, "far", "minimumTtl: 63")+bgpObject(lab.BFDProfile, "any", "")+bgpObject(lab.BFDProfile, "near", "minimumTtl: 64")))
 	const spec = "myASN: 64512, peerASN: 64514, peerPort: 1179, "
@@ -275,17 +294,13 @@ func (s *bgpSessions) testDistantBIRD(t *testing.T) {
 	bgpReported(t, s.Lab, s.node, "far4", "with the TTL named", func(p heraldv1.Peer) bool {
 		return strings.Contains(strings.Join(p.Notes, "\n"), "arrive with TTL 63 and minimumTtl is 64")
 	})
+	s.deleteAll(t, "far4", "far6")
 }
 
-// testBesideBIRD does as Calico does: it listens on port 179 and peers with the same router.
-func (s *bgpSessions) testBesideBIRD(t *testing.T) {
-	for _, name := range []string{"bfd4", "bfd6", "passive", "far4", "far6"} {
-		labtest.Must(t, s.Delete(bgpObject(lab.BGPPeer, name, "")))
-	}
-	labtest.Eventually(t, "the speaker listens on no port of BGP or BFD", func() error {
-		out, err := s.node.Run("ss", "-Hlntu", "sport = :179 or sport = :3784 or sport = :4784")
-		return bgpExpect(strings.TrimSpace(out) == "", out, err)
-	})
+// TestBGPBesideAnotherDaemon does as Calico does: it listens on port 179 and peers with the same router.
+func TestBGPBesideAnotherDaemon(t *testing.T) {
+	t.Parallel()
+	s := startBGPSessions(t)
 	s.configure(t, s.node.V4, bgpNeighbour)
 	bird := labtest.Get(s.node.StartBIRD(`
 		router id 10.1.0.11;
@@ -299,48 +314,4 @@ func (s *bgpSessions) testBesideBIRD(t *testing.T) {
 	labtest.Must(t, bird.Stop())
 	bgpReported(t, s.Lab, s.node, "beside", "with BFD", func(p heraldv1.Peer) bool { return p.BFD == "Up" })
 	bgpWant(t, "sessions", labtest.Get(s.frr.Neighbor(source.String()))(t).Established, 1)
-}
-
-func TestBGPUnnumbered(t *testing.T) {
-	t.Parallel()
-	l := labtest.Start(t, lab.Options{Nodes: 1})
-	node := l.Nodes[0]
-	labtest.Must(t, l.Apply(bgpPool+bgpObject(lab.BGPAdvertisement, "routed", "")+bgpObject(lab.BFDProfile, "standard", "")),
-		l.Apply(bgpDocBlock(t, "herald-unnumbered.yaml")))
-	addrs := labtest.Get(l.Expose(lab.Service{Name: "web", Families: lab.DualStack}))(t)
-	bgpFails(t, l, node, "uplink", `no interface "uplink0"`)
-	labtest.Must(t, l.AddSegment("p2p"))
-	uplink := labtest.Get(node.Attach("uplink0", "p2p"))(t)
-	labtest.Get(l.Router.Attach("swp1", "p2p"))(t)
-	works := func(t *testing.T) {
-		bgpReported(t, l, node, "uplink", "with BFD and two routes", func(p heraldv1.Peer) bool { return p.BFD == "Up" && p.Routes == 2 })
-		bgpRouted(t, l, l.Nodes, addrs...)
-		for _, addr := range addrs {
-			if route := labtest.Get(l.Router.Run("ip", "route", "get", addr.String()))(t); !strings.Contains(route, " dev swp1 ") {
-				t.Errorf("the router's route is %s", route)
-			}
-		}
-		labtest.Must(t, l.Remote.WaitServed(addrs...))
-	}
-	t.Run("FRR", func(t *testing.T) {
-		frr := labtest.Get(l.Router.StartFRR(bgpDocBlock(t, "frr.conf") + bgpDocBlock(t, "frr-unnumbered.conf")))(t)
-		works(t)
-		labtest.Must(t, frr.Stop())
-		bgpRouted(t, l, nil, addrs...)
-	})
-	t.Run("BIRD, which does not advertise itself", func(t *testing.T) {
-		labtest.Must(t, node.Speaker.Restart())
-		labtest.Get(l.Router.StartBIRD(fmt.Sprintf(`
-			router id 10.1.0.1;
-			protocol device {}
-			protocol bfd { interface "*" { interval 300 ms; }; }
-			protocol kernel { ipv4 { export all; }; }
-			protocol kernel { ipv6 { export all; }; }
-			protocol bgp {
-				local as 64513; neighbor %s as 64512; interface "swp1"; bfd on;
-				ipv4 { extended next hop on; import all; export none; };
-				ipv6 { import all; export none; };
-			}`, uplink.LinkLocal())))(t)
-		works(t)
-	})
 }

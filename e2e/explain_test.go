@@ -3,6 +3,7 @@ package e2e
 import (
 	"errors"
 	"fmt"
+	"net"
 	"net/netip"
 	"slices"
 	"strings"
@@ -47,9 +48,17 @@ func explainWaitEvent(t *testing.T, l *lab.Lab, object, reason, words string) {
 	})
 }
 
-// TestExplainReasons breaks each prerequisite in turn, and mends it.
-func TestExplainReasons(t *testing.T) {
-	t.Parallel()
+// reasonLab has the Services "web", "local" and "routed", and another host on the LAN.
+type reasonLab struct {
+	*lab.Lab
+	otherHost *lab.Host
+	taken     string // the IPv4 address of "web", as a prefix
+}
+
+var otherHostMAC = net.HardwareAddr{2, 0, 0, 0xc0, 0, 1}
+
+func startReasonLab(t *testing.T) *reasonLab {
+	t.Helper()
 	l := labtest.Start(t, lab.Options{})
 	node := l.Nodes[0]
 	labtest.Get(l.Router.StartBIRD(lab.DefaultBIRD))(t)
@@ -57,92 +66,110 @@ func TestExplainReasons(t *testing.T) {
 	web := labtest.Get(l.Expose(lab.Service{Name: "web", Families: lab.DualStack}))(t)
 	labtest.Get(l.Expose(lab.Service{Name: "local", Local: true, Endpoints: lab.On(node)}))(t)
 	labtest.Get(l.Expose(lab.Service{Name: "routed", Families: lab.DualStack, Annotations: map[string]string{"metallb.io/address-pool": "routed"}}))(t)
+	otherHost := labtest.Get(l.AddHost("other", lab.LAN, 200))(t)
+	labtest.Must(t, otherHost.SetMAC(otherHostMAC))
+	return &reasonLab{l, otherHost, netip.PrefixFrom(web[0], 32).String()}
+}
 
+type reasonStep func(*reasonLab) error
+
+// TestExplainReasons breaks each prerequisite in a lab of its own, and mends it.
+func TestExplainReasons(t *testing.T) {
+	t.Parallel()
 	const misplaced = `{apiVersion: metallb.io/v1beta1, kind: L2Advertisement, metadata: {name: stray, namespace: default}, spec: {}}`
 	const nobody = `[{"matchLabels": {"no": "match"}}]`
-	patch := func(kind lab.Kind, name, spec string) func() error {
-		return func() error { return l.Patch(kind, name, `{"spec": {`+spec+`}}`) }
+	patch := func(kind lab.Kind, name, spec string) reasonStep {
+		return func(l *reasonLab) error { return l.Patch(kind, name, `{"spec": {`+spec+`}}`) }
 	}
-	advertise := func(spec string) func() error { return patch(lab.L2Advertisement, "layer2", spec) }
-	everyNode := func(do func(*lab.Node) error) func() error {
-		return func() (err error) {
+	advertise := func(spec string) reasonStep { return patch(lab.L2Advertisement, "layer2", spec) }
+	everyNode := func(do func(*lab.Node) error) reasonStep {
+		return func(l *reasonLab) (err error) {
 			for _, n := range l.Nodes {
 				err = errors.Join(err, do(n))
 			}
 			return err
 		}
 	}
-	stranger := labtest.Get(l.AddHost("stranger", lab.LAN, 200))(t)
-	taken := netip.PrefixFrom(web[0], 32).String()
 
 	for _, c := range []struct {
 		reason      reachability.Reason
 		service     string
 		words       string
 		warning     bool
-		spoil, mend func() error
+		cause, mend reasonStep
 	}{{
 		reason: reachability.NoAdvertisement, service: "web", words: "L2Advertisement default/stray is ignored",
-		spoil: func() error { return errors.Join(advertise(`"ipAddressPools": ["other"]`)(), l.Apply(misplaced)) },
-		mend:  func() error { return errors.Join(advertise(`"ipAddressPools": ["layer2"]`)(), l.Delete(misplaced)) },
+		cause: func(l *reasonLab) error {
+			return errors.Join(advertise(`"ipAddressPools": ["other"]`)(l), l.Apply(misplaced))
+		},
+		mend: func(l *reasonLab) error {
+			return errors.Join(advertise(`"ipAddressPools": ["layer2"]`)(l), l.Delete(misplaced))
+		},
 	}, {
 		reason: reachability.ServiceNotSelected, service: "web", words: `serviceSelectors of L2Advertisement "layer2"`,
-		spoil: advertise(`"serviceSelectors": ` + nobody), mend: advertise(`"serviceSelectors": null`),
+		cause: advertise(`"serviceSelectors": ` + nobody), mend: advertise(`"serviceSelectors": null`),
 	}, {
 		reason: reachability.NoEndpoints, service: "web", words: "no ready endpoint",
-		spoil: func() error { return l.SetEndpoints("web", lab.Endpoint{Node: node, NotReady: true}) },
-		mend:  func() error { return l.SetEndpoints("web", lab.On(l.Nodes...)...) },
+		cause: func(l *reasonLab) error { return l.SetEndpoints("web", lab.Endpoint{Node: l.Nodes[0], NotReady: true}) },
+		mend:  func(l *reasonLab) error { return l.SetEndpoints("web", lab.On(l.Nodes...)...) },
 	}, {
 		reason: reachability.NodeExcluded, service: "web", words: "--ignore-exclude-lb",
-		spoil: everyNode(func(n *lab.Node) error { return n.Label(corev1.LabelNodeExcludeBalancers, "") }),
+		cause: everyNode(func(n *lab.Node) error { return n.Label(corev1.LabelNodeExcludeBalancers, "") }),
 		mend:  everyNode(func(n *lab.Node) error { return n.Unlabel(corev1.LabelNodeExcludeBalancers) }),
 	}, {
 		reason: reachability.NodeNotSelected, service: "web", words: `nodeSelectors of L2Advertisement "layer2"`,
-		spoil: advertise(`"nodeSelectors": ` + nobody), mend: advertise(`"nodeSelectors": null`),
+		cause: advertise(`"nodeSelectors": ` + nobody), mend: advertise(`"nodeSelectors": null`),
 	}, {
 		reason: reachability.NoInterface, service: "web", words: `"eno1"`,
-		spoil: advertise(`"interfaces": ["eno1"]`), mend: advertise(`"interfaces": ["eth0"]`),
+		cause: advertise(`"interfaces": ["eno1"]`), mend: advertise(`"interfaces": ["eth0"]`),
 	}, {
 		reason: reachability.NoCarrier, service: "local", words: `"eth0" of node node1`,
-		spoil: node.Unplug, mend: node.Mend,
+		cause: func(l *reasonLab) error {
+			return errors.Join(advertise(`"interfaces": ["eth0"]`)(l), l.Nodes[0].Unplug())
+		},
+		mend: func(l *reasonLab) error { return l.Nodes[0].Mend() },
 	}, {
 		reason: reachability.NoPeer, service: "routed", words: "takes IPv6 routes",
-		spoil: patch(lab.BGPPeer, "router", `"dualStackAddressFamily": false`), mend: patch(lab.BGPPeer, "router", `"dualStackAddressFamily": true`),
+		cause: patch(lab.BGPPeer, "router", `"dualStackAddressFamily": false`), mend: patch(lab.BGPPeer, "router", `"dualStackAddressFamily": true`),
 	}, {
 		reason: reachability.PeerDown, service: "routed", words: "64999",
-		spoil: patch(lab.BGPPeer, "router", `"peerASN": 64999`), mend: patch(lab.BGPPeer, "router", `"peerASN": 64513`),
+		cause: patch(lab.BGPPeer, "router", `"peerASN": 64999`), mend: patch(lab.BGPPeer, "router", `"peerASN": 64513`),
 	}, {
 		reason: reachability.IPVSWithoutStrictARP, service: "web", words: "strictARP", warning: true,
-		spoil: func() error { return node.IP("link add kube-ipvs0 type bridge") },
-		mend:  func() error { return node.IP("link del kube-ipvs0") },
+		cause: func(l *reasonLab) error { return l.Nodes[0].IP("link add kube-ipvs0 type bridge") },
+		mend:  func(l *reasonLab) error { return l.Nodes[0].IP("link del kube-ipvs0") },
 	}, {
 		reason: reachability.StrictReversePathFilter, service: "local", words: "rp_filter", warning: true,
-		spoil: func() error {
-			return errors.Join(node.Sysctl("net/ipv4/conf/eth0/rp_filter=1"), node.IP("route replace default via "+l.Control.V4.String()))
+		cause: func(l *reasonLab) error {
+			return errors.Join(l.Nodes[0].Sysctl("net/ipv4/conf/eth0/rp_filter=1"), l.Nodes[0].IP("route replace default via "+l.Control.V4.String()))
 		},
-		mend: func() error { return node.IP("route replace default via " + l.Router.V4.String()) },
+		mend: func(l *reasonLab) error { return l.Nodes[0].IP("route replace default via " + l.Router.V4.String()) },
 	}, {
-		reason: reachability.AddressConflict, service: "web", words: stranger.MAC.String(), warning: true,
-		spoil: func() error {
-			return errors.Join(stranger.Sysctl("net/ipv4/conf/eth0/arp_notify=1"), stranger.IP("link set eth0 down", "address add "+taken+" dev eth0", "link set eth0 up"))
+		reason: reachability.AddressConflict, service: "web", words: otherHostMAC.String(), warning: true,
+		cause: func(l *reasonLab) error {
+			return errors.Join(l.otherHost.Sysctl("net/ipv4/conf/eth0/arp_notify=1"), l.otherHost.IP("link set eth0 down", "address add "+l.taken+" dev eth0", "link set eth0 up"))
 		},
-		mend: func() error { return stranger.IP("address del " + taken + " dev eth0") },
+		mend: func(l *reasonLab) error { return l.otherHost.IP("address del " + l.taken + " dev eth0") },
 	}, {
 		reason: reachability.NoSpeaker, service: "local", words: "node node1 has stopped",
-		spoil: node.Speaker.Stop, mend: func() error { return node.Speaker.Start() },
+		cause: func(l *reasonLab) error { return l.Nodes[0].Speaker.Stop() },
+		mend:  func(l *reasonLab) error { return l.Nodes[0].Speaker.Start() },
 	}, {
 		reason: reachability.NodeLost, service: "local", words: "no longer hear node node1",
-		spoil: node.Kill, mend: node.Revive,
+		cause: func(l *reasonLab) error { return l.Nodes[0].Kill() },
+		mend:  func(l *reasonLab) error { return l.Nodes[0].Revive() },
 	}} {
-		passed := t.Run(string(c.reason), func(t *testing.T) {
-			explainWaitWell(t, l, "web", "local", "routed")
-			labtest.Must(t, c.spoil())
+		t.Run(string(c.reason), func(t *testing.T) {
+			t.Parallel()
+			l := startReasonLab(t)
+			explainWaitWell(t, l.Lab, "web", "local", "routed")
+			labtest.Must(t, c.cause(l))
 			status, event := metav1.ConditionFalse, "announceFailed"
 			if c.warning {
 				status, event = metav1.ConditionTrue, string(c.reason)
 			}
-			explainWait(t, l, c.service, status, c.reason, c.words)
-			explainWaitEvent(t, l, c.service, event, c.words)
+			explainWait(t, l.Lab, c.service, status, c.reason, c.words)
+			explainWaitEvent(t, l.Lab, c.service, event, c.words)
 			labtest.Eventually(t, "the plugin to agree", func() error {
 				out, err := l.KubectlHerald("explain", c.service)
 				if err == nil && !strings.Contains(out.Stdout, string(c.reason)) {
@@ -150,12 +177,11 @@ func TestExplainReasons(t *testing.T) {
 				}
 				return err
 			})
-			labtest.Must(t, c.mend())
-			explainWaitWell(t, l, c.service)
+			if c.reason == reachability.NoAdvertisement {
+				explainWaitEvent(t, l.Lab, "stray", "WrongNamespace", "metallb-system")
+			}
+			labtest.Must(t, c.mend(l))
+			explainWaitWell(t, l.Lab, c.service)
 		})
-		if !passed {
-			return // the cluster is left broken
-		}
 	}
-	explainWaitEvent(t, l, "stray", "WrongNamespace", "metallb-system")
 }

@@ -13,20 +13,23 @@ import (
 func TestBridgedNodeTakesNothingOnItsReturn(t *testing.T) {
 	t.Parallel()
 	l := startL2Lab(t, 3)
-	n := l.Nodes[0]
-	guest := labtest.Get(n.BridgeUplink(200))(t)
-	l.inOrder(t, "its cable is pulled", func(t *testing.T) {
-		l.partAndReturn(t, n, guest, func(n *lab.Node) error {
-			err := n.Unplug()
-			l.waitProblem(t, n, heraldv1.ProblemCutOff, "none of its ports")
-			return err
-		})
+	l.partAndReturn(t, func(n *lab.Node) error {
+		err := n.Unplug()
+		l.waitProblem(t, n, heraldv1.ProblemCutOff, "none of its ports")
+		return err
 	})
-	l.inOrder(t, "it cannot see the fault", func(t *testing.T) { l.partAndReturn(t, n, guest, (*lab.Node).Silence) })
 }
 
-func (l *l2Lab) partAndReturn(t *testing.T, n *lab.Node, guest *lab.Host, cause func(*lab.Node) error) {
+func TestBridgedNodeThatCannotSeeItsFaultTakesNothing(t *testing.T) {
+	t.Parallel()
+	l := startL2Lab(t, 3)
+	l.partAndReturn(t, (*lab.Node).Silence)
+}
+
+func (l *l2Lab) partAndReturn(t *testing.T, cause func(*lab.Node) error) {
 	t.Helper()
+	n := l.Nodes[0]
+	guest := labtest.Get(n.BridgeUplink(200))(t)
 	owners := l.failOver(t, l.spread(t), n, cause, l.Except(n)...)
 	l.waitAnswersAt(t, guest, owners.addrs(), n.Name)
 	time.Sleep(2 * l2Failover)

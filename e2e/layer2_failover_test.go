@@ -84,157 +84,96 @@ func (l *l2Lab) failAndReturn(t *testing.T, fault l2Fault, victim *lab.Node) {
 	l.waitServed(t, owners)
 }
 
-// inOrder runs subtests that share a lab and disturb it. After a failure the lab's state is unknown, so that ends them.
-func (l *l2Lab) inOrder(t *testing.T, name string, test func(*testing.T)) {
-	t.Helper()
-	if !t.Run(name, test) {
-		t.FailNow()
-	}
-}
-
 func TestLayer2Failover(t *testing.T) {
 	t.Parallel()
-	l := startL2Lab(t, 3)
 	for i, fault := range l2Faults {
-		l.inOrder(t, fault.name, func(t *testing.T) { l.failAndReturn(t, fault, l.Nodes[i%len(l.Nodes)]) })
-	}
-
-	l.inOrder(t, "a flapping link moves its addresses once", func(t *testing.T) {
-		victim := l.Nodes[0]
-		owners := l.failOver(t, l.spread(t), victim, (*lab.Node).Unplug, l.Except(victim)...)
-		tap := l.tap(t, l.Observer.Port)
-		for _, up := range []time.Duration{l2Failover / 10, l2Failover / 2, 3 * l2Failover / 2} {
-			labtest.Must(t, victim.Mend())
-			time.Sleep(up)
-			labtest.Must(t, victim.Unplug())
-		}
-		labtest.Must(t, victim.Mend())
-		l.waitCalm(t)
-		tap.unmoved(t, owners)
-	})
-
-	l.inOrder(t, "a node with 1,000 addresses dies", func(t *testing.T) {
-		victim := l.Nodes[1]
-		p := l.pool(t, onlyOn(victim))
-		addrs := append(l.exposeMany(t, p.v4.Addr(), 500), l.exposeMany(t, p.v6.Addr(), 500)...)
-		l.waitOn(t, addrs, victim)
-		p.advertise(t, "")
-		l.waitCurrent(t)
-		tap := l.tap(t, l.Observer.Port)
-		labtest.Must(t, victim.Kill())
-		labtest.Eventually(t, "a survivor has announced every address", func() error {
-			announced := map[netip.Addr]bool{}
-			for _, a := range tap.Where(func(a lab.Answer) bool { return a.Announcement && !slices.Equal(a.MAC, victim.MAC) }) {
-				announced[a.Addr] = true
-			}
-			if i := slices.IndexFunc(addrs, func(addr netip.Addr) bool { return !announced[addr] }); i >= 0 {
-				return fmt.Errorf("%s was not announced", addrs[i])
-			}
-			return nil
+		t.Run(fault.name, func(t *testing.T) {
+			t.Parallel()
+			l := startL2Lab(t, 3)
+			l.failAndReturn(t, fault, l.Nodes[i%len(l.Nodes)])
 		})
-		l.waitOn(t, addrs, l.Except(victim)...)
-		labtest.Must(t, victim.Revive())
-	})
-
-	l.inOrder(t, "with the API server down", func(t *testing.T) {
-		owners := l.spread(t)
-		l.API.Kill()
-		owners = l.failOver(t, owners, l.Nodes[0], (*lab.Node).Kill, l.Nodes[1:]...)
-		l.failOver(t, owners, l.Nodes[1], (*lab.Node).Silence, l.Nodes[2])
-	})
+	}
 }
 
-func TestLayer2Steadiness(t *testing.T) {
+// Neither of two nodes has a third to ask which of them is at fault.
+func TestLayer2FailoverBetweenTwoNodes(t *testing.T) {
+	t.Parallel()
+	for i, fault := range l2Faults[2:4] {
+		t.Run(fault.name, func(t *testing.T) {
+			t.Parallel()
+			l := startL2Lab(t, 2)
+			l.failAndReturn(t, fault, l.Nodes[i])
+		})
+	}
+}
+
+func TestLayer2FlappingLinkMovesAddressesOnce(t *testing.T) {
+	t.Parallel()
+	l := startL2Lab(t, 3)
+	victim := l.Nodes[0]
+	owners := l.failOver(t, l.spread(t), victim, (*lab.Node).Unplug, l.Except(victim)...)
+	tap := l.tap(t, l.Observer.Port)
+	for _, up := range []time.Duration{l2Failover / 10, l2Failover / 2, 3 * l2Failover / 2} {
+		labtest.Must(t, victim.Mend())
+		time.Sleep(up)
+		labtest.Must(t, victim.Unplug())
+	}
+	labtest.Must(t, victim.Mend())
+	l.waitCalm(t)
+	tap.unmoved(t, owners)
+}
+
+func TestLayer2FailoverOfAThousandAddresses(t *testing.T) {
+	t.Parallel()
+	l := startL2Lab(t, 3)
+	victim := l.Nodes[1]
+	p := l.pool(t, onlyOn(victim))
+	addrs := append(l.exposeMany(t, p.v4.Addr(), 500), l.exposeMany(t, p.v6.Addr(), 500)...)
+	l.waitOn(t, addrs, victim)
+	p.advertise(t, "")
+	l.waitCurrent(t)
+	tap := l.tap(t, l.Observer.Port)
+	labtest.Must(t, victim.Kill())
+	labtest.Eventually(t, "a survivor has announced every address", func() error {
+		announced := map[netip.Addr]bool{}
+		for _, a := range tap.Where(func(a lab.Answer) bool { return a.Announcement && !slices.Equal(a.MAC, victim.MAC) }) {
+			announced[a.Addr] = true
+		}
+		if i := slices.IndexFunc(addrs, func(addr netip.Addr) bool { return !announced[addr] }); i >= 0 {
+			return fmt.Errorf("%s was not announced", addrs[i])
+		}
+		return nil
+	})
+	l.waitOn(t, addrs, l.Except(victim)...)
+	labtest.Must(t, victim.Revive())
+}
+
+func TestLayer2FailoverWithoutTheAPIServer(t *testing.T) {
 	t.Parallel()
 	l := startL2Lab(t, 3)
 	owners := l.spread(t)
-	var connections []*lab.Connection
-	for addr := range owners {
-		connections = append(connections, labtest.Get(l.Client.Connect(addr))(t))
-	}
-	tap := l.tap(t, l.Observer.Port)
-	// steady checks that new clients are sent to the same nodes, and that old ones go on.
-	steady := func(t *testing.T) {
-		t.Helper()
-		tap.unmoved(t, owners)
-		for _, c := range connections {
-			labtest.Must(t, c.Check())
-		}
-	}
-	undisturbed := func(name string, disturb func(*testing.T)) {
-		l.inOrder(t, name, func(t *testing.T) {
-			disturb(t)
-			l.waitCalm(t)
-			steady(t)
-		})
-	}
-	stop, start := func(p *lab.Program) error { return p.Stop() }, func(p *lab.Program) error { return p.Start() }
-	kill := func(p *lab.Program) error { p.Kill(); return nil }
+	l.API.Kill()
+	owners = l.failOver(t, owners, l.Nodes[0], (*lab.Node).Kill, l.Nodes[1:]...)
+	l.failOver(t, owners, l.Nodes[1], (*lab.Node).Silence, l.Nodes[2])
+}
 
-	for _, tc := range []struct {
-		name       string
-		away, back func(*lab.Program) error
-		period     time.Duration
-	}{
-		{"each speaker is stopped in turn", stop, start, 3 * l2Failover / 2},
-		{"each speaker is killed in turn", kill, start, 3 * l2Failover / 2},
-		{"each speaker is paused in turn", (*lab.Program).Pause, (*lab.Program).Resume, 3 * time.Second},
-	} {
-		undisturbed(tc.name, func(t *testing.T) {
-			for _, n := range l.Nodes {
-				labtest.Must(t, tc.away(n.Speaker))
-				time.Sleep(tc.period)
-				steady(t)
-				labtest.Must(t, tc.back(n.Speaker), n.Speaker.WaitReady())
-			}
-		})
-	}
+func TestLayer2WithFilteredBeacons(t *testing.T) {
+	t.Parallel()
+	l := startL2Lab(t, 3)
+	owners := l.spread(t)
+	victim := l.Nodes[0]
+	labtest.Must(t, l.FilterSwitch(fmt.Sprintf("ether type %#x drop", beacon.EtherType)))
+	l.waitProblem(t, victim, heraldv1.ProblemBeaconsBlocked, fmt.Sprintf("%#x", beacon.EtherType))
+	time.Sleep(2 * l2Failover)
+	owners = l.waitOn(t, owners.addrs(), l.Nodes...)
+	l.waitServed(t, owners)
 
-	for name, away := range map[string]func(*lab.Program) error{"stopped": stop, "killed": kill} {
-		undisturbed("all speakers are "+name+" at once", func(t *testing.T) {
-			for _, n := range l.Nodes {
-				labtest.Must(t, away(n.Speaker))
-			}
-			for _, c := range connections {
-				labtest.Must(t, c.Check())
-			}
-			labtest.Must(t, l.StartHerald())
-		})
-	}
+	_, fresh := l.pool(t, "").expose(t, lab.Service{})
+	l.waitServed(t, l.waitOn(t, fresh, l.Nodes...))
 
-	undisturbed("the management link is cut", func(t *testing.T) {
-		labtest.Must(t, l.Nodes[0].Management.Unplug(), l.Nodes[1].Management.Silence())
-		time.Sleep(3 * l2Failover)
-		steady(t)
-		labtest.Must(t, l.Nodes[0].Management.Mend(), l.Nodes[1].Management.Mend())
-	})
-
-	undisturbed("the switch loses 5% of the frames", func(t *testing.T) {
-		labtest.Must(t, l.FilterSwitch(`numgen random mod 100 < 5 drop`))
-		time.Sleep(5 * l2Failover)
-		labtest.Must(t, l.FilterSwitch())
-	})
-
-	undisturbed("a node is added", func(t *testing.T) {
-		labtest.Get(l.AddNode())(t)
-		labtest.Must(t, l.StartHerald())
-	})
-
-	l.inOrder(t, "the switch filters beacons", func(t *testing.T) {
-		victim := l.Nodes[0]
-		labtest.Must(t, l.FilterSwitch(fmt.Sprintf("ether type %#x drop", beacon.EtherType)))
-		l.waitProblem(t, victim, heraldv1.ProblemBeaconsBlocked, fmt.Sprintf("%#x", beacon.EtherType))
-		time.Sleep(2 * l2Failover)
-		owners := l.waitOn(t, owners.addrs(), l.Nodes...)
-		l.waitServed(t, owners)
-
-		_, fresh := l.pool(t, "").expose(t, lab.Service{})
-		l.waitServed(t, l.waitOn(t, fresh, l.Nodes...))
-
-		victim = owners[owners.addrs()[0]]
-		owners = l.failOver(t, owners, victim, (*lab.Node).Kill, l.Except(victim)...)
-		labtest.Must(t, l.FilterSwitch(), victim.Revive())
-		l.waitCalm(t)
-		l.waitOwners(t, owners)
-	})
+	victim = owners[owners.addrs()[0]]
+	owners = l.failOver(t, owners, victim, (*lab.Node).Kill, l.Except(victim)...)
+	labtest.Must(t, l.FilterSwitch(), victim.Revive())
+	l.waitCalm(t)
+	l.waitOwners(t, owners)
 }

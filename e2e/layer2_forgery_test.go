@@ -16,14 +16,14 @@ import (
 	"github.com/herald-lb/herald/internal/layer2/beacon"
 )
 
-// beaconTape records the speakers' beacons at the observer, and plays frames from there.
-type beaconTape struct {
+// beaconRecorder records the speakers' beacons at the observer, and plays frames from there.
+type beaconRecorder struct {
 	conn   *packet.Conn
 	frames [][]byte
 }
 
 // record keeps the beacons that a node sends while during runs.
-func (b *beaconTape) record(t *testing.T, n *lab.Node, during func()) {
+func (b *beaconRecorder) record(t *testing.T, n *lab.Node, during func()) {
 	t.Helper()
 	var reader sync.WaitGroup
 	reader.Go(func() {
@@ -42,7 +42,7 @@ func (b *beaconTape) record(t *testing.T, n *lab.Node, during func()) {
 	}
 }
 
-func (b *beaconTape) play(frames ...[]byte) error {
+func (b *beaconRecorder) play(frames ...[]byte) error {
 	for _, frame := range frames {
 		if _, err := b.conn.WriteTo(frame, &packet.Addr{HardwareAddr: frame[:6]}); err != nil {
 			return err
@@ -62,28 +62,26 @@ func altered(frame []byte) (frames [][]byte) {
 	return frames
 }
 
-func (l *l2Lab) testForgedBeacons(t *testing.T) {
+func TestLayer2IgnoresForgedAndReplayedBeacons(t *testing.T) {
+	t.Parallel()
+	l := startL2Lab(t, 2)
 	holder, other := l.Nodes[0], l.Nodes[1]
-	tape := &beaconTape{}
+	recorder := &beaconRecorder{}
 	labtest.Must(t, l.Observer.Do(func() error {
 		ifi, err := net.InterfaceByName(l.Observer.Interface)
 		if err == nil {
-			tape.conn, err = packet.Listen(ifi, packet.Raw, beacon.EtherType, nil)
+			recorder.conn, err = packet.Listen(ifi, packet.Raw, beacon.EtherType, nil)
 		}
 		return err
 	}))
-	defer tape.conn.Close()
+	defer recorder.conn.Close()
 	// The frames bear the holder's MAC, and what a switch makes of that is not under test.
-	learning := func(state string) error {
-		return l.Switch.IP("link set " + l.Observer.SwitchPort + " type bridge_slave learning " + state)
-	}
-	labtest.Must(t, learning("off"))
-	defer func() { labtest.Must(t, learning("on")) }()
+	labtest.Must(t, l.Switch.IP("link set "+l.Observer.SwitchPort+" type bridge_slave learning off"))
 
 	var owners l2Owners
-	tape.record(t, holder, func() {
+	recorder.record(t, holder, func() {
 		owners = l.spread(t)
-		labtest.Must(t, holder.Speaker.Restart()) // so that a goodbye is on the tape
+		labtest.Must(t, holder.Speaker.Restart()) // so that a goodbye is recorded
 		l.waitCalm(t)
 	})
 
@@ -93,7 +91,7 @@ func (l *l2Lab) testForgedBeacons(t *testing.T) {
 		return labtest.Get(other.Speaker.Metrics())(t).Sum("herald_layer2_beacons_dropped_total", "reason", string(reason))
 	}
 	replayed, forged := refused(beacon.ErrReplayed), refused(beacon.ErrSignature)
-	labtest.Must(t, tape.play(tape.frames...), tape.play(altered(tape.frames[len(tape.frames)-1])...))
+	labtest.Must(t, recorder.play(recorder.frames...), recorder.play(altered(recorder.frames[len(recorder.frames)-1])...))
 	l.waitCalm(t)
 	tap.unmoved(t, owners)
 	if refused(beacon.ErrReplayed) == replayed || refused(beacon.ErrSignature) == forged {
@@ -104,7 +102,7 @@ func (l *l2Lab) testForgedBeacons(t *testing.T) {
 	ctx, stop := context.WithCancel(t.Context())
 	played := make(chan error, 1)
 	go func() {
-		played <- lab.Consistently(ctx, 5*lab.Patience, func() error { return tape.play(tape.frames...) })
+		played <- lab.Consistently(ctx, 5*lab.Patience, func() error { return recorder.play(recorder.frames...) })
 	}()
 	defer stop()
 	owners = l.failOver(t, owners, holder, (*lab.Node).Kill, other)

@@ -233,3 +233,11 @@ func (tap *l2Tap) unmoved(t *testing.T, owners l2Owners) {
 	}
 	tap.l.waitOwners(t, owners)
 }
+
+func printsText(h *lab.Host, want, program string, args ...string) error {
+	out, err := h.Run(program, args...)
+	if err == nil && !strings.Contains(out, want) {
+		err = fmt.Errorf("no %q in:\n%s", want, out)
+	}
+	return err
+}

@@ -29,7 +29,9 @@ func (l *l2Lab) waitAnswersAt(t *testing.T, asker *lab.Host, addrs []netip.Addr,
 	})
 }
 
-func (l *l2Lab) testInterfaceChoice(t *testing.T) {
+func TestLayer2ChoiceOfInterfaces(t *testing.T) {
+	t.Parallel()
+	l := startL2Lab(t, 3, "--exclude-interfaces=^storage")
 	n := l.Nodes[0]
 	p := l.pool(t, onlyOn(n))
 	_, inSubnet := p.expose(t, lab.Service{})
@@ -73,7 +75,9 @@ data: {excludel2.yaml: 'announcedInterfacesToExclude: ["^mgmt.*"]'}`
 	}
 }
 
-func (l *l2Lab) testTwoInterfaces(t *testing.T) {
+func TestLayer2TwoInterfacesOnOneSegment(t *testing.T) {
+	t.Parallel()
+	l := startL2Lab(t, 3)
 	n := l.Nodes[0]
 	second := labtest.Get(n.Attach("eth1", lab.LAN, lab.LAN.Addresses(210)...))(t)
 	_, addrs := l.pool(t, onlyOn(n)).expose(t, lab.Service{})
@@ -86,8 +90,10 @@ func (l *l2Lab) testTwoInterfaces(t *testing.T) {
 	}
 }
 
-// testLinkChanges follows one interface that has no address through its whole life.
-func (l *l2Lab) testLinkChanges(t *testing.T) {
+// TestLayer2FollowsAnInterfacesChanges follows one interface that has no address through its whole life.
+func TestLayer2FollowsAnInterfacesChanges(t *testing.T) {
+	t.Parallel()
+	l := startL2Lab(t, 2)
 	n, asker := l.Nodes[0], l.Remote
 	_, addrs := l.pool(t, "interfaces: [edge, br-edge]").expose(t, lab.Service{})
 	tap := l.tap(t, asker.Port)
@@ -132,8 +138,10 @@ func (l *l2Lab) testLinkChanges(t *testing.T) {
 	labtest.Must(t, n.IP("link delete edge"))
 }
 
-// testPodChurn makes more events than the kernel can queue, among them one that matters.
-func (l *l2Lab) testPodChurn(t *testing.T) {
+// TestLayer2SurvivesNetlinkOverflow makes more events than the kernel can queue, among them one that matters.
+func TestLayer2SurvivesNetlinkOverflow(t *testing.T) {
+	t.Parallel()
+	l := startL2Lab(t, 2)
 	owners := l.spread(t)
 	tap := l.tap(t, l.Observer.Port)
 	n := l.Nodes[0]
@@ -168,7 +176,9 @@ func overflowed(pid int) error {
 	return errors.Join(err, errors.New("no drops yet"))
 }
 
-func (l *l2Lab) testHostWarnings(t *testing.T) {
+func TestLayer2WarnsOfHostSettings(t *testing.T) {
+	t.Parallel()
+	l := startL2Lab(t, 2)
 	n := l.Nodes[0]
 	_, addrs := l.pool(t, onlyOn(n)).expose(t, lab.Service{})
 	l.waitOn(t, addrs, n)
@@ -178,5 +188,4 @@ func (l *l2Lab) testHostWarnings(t *testing.T) {
 	l.waitProblem(t, n, heraldv1.ProblemReversePathFilter, `"mgmt0"`)
 	labtest.Must(t, n.IP("route replace default via "+l.Router.V4.String(), "link delete kube-ipvs0"))
 	l.waitCalm(t)
-	labtest.Must(t, n.Sysctl("net/ipv4/conf/eth0/rp_filter=0"))
 }

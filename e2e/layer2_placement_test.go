@@ -16,29 +16,16 @@ import (
 	"github.com/herald-lb/herald/e2e/lab/labtest"
 )
 
-func TestLayer2Placement(t *testing.T) {
-	t.Parallel()
-	l := startL2Lab(t, 3, "--exclude-interfaces=^storage")
+func startPlacementLab(t *testing.T) *l2Lab {
+	t.Helper()
+	l := startL2Lab(t, 3)
 	l.waitCalm(t)
-	t.Run("side by side", func(t *testing.T) {
-		for name, test := range map[string]func(*testing.T){
-			"node selectors":                 l.testNodeSelectors,
-			"pool and Service selectors":     l.testPoolAndServiceSelectors,
-			"preferred nodes":                l.testPreferredNodes,
-			"Cluster policy":                 l.testClusterPolicy,
-			"Local policy":                   l.testLocalPolicy,
-			"a shared address has one owner": l.testSharedAddress,
-		} {
-			t.Run(name, func(t *testing.T) { t.Parallel(); test(t) })
-		}
-	})
-	l.inOrder(t, "rank is MetalLB's hash of the first address", l.testHash)
-	l.inOrder(t, "excluded nodes", l.testExcludedNodes)
-	l.inOrder(t, "interfaces", l.testInterfaceChoice)
-	l.inOrder(t, "two interfaces on one segment", l.testTwoInterfaces)
+	return l
 }
 
-func (l *l2Lab) testHash(t *testing.T) {
+func TestLayer2RanksByMetalLBsHash(t *testing.T) {
+	t.Parallel()
+	l := startPlacementLab(t)
 	p := l.pool(t, "")
 	l.waitCurrent(t) // a speaker that has yet to see the pool would miss its turn
 	want := l2Owners{}
@@ -51,7 +38,9 @@ func (l *l2Lab) testHash(t *testing.T) {
 	l.waitOwners(t, want)
 }
 
-func (l *l2Lab) testNodeSelectors(t *testing.T) {
+func TestLayer2NodeSelectors(t *testing.T) {
+	t.Parallel()
+	l := startPlacementLab(t)
 	p := l.pool(t, onlyOn(l.Nodes[0]))
 	_, addrs := p.expose(t, lab.Service{})
 	for _, n := range l.Nodes {
@@ -62,7 +51,9 @@ func (l *l2Lab) testNodeSelectors(t *testing.T) {
 	l.waitSilent(t, addrs)
 }
 
-func (l *l2Lab) testPoolAndServiceSelectors(t *testing.T) {
+func TestLayer2PoolAndServiceSelectors(t *testing.T) {
+	t.Parallel()
+	l := startPlacementLab(t)
 	p := l.pool(t, "ipAddressPoolSelectors: [{matchLabels: {pool: another}}]")
 	_, public := p.expose(t, lab.Service{Labels: map[string]string{"tier": "public"}})
 	name, private := p.expose(t, lab.Service{})
@@ -76,10 +67,12 @@ func (l *l2Lab) testPoolAndServiceSelectors(t *testing.T) {
 	l.waitOn(t, private, l.Nodes...)
 }
 
-func (l *l2Lab) testPreferredNodes(t *testing.T) {
+func TestLayer2PreferredNodes(t *testing.T) {
+	t.Parallel()
+	l := startPlacementLab(t)
 	prefer := func(best, next *lab.Node) string {
-		const term = "{weight: %d, preference: {matchLabels: {kubernetes.io/hostname: %s}}}"
-		return fmt.Sprintf("preferredNodeSelectors: ["+term+", "+term+"]", 100, best, 10, next)
+		const preference = "{weight: %d, preference: {matchLabels: {kubernetes.io/hostname: %s}}}"
+		return fmt.Sprintf("preferredNodeSelectors: ["+preference+", "+preference+"]", 100, best, 10, next)
 	}
 	p := l.pool(t, prefer(l.Nodes[2], l.Nodes[1]))
 	name, addrs := p.expose(t, lab.Service{Local: true})
@@ -92,7 +85,9 @@ func (l *l2Lab) testPreferredNodes(t *testing.T) {
 	l.waitServed(t, l.waitOn(t, addrs, l.Nodes[2]))
 }
 
-func (l *l2Lab) testClusterPolicy(t *testing.T) {
+func TestLayer2ClusterPolicy(t *testing.T) {
+	t.Parallel()
+	l := startPlacementLab(t)
 	name, addrs := l.pool(t, onlyOn(l.Nodes[0])).expose(t, lab.Service{Endpoints: lab.On(l.Nodes[1])})
 	l.waitOn(t, addrs, l.Nodes[0])
 
@@ -108,7 +103,9 @@ func (l *l2Lab) testClusterPolicy(t *testing.T) {
 	l.waitOn(t, addrs, l.Nodes[0])
 }
 
-func (l *l2Lab) testLocalPolicy(t *testing.T) {
+func TestLayer2LocalPolicy(t *testing.T) {
+	t.Parallel()
+	l := startPlacementLab(t)
 	tap := l.tap(t, l.Observer.Port)
 	first, second, third := l.Nodes[0], l.Nodes[1], l.Nodes[2]
 	name, addrs := l.pool(t, "").expose(t, lab.Service{Local: true, Endpoints: lab.On(first)})
@@ -135,7 +132,9 @@ func (l *l2Lab) testLocalPolicy(t *testing.T) {
 	l.waitSilent(t, addrs)
 }
 
-func (l *l2Lab) testSharedAddress(t *testing.T) {
+func TestLayer2SharedAddressHasOneOwner(t *testing.T) {
+	t.Parallel()
+	l := startPlacementLab(t)
 	p := l.pool(t, "")
 	sharer := func(port int32, nodes ...*lab.Node) lab.Service {
 		return lab.Service{
@@ -162,7 +161,9 @@ func (l *l2Lab) testSharedAddress(t *testing.T) {
 	l.waitSilent(t, addrs)
 }
 
-func (l *l2Lab) testExcludedNodes(t *testing.T) {
+func TestLayer2ExcludedNodes(t *testing.T) {
+	t.Parallel()
+	l := startPlacementLab(t)
 	_, addrs := l.pool(t, "").expose(t, lab.Service{})
 	owners := l.waitOn(t, addrs, l.Nodes...)
 	l.waitServed(t, owners)

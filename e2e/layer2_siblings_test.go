@@ -11,14 +11,9 @@ import (
 	heraldv1 "github.com/herald-lb/herald/internal/api/herald/v1"
 )
 
-func TestNodeAnswersOnceOnEachSegment(t *testing.T) {
+func TestLayer2ReportsANodeWhoseKernelAnswersToo(t *testing.T) {
 	t.Parallel()
 	l := startL2Lab(t, 2)
-	l.inOrder(t, "a node's kernel answers too", l.testNodeKernelAnswers)
-	l.inOrder(t, "macvlans and a second adapter", l.testSiblings)
-}
-
-func (l *l2Lab) testNodeKernelAnswers(t *testing.T) {
 	holder, other := l.Nodes[0], l.Nodes[1]
 	_, addrs := l.pool(t, onlyOn(holder)).expose(t, lab.Service{})
 	owners := l.waitOn(t, addrs, holder)
@@ -37,7 +32,9 @@ func (l *l2Lab) testNodeKernelAnswers(t *testing.T) {
 	tap.unmoved(t, owners)
 }
 
-func (l *l2Lab) testSiblings(t *testing.T) {
+func TestNodeAnswersOnceOnEachSegment(t *testing.T) {
+	t.Parallel()
+	l := startL2Lab(t, 2)
 	n := l.Nodes[0]
 	macs := map[string]string{"eth0": l.NameOf(n.MAC), "mv0": "02:00:00:aa:00:00", "mv1": "02:00:00:aa:00:01"}
 	labtest.Must(t, n.Sysctl("net/ipv4/conf/all/rp_filter=1"))

@@ -144,8 +144,9 @@ func TestMetricsAlertRules(t *testing.T) {
 	}
 }
 
-func TestMetricsWithPrometheus(t *testing.T) {
-	t.Parallel()
+// startMonitoredLab gives Prometheus a cluster that has had a failover and has a problem of each kind.
+func startMonitoredLab(t *testing.T) (*lab.Lab, metricsPrometheus) {
+	t.Helper()
 	l := labtest.Start(t, lab.Options{Nodes: 2})
 	labtest.Get(l.Router.StartBIRD(lab.DefaultBIRD))(t)
 	labtest.Must(t, l.Apply(lab.Layer2Config), l.Apply(lab.BGPConfig), l.Apply(metricsObjects))
@@ -164,109 +165,123 @@ func TestMetricsWithPrometheus(t *testing.T) {
 	labtest.Must(t, owner.Mend(), l.Except(owner)[0].IP("link add kube-ipvs0 type bridge"))
 	explainWait(t, l, "web", metav1.ConditionTrue, reachability.IPVSWithoutStrictARP, "")
 	explainWait(t, l, "third", metav1.ConditionFalse, reachability.NotAssigned, "")
-	explainWaitWell(t, l, "routed")
+	explainWait(t, l, "routed", metav1.ConditionTrue, reachability.PeerDown, `peer "absent"`)
 	prometheus.wait(t, `sum(metallb_bgp_session_up) == 2`, true)
+	return l, prometheus
+}
+
+func TestMetricsNeedAnAllowedToken(t *testing.T) {
+	t.Parallel()
+	l := labtest.Start(t, lab.Options{Nodes: 1})
+	labtest.Must(t, l.Apply(metricsObjects))
+	client := &http.Client{Timeout: time.Minute, Transport: &http.Transport{
+		DialContext: l.Control.DialContext, DisableKeepAlives: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: true},
+	}}
+	for token, want := range map[string]int{
+		"":            http.StatusUnauthorized,
+		"not-a-token": http.StatusUnauthorized,
+		labtest.Get(l.Token("default", "tenant"))(t): http.StatusForbidden,
+	} {
+		for _, targets := range metricsTargets(l) {
+			request := labtest.Get(http.NewRequestWithContext(t.Context(), http.MethodGet, "https://"+targets[0]+"/metrics", nil))(t)
+			if token != "" {
+				request.Header.Set("Authorization", "Bearer "+token)
+			}
+			response, err := client.Do(request)
+			labtest.Must(t, err)
+			labtest.Must(t, response.Body.Close())
+			if response.StatusCode != want {
+				t.Errorf("%s answered %d, want %d", targets[0], response.StatusCode, want)
+			}
+		}
+	}
+}
+
+func TestMetricsAnswerEveryDashboardQuery(t *testing.T) {
+	t.Parallel()
+	_, prometheus := startMonitoredLab(t)
+	var dashboard struct {
+		Panels []struct{ Targets []struct{ Expr string } }
+	}
+	labtest.Must(t, json.NewDecoder(strings.NewReader(labtest.Get(lab.ReadFiles(metricsDashboard))(t))).Decode(&dashboard))
+	queries := 0
+	for _, panel := range dashboard.Panels {
+		for _, target := range panel.Targets {
+			prometheus.wait(t, strings.ReplaceAll(target.Expr, "$__rate_interval", "10m"), true)
+			queries++
+		}
+	}
+	if queries == 0 {
+		t.Error("the dashboard has no query")
+	}
+}
+
+func TestMetricsMatchTheReference(t *testing.T) {
+	t.Parallel()
+	_, prometheus := startMonitoredLab(t)
+	documented := referenceRows(t, "docs/reference/metrics.md")
+	// One late scrape hides a target's series until the next.
+	labtest.Eventually(t, "the reference and Prometheus agree", func() error {
+		served := map[string]bool{}
+		for _, series := range labtest.Get(prometheus.query(`{__name__=~"(herald|metallb)_.*"}`))(t) {
+			name := series["__name__"]
+			for _, suffix := range []string{"_bucket", "_sum", "_count"} {
+				name = strings.TrimSuffix(name, suffix)
+			}
+			row, ok := documented[name]
+			if !ok {
+				t.Fatalf("%s is not documented", name)
+			}
+			served[name] = true
+			for label := range series {
+				if !slices.Contains([]string{"__name__", "job", "instance", "le"}, label) && !strings.Contains(row[2], "`"+label+"`") {
+					t.Fatalf("%s has the label %s, which is not documented", name, label)
+				}
+			}
+		}
+		for name := range documented {
+			if strings.HasPrefix(name, "metallb_") && !served[name] {
+				return fmt.Errorf("%s is documented, but not served", name)
+			}
+		}
+		return nil
+	})
+}
+
+func TestMetricsFireAlerts(t *testing.T) {
+	t.Parallel()
+	_, prometheus := startMonitoredLab(t)
+	prometheus.wait(t, `ALERTS{alertstate="firing", alertname="HeraldBGPSessionDown", peer="10.1.0.100:179"}`, true)
+	prometheus.wait(t, `ALERTS{alertstate="firing", alertname="HeraldAddressPoolExhausted", pool="tiny", family="IPv4"}`, true)
+	prometheus.wait(t, `ALERTS{alertstate="firing", alertname="HeraldConfigurationError", name="backwards"}`, true)
+	prometheus.wait(t, `ALERTS{peer="10.1.0.1:179"} or ALERTS{pool=~"layer2|routed"}`, false)
+}
+
+func TestMetricsGoWithTheirSubjects(t *testing.T) {
+	t.Parallel()
+	l, prometheus := startMonitoredLab(t)
+	var err error
+	for _, service := range []string{"web", "routed", "first", "second", "third"} {
+		err = errors.Join(err, l.DeleteService(service))
+	}
+	_, objects, _ := strings.Cut(metricsObjects, "name: prometheus, namespace: default}]\n") // Prometheus keeps its rights
+	labtest.Must(t, err, l.Delete(objects))
+	prometheus.wait(t, `{ip!=""} or {pool="tiny"} or {peer="10.1.0.100:179"} or {kind!=""} or herald_services_unannounced`, false)
+	prometheus.wait(t, `count(up == 1) == 3`, true)
+}
+
+func TestSlowSettledClusterWritesNothingForAMinute(t *testing.T) {
+	t.Parallel()
+	l, _ := startMonitoredLab(t)
 	labtest.Must(t, l.API.WaitQuiet(5*time.Second))
 	settled := time.Now()
-
-	t.Run("only an allowed token gets in", func(t *testing.T) {
-		client := &http.Client{Timeout: time.Minute, Transport: &http.Transport{
-			DialContext: l.Control.DialContext, DisableKeepAlives: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: true},
-		}}
-		for token, want := range map[string]int{
-			"":            http.StatusUnauthorized,
-			"not-a-token": http.StatusUnauthorized,
-			labtest.Get(l.Token("default", "tenant"))(t): http.StatusForbidden,
-		} {
-			for _, targets := range metricsTargets(l) {
-				request := labtest.Get(http.NewRequestWithContext(t.Context(), http.MethodGet, "https://"+targets[0]+"/metrics", nil))(t)
-				if token != "" {
-					request.Header.Set("Authorization", "Bearer "+token)
-				}
-				response, err := client.Do(request)
-				labtest.Must(t, err)
-				labtest.Must(t, response.Body.Close())
-				if response.StatusCode != want {
-					t.Errorf("%s answered %d, want %d", targets[0], response.StatusCode, want)
-				}
-			}
-		}
-	})
-
-	t.Run("every query of the dashboard has a result", func(t *testing.T) {
-		var dashboard struct {
-			Panels []struct{ Targets []struct{ Expr string } }
-		}
-		labtest.Must(t, json.NewDecoder(strings.NewReader(labtest.Get(lab.ReadFiles(metricsDashboard))(t))).Decode(&dashboard))
-		queries := 0
-		for _, panel := range dashboard.Panels {
-			for _, target := range panel.Targets {
-				prometheus.wait(t, strings.ReplaceAll(target.Expr, "$__rate_interval", "10m"), true)
-				queries++
-			}
-		}
-		if queries == 0 {
-			t.Error("the dashboard has no query")
-		}
-	})
-
-	t.Run("the reference has each series with its labels", func(t *testing.T) {
-		documented := referenceRows(t, "docs/reference/metrics.md")
-		// One late scrape hides a target's series until the next.
-		labtest.Eventually(t, "the reference and Prometheus agree", func() error {
-			served := map[string]bool{}
-			for _, series := range labtest.Get(prometheus.query(`{__name__=~"(herald|metallb)_.*"}`))(t) {
-				name := series["__name__"]
-				for _, suffix := range []string{"_bucket", "_sum", "_count"} {
-					name = strings.TrimSuffix(name, suffix)
-				}
-				row, ok := documented[name]
-				if !ok {
-					t.Fatalf("%s is not documented", name)
-				}
-				served[name] = true
-				for label := range series {
-					if !slices.Contains([]string{"__name__", "job", "instance", "le"}, label) && !strings.Contains(row[2], "`"+label+"`") {
-						t.Fatalf("%s has the label %s, which is not documented", name, label)
-					}
-				}
-			}
-			for name := range documented {
-				if strings.HasPrefix(name, "metallb_") && !served[name] {
-					return fmt.Errorf("%s is documented, but not served", name)
-				}
-			}
-			return nil
-		})
-	})
-
-	t.Run("a settled cluster writes nothing for a minute", func(t *testing.T) {
-		labtest.Must(t, lab.Sleep(t.Context(), time.Until(settled.Add(time.Minute))))
-		requests := labtest.Get(l.API.Requests(settled))(t)
-		if writes := requests.Writes(); len(writes) > 0 {
-			t.Errorf("it wrote: %v", writes)
-		}
-		// Only the two refused tokens at two targets are new; Prometheus's is remembered.
-		if counts := requests.ByResource(); counts["leases"] == 0 || counts["tokenreviews"] > 4 {
-			t.Errorf("requests: %v", counts)
-		}
-	})
-
-	t.Run("alerts fire", func(t *testing.T) {
-		prometheus.wait(t, `ALERTS{alertstate="firing", alertname="HeraldBGPSessionDown", peer="10.1.0.100:179"}`, true)
-		prometheus.wait(t, `ALERTS{alertstate="firing", alertname="HeraldAddressPoolExhausted", pool="tiny", family="IPv4"}`, true)
-		prometheus.wait(t, `ALERTS{alertstate="firing", alertname="HeraldConfigurationError", name="backwards"}`, true)
-		prometheus.wait(t, `ALERTS{peer="10.1.0.1:179"} or ALERTS{pool=~"layer2|routed"}`, false)
-	})
-
-	t.Run("series go with their subjects", func(t *testing.T) {
-		var err error
-		for _, service := range []string{"web", "routed", "first", "second", "third"} {
-			err = errors.Join(err, l.DeleteService(service))
-		}
-		_, objects, _ := strings.Cut(metricsObjects, "name: prometheus, namespace: default}]\n") // Prometheus keeps its rights
-		labtest.Must(t, err, l.Delete(objects))
-		prometheus.wait(t, `{ip!=""} or {pool="tiny"} or {peer="10.1.0.100:179"} or {kind!=""} or herald_services_unannounced`, false)
-		prometheus.wait(t, `count(up == 1) == 3`, true)
-	})
+	labtest.Must(t, lab.Sleep(t.Context(), time.Minute))
+	requests := labtest.Get(l.API.Requests(settled))(t)
+	if writes := requests.Writes(); len(writes) > 0 {
+		t.Errorf("it wrote: %v", writes)
+	}
+	// Prometheus's token is remembered.
+	if counts := requests.ByResource(); counts["leases"] == 0 || counts["tokenreviews"] > 0 {
+		t.Errorf("requests: %v", counts)
+	}
 }

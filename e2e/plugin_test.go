@@ -3,6 +3,7 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -50,8 +51,15 @@ func pluginSays(t *testing.T, l *lab.Lab, args string, code int, patterns ...str
 	return out
 }
 
-func TestPlugin(t *testing.T) {
-	t.Parallel()
+// pluginLab has three announced Services. The Service "web" has the address web, which owner holds.
+type pluginLab struct {
+	*lab.Lab
+	web   netip.Addr
+	owner *lab.Node
+}
+
+func startPluginLab(t *testing.T) pluginLab {
+	t.Helper()
 	l := labtest.Start(t, lab.Options{})
 	labtest.Get(l.Router.StartBIRD(lab.DefaultBIRD))(t)
 	labtest.Must(t, l.Apply(pluginConfig), l.Apply(lab.BGPConfig))
@@ -59,91 +67,112 @@ func TestPlugin(t *testing.T) {
 	labtest.Get(l.Expose(lab.Service{Name: "dns", Families: lab.DualStack}))(t)
 	labtest.Get(l.Expose(lab.Service{Name: "api", Annotations: map[string]string{"metallb.io/address-pool": "routed"}}))(t)
 	owner := labtest.Get(l.WaitOwners(web))(t)[web]
-	file := func(name, content string) string { return labtest.Get(l.WriteFile(name, content))(t) }
+	explainWaitWell(t, l, "web", "dns", "api")
+	return pluginLab{l, web, owner}
+}
 
-	t.Run("status", func(t *testing.T) {
-		pluginSays(t, l, "status", 0, `3 Services, 3 assigned, 3 announced`, `lan +10.1.128.10-10.1.128.19 +██░{8} +2 +8 +Automatic +layer2`,
-			owner.Name+` +Running +10.1.128.10`, `node3 .* 1 +router Established`, `No problems`)
-		var fromJSON, fromYAML struct {
-			Pools []struct {
-				Name     string `json:"name"`
-				Assigned int    `json:"assigned"`
-			} `json:"pools"`
-		}
-		labtest.Must(t,
-			json.Unmarshal([]byte(pluginSays(t, l, "status -o json", 0).Stdout), &fromJSON),
-			yaml.Unmarshal([]byte(pluginSays(t, l, "status -o yaml", 0).Stdout), &fromYAML))
-		if len(fromJSON.Pools) != 4 || fromJSON.Pools[0].Assigned != 2 || !slices.Equal(fromJSON.Pools, fromYAML.Pools) {
-			t.Errorf("JSON has %+v, YAML has %+v", fromJSON, fromYAML)
-		}
-	})
+func (l pluginLab) file(t *testing.T, name, content string) string {
+	t.Helper()
+	return labtest.Get(l.WriteFile(name, content))(t)
+}
 
-	t.Run("explain", func(t *testing.T) {
-		pluginSays(t, l, "explain web", 0, `Covered by +L2Advertisement/lan`, owner.Name+` +layer2 +Announced`, `StandingBy`, `node3 +layer2 +NoLocalEndpoint`)
-		pluginSays(t, l, "explain default/api", 0, `from pool routed`, `node2 +bgp +Announced .*router`)
-		pluginSays(t, l, "explain svc/wbe", 2, `did you mean "default/web"`)
-		pluginSays(t, l, "explain kubernetes", 2, `type ClusterIP`)
-	})
+func TestPluginStatus(t *testing.T) {
+	t.Parallel()
+	l := startPluginLab(t)
+	pluginSays(t, l.Lab, "status", 0, `3 Services, 3 assigned, 3 announced`, `lan +10.1.128.10-10.1.128.19 +██░{8} +2 +8 +Automatic +layer2`,
+		l.owner.Name+` +Running +10.1.128.10`, `node3 .* 1 +router Established`, `No problems`)
+	var fromJSON, fromYAML struct {
+		Pools []struct {
+			Name     string `json:"name"`
+			Assigned int    `json:"assigned"`
+		} `json:"pools"`
+	}
+	labtest.Must(t,
+		json.Unmarshal([]byte(pluginSays(t, l.Lab, "status -o json", 0).Stdout), &fromJSON),
+		yaml.Unmarshal([]byte(pluginSays(t, l.Lab, "status -o yaml", 0).Stdout), &fromYAML))
+	if len(fromJSON.Pools) != 4 || fromJSON.Pools[0].Assigned != 2 || !slices.Equal(fromJSON.Pools, fromYAML.Pools) {
+		t.Errorf("JSON has %+v, YAML has %+v", fromJSON, fromYAML)
+	}
+}
 
-	t.Run("kubectl finds it and completes its arguments", func(t *testing.T) {
-		dir, binary := t.TempDir(), labtest.Get(lab.Binary("kubectl-herald"))(t)
-		labtest.Must(t, os.Symlink(binary, filepath.Join(dir, "kubectl-herald")), os.Symlink(binary, filepath.Join(dir, "kubectl_complete-herald")))
-		kubectl := func(args ...string) string {
-			return labtest.Get(l.Control.Run("env", append([]string{"PATH=" + dir, "KUBECONFIG=" + l.API.Kubeconfig, labtest.Get(lab.Tool("kubectl"))(t)}, args...)...))(t)
-		}
-		if got := kubectl("herald", "explain", "web"); !strings.Contains(got, web.String()) {
-			t.Errorf("explain printed %q", got)
-		}
-		if got := kubectl("__complete", "herald", "explain", "w"); !strings.Contains(got, "web\n") || strings.Contains(got, "dns") {
-			t.Errorf("completion printed %q", got)
-		}
-	})
+func TestPluginExplain(t *testing.T) {
+	t.Parallel()
+	l := startPluginLab(t)
+	pluginSays(t, l.Lab, "explain web", 0, `Covered by +L2Advertisement/lan`, l.owner.Name+` +layer2 +Announced`, `StandingBy`, `node3 +layer2 +NoLocalEndpoint`)
+	pluginSays(t, l.Lab, "explain default/api", 0, `from pool routed`, `node2 +bgp +Announced .*router`)
+	pluginSays(t, l.Lab, "explain svc/wbe", 2, `did you mean "default/web"`)
+	pluginSays(t, l.Lab, "explain kubernetes", 2, `type ClusterIP`)
+}
 
-	t.Run("check previews and writes nothing", func(t *testing.T) {
-		same, shrunk := file("same.yaml", pluginConfig), file("shrunk.yaml", strings.Replace(pluginConfig, "128.10-", "128.11-", 1))
-		pluginSays(t, l, "check", 0, `Checked 5 objects: 0 errors`)
-		pluginSays(t, l, "check -f "+same, 0, `No live Service`)
-		pluginSays(t, l, "check -f "+shrunk, 1, `default/web +Stranded`)
-		pluginSays(t, l, "check --prune -f "+same, 1, `default/api +Stranded`, `default/api +Unannounced`)
-		pluginSays(t, l, "check --delete -f "+same, 1, `default/dns +Unannounced`)
-		pluginSays(t, l, "check -f "+file("link.yaml", strings.Replace(pluginConfig, "[lan]", "[lan], interfaces: [eth9]", 1)), 1, `default/web +Unannounced .*eth9`)
-		pluginSays(t, l, "check -f "+file("overlap.yaml", crdObject(lab.IPAddressPool, "a", "addresses: [10.1.128.0/28]")), 1, `overlap.yaml:4: error: .*"lan", which had it first`)
-		pluginSays(t, l, "status", 0, `3 announced`, `No problems`)
+func TestPluginRunsAndCompletesUnderKubectl(t *testing.T) {
+	t.Parallel()
+	l := startPluginLab(t)
+	dir, binary := t.TempDir(), labtest.Get(lab.Binary("kubectl-herald"))(t)
+	labtest.Must(t, os.Symlink(binary, filepath.Join(dir, "kubectl-herald")), os.Symlink(binary, filepath.Join(dir, "kubectl_complete-herald")))
+	kubectl := func(args ...string) string {
+		return labtest.Get(l.Control.Run("env", append([]string{"PATH=" + dir, "KUBECONFIG=" + l.API.Kubeconfig, labtest.Get(lab.Tool("kubectl"))(t)}, args...)...))(t)
+	}
+	if got := kubectl("herald", "explain", "web"); !strings.Contains(got, l.web.String()) {
+		t.Errorf("explain printed %q", got)
+	}
+	if got := kubectl("__complete", "herald", "explain", "w"); !strings.Contains(got, "web\n") || strings.Contains(got, "dns") {
+		t.Errorf("completion printed %q", got)
+	}
+}
 
-		labtest.Must(t, l.Apply(strings.Replace(pluginConfig, "128.10-", "128.11-", 1)))
-		pluginSays(t, l, "status", 0, `lan +10.1.128.10/32 +- +1 +0 +Retired +layer2`, `warning: Service default/web: AddressRetired`)
-		labtest.Must(t, l.Apply(pluginConfig))
-	})
+func TestPluginCheckPreviewsAndWritesNothing(t *testing.T) {
+	t.Parallel()
+	l := startPluginLab(t)
+	same, shrunk := l.file(t, "same.yaml", pluginConfig), l.file(t, "shrunk.yaml", strings.Replace(pluginConfig, "128.10-", "128.11-", 1))
+	pluginSays(t, l.Lab, "check", 0, `Checked 5 objects: 0 errors`)
+	pluginSays(t, l.Lab, "check -f "+same, 0, `No live Service`)
+	pluginSays(t, l.Lab, "check -f "+shrunk, 1, `default/web +Stranded`)
+	pluginSays(t, l.Lab, "check --prune -f "+same, 1, `default/api +Stranded`, `default/api +Unannounced`)
+	pluginSays(t, l.Lab, "check --delete -f "+same, 1, `default/dns +Unannounced`)
+	pluginSays(t, l.Lab, "check -f "+l.file(t, "link.yaml", strings.Replace(pluginConfig, "[lan]", "[lan], interfaces: [eth9]", 1)), 1, `default/web +Unannounced .*eth9`)
+	pluginSays(t, l.Lab, "check -f "+l.file(t, "overlap.yaml", crdObject(lab.IPAddressPool, "a", "addresses: [10.1.128.0/28]")), 1, `overlap.yaml:4: error: .*"lan", which had it first`)
+	pluginSays(t, l.Lab, "status", 0, `3 announced`, `No problems`)
 
-	t.Run("a tenant sees the conditions", func(t *testing.T) {
-		labtest.Get(l.Kubectl("create", "role", "services", "--verb=get", "--resource=services"))(t)
-		labtest.Get(l.Kubectl("create", "rolebinding", "services", "--role=services", "--user=tenant"))(t)
-		pluginSays(t, l, "explain web --as tenant", 0, `only the Service's own conditions`, `Announced +yes`)
-		pluginSays(t, l, "status --as tenant", 2, `forbidden`)
-	})
+	labtest.Must(t, l.Apply(strings.Replace(pluginConfig, "128.10-", "128.11-", 1)))
+	pluginSays(t, l.Lab, "status", 0, `lan +10.1.128.10/32 +- +1 +0 +Retired +layer2`, `warning: Service default/web: AddressRetired`)
+}
 
-	t.Run("problems", func(t *testing.T) {
-		labtest.Must(t,
-			l.SetEndpoints("dns"),
-			l.CreateService(lab.Service{Name: "mail", Annotations: map[string]string{"herald.lb/ipv4": web.String(), "herald.lb/ipv4-pol": "\x1b[2J"}}),
-			l.CreateService(lab.Service{Name: "foreign", Edit: func(s *corev1.Service) { s.Spec.LoadBalancerClass = new("example.com/other") }}),
-			l.Apply(crdObject(lab.IPAddressPool, "spare", "addresses: [10.1.129.9-10.1.129.1]")),
-			l.Apply(strings.Replace(crdObject(lab.L2Advertisement, "stray", ""), lab.Namespace, "default", 1)))
-		pluginSays(t, l, "status", 1, `4 Services, 3 assigned, 2 announced`, `error: Service default/dns: NoEndpoints`, `error: Service default/mail: AddressInUse`,
-			`write 10.1.129.1-10.1.129.9`, `default/stray: WrongNamespace`)
-		pluginSays(t, l, "explain mail", 1, `Assigned +no \(AddressInUse\).*default/web`)
-		pluginSays(t, l, "explain foreign", 2, `example.com/other`)
-		pluginSays(t, l, "check", 1, `cluster: error: IPAddressPool "spare"`, `"stray"`)
-	})
+func TestPluginShowsATenantTheConditions(t *testing.T) {
+	t.Parallel()
+	l := startPluginLab(t)
+	labtest.Get(l.Kubectl("create", "role", "services", "--verb=get", "--resource=services"))(t)
+	labtest.Get(l.Kubectl("create", "rolebinding", "services", "--role=services", "--user=tenant"))(t)
+	pluginSays(t, l.Lab, "explain web --as tenant", 0, `only the Service's own conditions`, `Announced +yes`)
+	pluginSays(t, l.Lab, "status --as tenant", 2, `forbidden`)
+}
 
-	t.Run("without a controller", func(t *testing.T) {
-		labtest.Must(t, l.Controller().Stop(), l.CreateService(lab.Service{Name: "late"}))
-		pluginSays(t, l, "status", 1, `no controller is running`, `default/late: NoController`)
-		pluginSays(t, l, "explain web", 0, owner.Name+` +layer2 +Announced`)
-	})
+func TestPluginShowsProblems(t *testing.T) {
+	t.Parallel()
+	l := startPluginLab(t)
+	labtest.Must(t,
+		l.SetEndpoints("dns"),
+		l.CreateService(lab.Service{Name: "mail", Annotations: map[string]string{"herald.lb/ipv4": l.web.String(), "herald.lb/ipv4-pol": "\x1b[2J"}}),
+		l.CreateService(lab.Service{Name: "foreign", Edit: func(s *corev1.Service) { s.Spec.LoadBalancerClass = new("example.com/other") }}),
+		l.Apply(crdObject(lab.IPAddressPool, "spare", "addresses: [10.1.129.9-10.1.129.1]")),
+		l.Apply(strings.Replace(crdObject(lab.L2Advertisement, "stray", ""), lab.Namespace, "default", 1)))
+	pluginSays(t, l.Lab, "status", 1, `4 Services, 3 assigned, 2 announced`, `error: Service default/dns: NoEndpoints`, `error: Service default/mail: AddressInUse`,
+		`write 10.1.129.1-10.1.129.9`, `default/stray: WrongNamespace`)
+	pluginSays(t, l.Lab, "explain mail", 1, `Assigned +no \(AddressInUse\).*default/web`)
+	pluginSays(t, l.Lab, "explain foreign", 2, `example.com/other`)
+	pluginSays(t, l.Lab, "check", 1, `cluster: error: IPAddressPool "spare"`, `"stray"`)
+}
 
-	t.Run("without an API server", func(t *testing.T) {
-		l.API.Kill()
-		pluginSays(t, l, "check -f "+file("same.yaml", pluginConfig), 2, `Checked 2 objects`, `pass --offline`)
-	})
+func TestPluginWithoutAController(t *testing.T) {
+	t.Parallel()
+	l := startPluginLab(t)
+	labtest.Must(t, l.Controller().Stop(), l.CreateService(lab.Service{Name: "late"}))
+	pluginSays(t, l.Lab, "status", 1, `no controller is running`, `default/late: NoController`)
+	pluginSays(t, l.Lab, "explain web", 0, l.owner.Name+` +layer2 +Announced`)
+}
+
+func TestPluginWithoutAnAPIServer(t *testing.T) {
+	t.Parallel()
+	l := startPluginLab(t)
+	l.API.Kill()
+	pluginSays(t, l.Lab, "check -f "+l.file(t, "same.yaml", pluginConfig), 2, `Checked 2 objects`, `pass --offline`)
 }

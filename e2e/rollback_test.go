@@ -23,7 +23,7 @@ func rollbackWrites(t *testing.T, l *lab.Lab, n int) {
 	}
 }
 
-// testRollback loses a history in which ghost was created, old was deleted and heir got its address.
+// testRollback loses a history in which "undone" was created, "old" was deleted and "successor" got its address.
 func testRollback(t *testing.T, restore func(*l2Lab, lab.Backup)) {
 	t.Helper()
 	l := startL2Lab(t, 2)
@@ -40,16 +40,16 @@ func testRollback(t *testing.T, restore func(*l2Lab, lab.Backup)) {
 	backup := labtest.Get(l.API.Backup())(t)
 
 	rollbackWrites(t, l.Lab, 300)
-	ghost := expose("ghost")
+	undone := expose("undone")
 	labtest.Must(t, l.DeleteService("old"))
 	l.waitSilent(t, old)
-	labtest.Must(t, l.CreateService(lab.Service{Name: "heir", Annotations: map[string]string{"metallb.io/loadBalancerIPs": old[0].String()}, Endpoints: lab.On()}))
-	labtest.Get(l.WaitAddresses("heir"))(t)
+	labtest.Must(t, l.CreateService(lab.Service{Name: "successor", Annotations: map[string]string{"metallb.io/loadBalancerIPs": old[0].String()}, Endpoints: lab.On()}))
+	labtest.Get(l.WaitAddresses("successor"))(t)
 	tap := l.tap(t, l.Observer.Port)
 
 	restore(l, backup)
 	restored := time.Now()
-	l.waitSilent(t, ghost)
+	l.waitSilent(t, undone)
 	l.waitOn(t, old, l.Nodes...)
 	for _, p := range l.Programs() {
 		labtest.Eventually(t, p.Name+" logs the rollback", func() error { return bgpExpect(strings.Contains(p.Log(), rollbackLogLine), "no such line", nil) })
@@ -109,7 +109,7 @@ func TestRestartOfTheAPIServerIsNoRollback(t *testing.T) {
 	tap, since := l.tap(t, l.Observer.Port), time.Now()
 	l.API.Kill()
 	labtest.Must(t, l.API.Start())
-	time.Sleep(12 * time.Second) // every mirror has listed, and each program has checked once
+	time.Sleep(12 * time.Second) // every reflector has listed, and each program has checked once
 
 	requests := labtest.Get(l.API.Requests(since))(t)
 	if writes := requests.Writes(); len(writes) > 0 {
