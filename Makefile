@@ -12,6 +12,9 @@ MODULES := . e2e
 # Go's own version stamp fails in a checkout that belongs to another user, and VERSION does its job.
 export GOFLAGS := -buildvcs=false $(shell go env GOFLAGS)
 
+# `make lint` runs vet. Under go test, it would analyse every dependency again for each set of build flags.
+GO_TEST := go test -trimpath -vet=off
+
 # hack/setup installs what a target needs; `hack/setup path` says where.
 K8S_BIN = $(shell hack/setup path kubernetes)
 LINT_BIN = $(shell hack/setup path lint)
@@ -31,8 +34,9 @@ build: ## Build the three static programs into bin/
 test: test-unit test-lab ## Run the unit tests, then the lab's scenarios
 
 .PHONY: test-all
-test-all: ## Run those, then the slow ones: real kubelets, the demo and a short soak
+test-all: ## Run those, then the slow ones: long scenarios, the model, real kubelets, the demo and a short soak
 	$(MAKE) test
+	$(MAKE) test-slow
 	$(MAKE) model
 	$(MAKE) test-cluster
 	$(MAKE) demo
@@ -41,8 +45,7 @@ test-all: ## Run those, then the slow ones: real kubelets, the demo and a short 
 .PHONY: test-unit
 test-unit: ## Run the unit tests with the race detector
 	@hack/setup unit
-	CGO_ENABLED=1 go test -trimpath -race ./...
-	go test -trimpath -run FiveHundredNodes ./internal/layer2/election
+	CGO_ENABLED=1 $(GO_TEST) -race ./...
 
 .PHONY: model
 model: ## Check the election's rules of ownership with Spin

@@ -36,4 +36,4 @@ CLUSTER_ENV = "PATH=$(dir $(HELM)):$(PATH)" GOCACHE=$(shell go env GOCACHE) GOMO
 .PHONY: test-cluster
 test-cluster: build ## Run the images, the chart, the manifests and a migration on real kubelets (RUN=regexp)
 	@hack/setup cluster
-	cd e2e && CGO_ENABLED=0 go test -trimpath -exec '$(AS_ROOT) $(CLUSTER_ENV)' -count=1 -timeout 25m -v -run '$(RUN)' ./cluster | ../hack/test-report
+	cd e2e && CGO_ENABLED=0 $(GO_TEST) -exec '$(AS_ROOT) $(CLUSTER_ENV)' -count=1 -timeout 25m -v -run "$$HERALD_RUN" ./cluster | ../hack/test-report
