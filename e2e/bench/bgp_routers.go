@@ -15,7 +15,7 @@ import (
 func init() {
 	register(
 		Case{Name: "bgp/failures-bird", HeraldOnly: true, Run: func(r *Run) error { return bgpFailures(r, startFastBIRD) }},
-		Case{Name: "bgp/failures-frr", HeraldOnly: true, Run: func(r *Run) error { return bgpFailures(r, startFastFRR) }},
+		Case{Name: "bgp/failures-frr", FullOnly: true, HeraldOnly: true, Run: func(r *Run) error { return bgpFailures(r, startFastFRR) }},
 		Case{Name: "bgp/tables", HeraldOnly: true, Run: bgpTables},
 	)
 }
@@ -191,7 +191,7 @@ func bgpTables(r *Run) error {
 		}
 		samples = append(samples, d)
 	}
-	reportWorst(r, "session up to 10,000 routes of each family in BIRD", samples, time.Second)
+	reportWorst(r, fmt.Sprintf("session up to %d routes of each family in BIRD", routes), samples, time.Second)
 	return nil
 }
 
@@ -280,7 +280,7 @@ func receiveFullFeed(r *Run, l *lab.Lab, bird *lab.BIRD) error {
 		return err
 	}
 	r.Report(Row{
-		Name: "speaker's growth when sent 500,000 routes", Value: mebibytes(after.Resident - before.Resident),
+		Name: fmt.Sprintf("speaker's growth when sent %d routes", routes), Value: mebibytes(after.Resident - before.Resident),
 		Target: atMost(mebibytes(5 << 20)), Beside: map[string]Quantity{"UPDATEs": count(updates)},
 	})
 	return nil

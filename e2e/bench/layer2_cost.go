@@ -11,7 +11,7 @@ import (
 )
 
 func init() {
-	register(Case{Name: "layer2/answer-time", Run: answerTime, HeraldOnly: true}, Case{Name: "layer2/idle", Run: idleSpeaker})
+	register(Case{Name: "layer2/answer-time", FullOnly: true, Run: answerTime, HeraldOnly: true}, Case{Name: "layer2/idle", Run: idleSpeaker})
 }
 
 // burstTail outlasts the announcements that follow a claim.
@@ -24,7 +24,7 @@ func answerTime(r *Run) error {
 	if err != nil {
 		return err
 	}
-	crowded, many, err := serveMany(r, 1, r.Size(10_000))
+	loaded, many, err := serveMany(r, 1, r.Size(10_000))
 	if err != nil {
 		return err
 	}
@@ -32,7 +32,7 @@ func answerTime(r *Run) error {
 		return err
 	}
 	var probers []*lab.Prober
-	for _, l := range []*lab.Lab{few, crowded} {
+	for _, l := range []*lab.Lab{few, loaded} {
 		p, err := l.Observer.NewProber()
 		if err != nil {
 			return err
@@ -54,9 +54,9 @@ func answerTime(r *Run) error {
 			samples []time.Duration
 		}{
 			{prober: probers[0], node: few.Nodes[0], addrs: one[family]},
-			{prober: probers[1], node: crowded.Nodes[0], addrs: many[family]},
+			{prober: probers[1], node: loaded.Nodes[0], addrs: many[family]},
 			{prober: probers[0], node: few.Nodes[0], addrs: few.Nodes[0].Both()[family:][:1]},
-			{prober: probers[1], node: crowded.Nodes[0], addrs: crowded.Nodes[0].Both()[family:][:1]},
+			{prober: probers[1], node: loaded.Nodes[0], addrs: loaded.Nodes[0].Both()[family:][:1]},
 		}
 		for range 100 * r.Trials {
 			for _, i := range rand.Perm(len(subjects)) {
@@ -75,9 +75,9 @@ func answerTime(r *Run) error {
 		}
 		withOne, withMany := median(subjects[0].samples), median(subjects[1].samples)
 		r.Report(Row{
-			Name: kind.name + " answer with 10,000 addresses, median", Value: took(withMany), Target: atMost(took(withOne * 12 / 10)),
+			Name: fmt.Sprintf("%s answer with %d addresses, median", kind.name, len(many[family])), Value: took(withMany), Target: atMost(took(withOne * 12 / 10)),
 			Beside: map[string]Quantity{
-				"with one": took(withOne), "kernel": took(median(subjects[2].samples)), "kernel beside 10,000": took(median(subjects[3].samples)),
+				"with one": took(withOne), "kernel": took(median(subjects[2].samples)), "kernel beside them": took(median(subjects[3].samples)),
 			},
 		})
 	}

@@ -17,8 +17,8 @@ import (
 func init() {
 	register(
 		Case{Name: "layer2/failover", Run: failover},
-		Case{Name: "layer2/beacons-filtered", Run: beaconsFiltered, HeraldOnly: true},
-		Case{Name: "layer2/1000-addresses", Run: crowdedNodeDies, HeraldOnly: true},
+		Case{Name: "layer2/beacons-filtered", FullOnly: true, Run: beaconsFiltered, HeraldOnly: true},
+		Case{Name: "layer2/1000-addresses", Run: loadedNodeDies, HeraldOnly: true},
 	)
 }
 
@@ -89,7 +89,7 @@ func failover(r *Run) error {
 		beside.Go(func() error { return failKeepalived(r, sites[0].Lab, master, keepalived) })
 	}
 	for _, s := range sites {
-		g.Go(func() error { return s.suffer(faults...) })
+		g.Go(func() error { return s.injectFaults(faults...) })
 	}
 	err, besideErr := g.Wait(), beside.Wait()
 	if err != nil {
@@ -106,7 +106,7 @@ func failover(r *Run) error {
 	return besideErr
 }
 
-func (s *faultSite) suffer(faults ...fault) error {
+func (s *faultSite) injectFaults(faults ...fault) error {
 	for _, f := range faults {
 		outages := &series{}
 		s.outages[f.name] = outages
@@ -140,7 +140,7 @@ func (s *series) measure(r *Run, client *lab.Host, addrs []netip.Addr, from stri
 	if err != nil {
 		return err
 	}
-	if err = errors.Join(dither(r), cause()); err == nil {
+	if err = errors.Join(randomPause(r), cause()); err == nil {
 		s.gaveUp = !ms.waitLeft(r, from, giveUp)
 	}
 	s.add(ms.stop())
@@ -228,15 +228,15 @@ func beaconsFiltered(r *Run) error {
 	if err := s.findOwners(); err != nil {
 		return err
 	}
-	if err := s.suffer(death); err != nil {
+	if err := s.injectFaults(death); err != nil {
 		return err
 	}
 	s.outages[death.name].report(r, death.name, 5*time.Second, 5*time.Second, nil)
 	return nil
 }
 
-// crowdedNodeDies has two nodes, so that one must take all, and 1,000 addresses of each family at once.
-func crowdedNodeDies(r *Run) error {
+// loadedNodeDies has two nodes, so that one must take all, and 1,000 addresses of each family at once.
+func loadedNodeDies(r *Run) error {
 	l, addrs, err := serveMany(r, 2, r.Size(1000))
 	if err != nil {
 		return err
@@ -274,7 +274,7 @@ func timeAnnouncements(r *Run, l *lab.Lab, addrs [2][]netip.Addr, victim, surviv
 			waiting[addr] = family
 		}
 	}
-	if err := dither(r); err != nil {
+	if err := randomPause(r); err != nil {
 		return err
 	}
 	start, last := time.Now(), make([]time.Duration, len(addrs))

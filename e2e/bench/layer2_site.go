@@ -28,7 +28,7 @@ func newSite(r *Run, opts lab.Options) (*site, error) {
 	}
 	s := &site{Lab: l, r: r, addrs: addrs}
 	for i := range 5 {
-		addrs, err := l.Expose(lab.Service{Name: fmt.Sprint("bystander-", i), Families: lab.DualStack})
+		addrs, err := l.Expose(lab.Service{Name: fmt.Sprint("other-", i), Families: lab.DualStack})
 		if err != nil {
 			return nil, err
 		}
@@ -62,8 +62,8 @@ func (s *site) countMoves(disturb func() error) (moves int, err error) {
 	return moves, nil
 }
 
-// dither waits a little, so that what follows falls at any point between two heartbeats.
-func dither(r *Run) error { return lab.Sleep(r, rand.N(100*time.Millisecond)) }
+// randomPause waits a little, so that what follows falls at any point between two heartbeats.
+func randomPause(r *Run) error { return lab.Sleep(r, rand.N(100*time.Millisecond)) }
 
 // meters measure one client's outage, for an IPv4 and an IPv6 address.
 type meters []*lab.Meter

@@ -15,7 +15,7 @@ func init() {
 	register(
 		Case{Name: "layer2/restarts", Run: restarts},
 		Case{Name: "layer2/handover", Run: handover},
-		Case{Name: "layer2/saturated", Run: saturated},
+		Case{Name: "layer2/saturated", FullOnly: true, Run: saturated},
 	)
 }
 
@@ -51,20 +51,20 @@ func restarts(r *Run) error {
 			return err
 		}},
 		{
-			name: "management link cut for 15 s", trials: 1, lasts: r.Period(15 * time.Second),
+			name: fmt.Sprint("management link cut for ", took(r.Period(15*time.Second))), trials: 1, lasts: r.Period(15 * time.Second),
 			begin: func(n *lab.Node) error { return n.Management.Unplug() }, end: func(n *lab.Node) error { return n.Management.Mend() },
 		},
 		{name: "node added", trials: min(r.Trials, 3), end: start, begin: func(*lab.Node) error { _, err := s.AddNode(); return err }},
 	} {
-		if err := s.endure(d); err != nil {
+		if err := s.measureDisturbance(d); err != nil {
 			return fmt.Errorf("%s: %w", d.name, err)
 		}
 	}
 	return nil
 }
 
-// endure disturbs the nodes in turn, with a connection open to every address.
-func (s *site) endure(d disturbance) error {
+// measureDisturbance disturbs the nodes in turn, with a connection open to every address.
+func (s *site) measureDisturbance(d disturbance) error {
 	var moves, broken, unanswered int
 	for trial := range d.trials {
 		s.r.Progress("%s: %d of %d", d.name, trial+1, d.trials)
@@ -176,6 +176,8 @@ func saturated(r *Run) error {
 	if err != nil {
 		return err
 	}
+	const steps = 10
+	step := r.Period(time.Minute)
 	moves, err := s.countMoves(func() error {
 		for i := range 2 * runtime.NumCPU() {
 			burner, err := s.Remote.Start(fmt.Sprint("burner", i), "sh", "-c", "while :; do :; done")
@@ -187,17 +189,16 @@ func saturated(r *Run) error {
 		if err := s.FilterSwitch(`numgen random mod 100 < 5 drop`); err != nil {
 			return err
 		}
-		const minutes = 10
-		for minute := range minutes {
-			r.Progress("minute %d of %d", minute+1, minutes)
-			if err := lab.Sleep(r, r.Period(time.Minute)); err != nil {
+		for i := range steps {
+			r.Progress("%v of %v", time.Duration(i)*step, steps*step)
+			if err := lab.Sleep(r, step); err != nil {
 				return err
 			}
 		}
 		return s.FilterSwitch()
 	})
 	if err == nil {
-		reportNone(r, "moves in 10 minutes with every core busy and 5% of frames lost", moves)
+		reportNone(r, fmt.Sprintf("moves in %.3g minutes with every core busy and 5%% of frames lost", (steps*step).Minutes()), moves)
 	}
 	return err
 }

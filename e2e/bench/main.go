@@ -22,6 +22,8 @@ type Case struct {
 	Name string
 	// HeraldOnly leaves the case out for another implementation.
 	HeraldOnly bool
+	// FullOnly leaves the case out of the default set, which must stay short.
+	FullOnly bool
 	// Run is called once for each implementation.
 	Run func(*Run) error
 }
@@ -36,18 +38,19 @@ type settings struct {
 	otherMax    int
 	scale       float64
 	other, json string
-	list        bool
+	list, full  bool
 }
 
 func main() {
-	s := settings{pick: regexp.MustCompile(""), skip: regexp.MustCompile("^$")}
-	flag.Func("run", "run only the cases whose names match this `regexp`", compileInto(&s.pick))
+	s := settings{skip: regexp.MustCompile("^$")}
+	flag.Func("run", "run the cases of the full set whose names match this `regexp`", compileInto(&s.pick))
 	flag.Func("skip", "leave out the cases whose names match this `regexp`", compileInto(&s.skip))
 	flag.IntVar(&s.trials, "trials", 10, "how often to repeat a measurement that varies")
 	flag.Float64Var(&s.scale, "scale", 1, "shrink counts and durations by this `factor` to try a case out; it then gets no verdict")
 	flag.StringVar(&s.other, "other", "", "also measure the implementation in this `folder`: controller, speaker and crds/*.yaml, with MetalLB's flags")
 	flag.IntVar(&s.otherMax, "other-max", 10000, "leave the other implementation out of cases with more Services than this `count`")
 	flag.StringVar(&s.json, "json", "bench.json", "write the results to this `file` too")
+	flag.BoolVar(&s.full, "full", false, "run the full set of cases, which takes about an hour")
 	flag.BoolVar(&s.list, "list", false, "list the cases and exit")
 	flag.Parse()
 
@@ -68,7 +71,20 @@ func compileInto(re **regexp.Regexp) func(string) error {
 }
 
 func (s settings) run(ctx context.Context) error {
-	picked := slices.DeleteFunc(slices.Clone(cases), func(c Case) bool { return !s.pick.MatchString(c.Name) || s.skip.MatchString(c.Name) })
+	var picked []Case
+	var fullOnly []string
+	for _, c := range cases {
+		switch {
+		case s.skip.MatchString(c.Name), s.pick != nil && !s.pick.MatchString(c.Name):
+		case c.FullOnly && !s.full && s.pick == nil:
+			fullOnly = append(fullOnly, c.Name)
+		default:
+			picked = append(picked, c)
+		}
+	}
+	if len(fullOnly) > 0 {
+		fmt.Fprintln(os.Stderr, "Left out without -full:", strings.Join(fullOnly, ", "))
+	}
 	slices.SortStableFunc(picked, func(a, b Case) int { return strings.Compare(area(a), area(b)) })
 	switch {
 	case flag.NArg() > 0:
@@ -76,7 +92,7 @@ func (s settings) run(ctx context.Context) error {
 	case s.trials < 1 || s.scale <= 0 || s.scale > 1:
 		return errors.New("-trials must be at least 1, and -scale above 0 and at most 1")
 	case len(picked) == 0:
-		return errors.New("no case matches; -list alone shows their names")
+		return errors.New("no case matches; -full -list shows their names")
 	case s.list:
 		for _, c := range picked {
 			fmt.Println(c.Name)
@@ -92,6 +108,9 @@ func (s settings) run(ctx context.Context) error {
 		for _, other := range implementations {
 			if ctx.Err() == nil && (other == "" || !c.HeraldOnly) {
 				r := &Run{Context: ctx, Trials: s.trials, Other: other != "", name: c.Name, other: other, otherMax: s.otherMax, scale: s.scale, results: results}
+				if s.scale != 1 {
+					r.name += fmt.Sprintf(" scaled by %g", s.scale)
+				}
 				r.Progress("case %d of %d", i+1, len(picked))
 				r.finish(c.Run(r))
 			}

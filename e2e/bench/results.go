@@ -97,11 +97,11 @@ func (rs *results) add(caseName string, other bool, row Row) {
 		l.Herald, l.Target, l.Beside = &row.Value, row.Target, row.Beside
 	}
 	for _, l := range rs.Lines {
-		rs.judge(l)
+		rs.setVerdict(l)
 	}
 }
 
-func (rs *results) judge(l *line) {
+func (rs *results) setVerdict(l *line) {
 	if t := &l.Target; t.MaxTimesOther > 0 {
 		if basis := rs.find(l.Case, cmp.Or(t.OtherRow, l.Name)); basis != nil && basis.Other != nil {
 			t.Max = &Quantity{Value: basis.Other.Value * t.MaxTimesOther, Unit: basis.Other.Unit}
@@ -154,7 +154,7 @@ func (rs *results) writeJSON(path string) error {
 func (rs *results) print(out io.Writer) {
 	fmt.Fprintf(out, "\n%s; %d trials\n", rs.Machine, rs.Trials)
 	if rs.Scale != 1 {
-		fmt.Fprintf(out, "Counts and durations were %g times those named, so there are no verdicts.\n", rs.Scale)
+		fmt.Fprintf(out, "Counts and durations were scaled by %g, so there are no verdicts.\n", rs.Scale)
 	}
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', tabwriter.DiscardEmptyColumns)
 	fmt.Fprintf(w, "\nCASE\vMEASURE\vHERALD\v%s\vTARGET\vVERDICT\vBESIDE\n", strings.ToUpper(rs.Other))

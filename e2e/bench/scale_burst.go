@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -16,7 +17,7 @@ import (
 func init() {
 	register(
 		Case{Name: "scale/bursts-ipv4", Run: func(r *Run) error { return repeatBursts(r, lab.IPv4) }, HeraldOnly: true},
-		Case{Name: "scale/bursts-ipv6", Run: func(r *Run) error { return repeatBursts(r, lab.IPv6) }, HeraldOnly: true},
+		Case{Name: "scale/bursts-ipv6", FullOnly: true, Run: func(r *Run) error { return repeatBursts(r, lab.IPv6) }, HeraldOnly: true},
 	)
 }
 
@@ -73,8 +74,9 @@ func repeatBursts(r *Run, families []corev1.IPFamily) error {
 		bursts = append(bursts, b)
 	}
 	slices.SortFunc(bursts, func(a, b burst) int { return cmp.Compare(a.shareOfAllowed(), b.shareOfAllowed()) })
-	r.Report(bursts[len(bursts)/2].row("1000 waiting: start to all answered, median"))
-	r.Report(bursts[len(bursts)-1].row("1000 waiting: start to all answered, worst"))
+	name := fmt.Sprintf("%d waiting: start to all answered, ", r.Size(1000))
+	r.Report(bursts[len(bursts)/2].row(name + "median"))
+	r.Report(bursts[len(bursts)-1].row(name + "worst"))
 	return nil
 }
 

@@ -15,9 +15,9 @@ import (
 
 func init() {
 	register(
-		Case{Name: "scale/30-speakers", Run: func(r *Run) error { return manySpeakers(r, false) }},
-		Case{Name: "scale/30-holders", Run: func(r *Run) error { return manySpeakers(r, true) }, HeraldOnly: true},
-		Case{Name: "scale/node-throughput", Run: nodeThroughput},
+		Case{Name: "scale/30-speakers", FullOnly: true, Run: func(r *Run) error { return manySpeakers(r, false) }},
+		Case{Name: "scale/30-holders", FullOnly: true, Run: func(r *Run) error { return manySpeakers(r, true) }, HeraldOnly: true},
+		Case{Name: "scale/node-throughput", FullOnly: true, Run: nodeThroughput},
 	)
 }
 

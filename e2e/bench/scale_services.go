@@ -14,22 +14,26 @@ import (
 
 func init() {
 	register(
-		Case{Name: "scale/services-ipv4", Run: func(r *Run) error { return manyServices(r, lab.IPv4) }},
-		Case{Name: "scale/services-ipv6", Run: func(r *Run) error { return manyServices(r, lab.IPv6) }},
-		Case{Name: "scale/services-5000", Run: func(r *Run) error {
+		Case{Name: "scale/services-ipv4", FullOnly: true, Run: func(r *Run) error { return manyServices(r, lab.IPv4) }},
+		Case{Name: "scale/services-ipv6", FullOnly: true, Run: func(r *Run) error { return manyServices(r, lab.IPv6) }},
+		Case{Name: "scale/services-1000", Run: func(r *Run) error {
+			_, err := startLoadedLab(r, 1000, 40, lab.IPv4)
+			return err
+		}},
+		Case{Name: "scale/services-5000", FullOnly: true, Run: func(r *Run) error {
 			if r.tooMany(5000) {
 				return nil
 			}
-			_, err := startCrowd(r, 5000, 70, lab.IPv4)
+			_, err := startLoadedLab(r, 5000, 70, lab.IPv4)
 			return err
 		}},
 	)
 }
 
-// crowd is a lab in which many Services were waiting when the programs started, and are now served.
-type crowd struct {
+// loadedLab is a lab in which many Services were waiting when the programs started, and are now served.
+type loadedLab struct {
 	*lab.Lab
-	label         string // the size at full scale
+	label         string // its size
 	size          int
 	cpuPerService time.Duration
 }
@@ -45,7 +49,7 @@ func manyServices(r *Run, families []corev1.IPFamily) error {
 		return err
 	}
 
-	small, err := startCrowd(r, 1000, 40, families)
+	small, err := startLoadedLab(r, 1000, 40, families)
 	if err != nil {
 		return err
 	}
@@ -54,18 +58,19 @@ func manyServices(r *Run, families []corev1.IPFamily) error {
 		return err
 	}
 
-	large, err := startCrowd(r, 10000, 110, families)
+	large, err := startLoadedLab(r, 10000, 110, families)
 	if err != nil {
 		return err
 	}
+	against := large.label + " against " + small.label
 	r.Report(Row{
-		Name: "CPU per Service, 10000 against 1000", Value: times(float64(large.cpuPerService) / float64(small.cpuPerService)),
-		Target: atMost(times(1.3)), Beside: map[string]Quantity{"1000:": took(small.cpuPerService), "10000:": took(large.cpuPerService)},
+		Name: "CPU per Service, " + against, Value: times(float64(large.cpuPerService) / float64(small.cpuPerService)),
+		Target: atMost(times(1.3)), Beside: map[string]Quantity{small.label + ":": took(small.cpuPerService), large.label + ":": took(large.cpuPerService)},
 	})
 	if err := large.quietWrites(r); err != nil {
 		return err
 	}
-	if err := oneMore(r, large.Lab, families, Row{Name: "one more Service: beside 10000", Target: againstOther(28*time.Millisecond, 2, alone)}); err != nil {
+	if err := oneMore(r, large.Lab, families, Row{Name: "one more Service: beside " + large.label, Target: againstOther(28*time.Millisecond, 2, alone)}); err != nil {
 		return err
 	}
 	if r.Other {
@@ -75,8 +80,8 @@ func manyServices(r *Run, families []corev1.IPFamily) error {
 	for i, cost := range largeCosts {
 		// A pass over all Services would grow tenfold beside ten times as many.
 		r.Report(Row{
-			Name: "CPU to " + edits[i].name + ", 10000 against 1000", Value: times(float64(cost) / float64(smallCosts[i])),
-			Target: atMost(times(2)), Beside: map[string]Quantity{"1000:": took(smallCosts[i]), "10000:": took(cost)},
+			Name: "CPU to " + edits[i].name + ", " + against, Value: times(float64(cost) / float64(smallCosts[i])),
+			Target: atMost(times(2)), Beside: map[string]Quantity{small.label + ":": took(smallCosts[i]), large.label + ":": took(cost)},
 		})
 	}
 	return err
@@ -90,13 +95,13 @@ func againstOther(metalLB time.Duration, factor float64, row string) Target {
 	return t
 }
 
-func startCrowd(r *Run, full int, maxMiB int64, families []corev1.IPFamily) (*crowd, error) {
+func startLoadedLab(r *Run, full int, maxMiB int64, families []corev1.IPFamily) (*loadedLab, error) {
 	b, err := runBurst(r, r.Size(full), families)
 	if err != nil {
 		return nil, err
 	}
 	l := b.Lab
-	c := &crowd{Lab: l, label: fmt.Sprint(full), size: r.Size(full)}
+	c := &loadedLab{Lab: l, label: fmt.Sprint(r.Size(full)), size: r.Size(full)}
 	r.Report(b.row(c.label + " waiting: start to all answered"))
 
 	if err := settle(r, l); err != nil {
@@ -127,16 +132,16 @@ func startCrowd(r *Run, full int, maxMiB int64, families []corev1.IPFamily) (*cr
 }
 
 // quietWrites counts the writes of an idle cluster, and those after a restart of every program.
-func (c *crowd) quietWrites(r *Run) error {
-	start := time.Now()
-	if err := lab.Sleep(r, r.Period(30*time.Second)); err != nil {
+func (c *loadedLab) quietWrites(r *Run) error {
+	start, idle := time.Now(), r.Period(30*time.Second)
+	if err := lab.Sleep(r, idle); err != nil {
 		return err
 	}
 	writes, err := writesSince(c.Lab, start)
 	if err != nil {
 		return err
 	}
-	r.Report(Row{Name: c.label + ": writes in 30 idle seconds", Value: count(len(writes)), Target: atMost(count(0)), Beside: countsOf(writes, 1)})
+	r.Report(Row{Name: fmt.Sprintf("%s: writes in %.3g idle seconds", c.label, idle.Seconds()), Value: count(len(writes)), Target: atMost(count(0)), Beside: countsOf(writes, 1)})
 
 	start = time.Now()
 	for _, p := range c.Programs() {
@@ -206,7 +211,7 @@ var edits = []struct {
 
 // editCosts returns the CPU time that one of each edit costs all programs, less what they use when idle.
 // It also reports the speakers' placements, which show a pass over all Services whatever the noise.
-func (c *crowd) editCosts(r *Run) ([]time.Duration, error) {
+func (c *loadedLab) editCosts(r *Run) ([]time.Duration, error) {
 	if r.Other {
 		return nil, nil
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/herald-lb/herald/e2e/lab"
 )
 
-func init() { register(Case{Name: "scale/unrelated-objects", Run: unrelatedObjects}) }
+func init() { register(Case{Name: "scale/unrelated-objects", FullOnly: true, Run: unrelatedObjects}) }
 
 // unrelatedObjects fills the cluster around one Service with ClusterIP Services and with
 // Nodes that send status updates as kubelets do.
@@ -87,7 +87,7 @@ func unrelatedObjects(r *Run) error {
 		return err
 	}
 	limit := atMost(mebibytes(20 << 20))
-	r.Report(Row{Name: "10000 Services and 1000 Nodes: controller grows", Value: mebibytes(after.controller.Resident - before.controller.Resident), Target: limit})
+	r.Report(Row{Name: fmt.Sprintf("%d Services and %d Nodes: controller grows", r.Size(10000), nodes), Value: mebibytes(after.controller.Resident - before.controller.Resident), Target: limit})
 	r.Report(Row{Name: "speaker grows", Value: mebibytes(after.speaker.Resident - before.speaker.Resident), Target: limit})
 	if !r.Other {
 		r.Report(Row{
