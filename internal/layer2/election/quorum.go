@@ -1,8 +1,6 @@
 package election
 
-import (
-	"slices"
-)
+import "slices"
 
 // To a member that still hears somebody, a peer's death looks like its own separation from
 // the LAN. It takes the peer's addresses at once in both cases. The rule is:

@@ -1,6 +1,9 @@
 package election
 
-import "time"
+import (
+	"container/heap"
+	"time"
+)
 
 const (
 	// probeLimit probes must go unanswered before a host counts as gone. With 5% of
@@ -104,6 +107,19 @@ func (p *prober) sent(now instant, gap time.Duration) {
 	}
 	p.probes++
 	p.next = max(p.next+gap, now+gap/2)
+}
+
+// schedule has x reviewed at t, in place of any earlier plan.
+func (e *Election) schedule(x *entry, t instant) {
+	if x.due == t {
+		return
+	}
+	if x.due != never {
+		heap.Remove(&e.timerQueue, x.slot)
+	}
+	if x.due = t; t != never {
+		heap.Push(&e.timerQueue, x)
+	}
 }
 
 // timerQueue is a heap of the entries that wait for a time.
