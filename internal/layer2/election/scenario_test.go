@@ -336,3 +336,9 @@ func TestManyAddresses(t *testing.T) {
 	s.loss = 0.05
 	s.unchanged("a return that needs many pages", func() { s.nodes[0].start(); s.run(5 * second) })
 }
+
+func TestShortGraceSparesASpeakerWhoseBeaconsAreFiltered(t *testing.T) {
+	s := settled(t, 1, 2, 1, func(s *sim) { s.restartGrace, s.beaconsBlocked = 10*failover, true })
+	s.loss = ordinaryLoss
+	s.unchanged("with loss", func() { s.run(20 * time.Minute) })
+}

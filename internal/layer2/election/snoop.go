@@ -138,7 +138,8 @@ func (e *Election) snoop(mac model.MAC, x *entry) *claim {
 	if !p.beaconsMissing(e.now) {
 		return nil
 	}
-	p.active, p.grace = e.now, e.timers.grace
+	// It is heard only once in each round of checkAddresses, so a short grace would end on a few lost frames.
+	p.active, p.grace = e.now, max(e.timers.grace, probeLimit*3*e.timers.beacon)
 	p.interval = e.segment.interval
 	e.firePeer(p, onSnooped)
 	if c := x.claimOf(p); c != nil {
