@@ -1,6 +1,6 @@
 // Package beacon carries the election's messages on the wire: it encodes and signs
 // them, and lets through only frames that a speaker of this cluster has just sent.
-// docs/layer2.md describes the format.
+// docs/internals/election.md describes the format.
 package beacon
 
 import "github.com/herald-lb/herald/internal/model"
