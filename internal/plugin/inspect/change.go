@@ -75,14 +75,15 @@ func (c *checker) compare(was, is *view) {
 		fresh := slices.IndexFunc(isBlocked, func(a reachability.Address) bool {
 			return !slices.ContainsFunc(wasBlocked, func(o reachability.Address) bool { return o.Addr == a.Addr })
 		})
-		if fresh >= 0 {
+		switch {
+		case fresh >= 0:
 			a := isBlocked[fresh]
 			add(Unannounced, string(a.Reason), a.Addr.String()+": "+a.Text+".")
 			// A Service that had no address loses nothing, and some pools are only for allocating.
 			c.Changes[len(c.Changes)-1].Harmful = len(old.Addresses) > 0 || a.Reason != reachability.NoAdvertisement
-		} else if len(wasBlocked) > 0 && len(isBlocked) == 0 && len(s.Addresses) > 0 {
+		case len(wasBlocked) > 0 && len(isBlocked) == 0 && len(s.Addresses) > 0:
 			add(Announced, string(reachability.Announced), "Nothing in the configuration keeps it from being announced any more.")
-		} else if len(isBlocked) == 0 {
+		case len(isBlocked) == 0:
 			for _, addr := range s.Addresses {
 				if protocol, reason := withdrawal(was, is, old, s, addr); protocol != "" && slices.Contains(old.Addresses, addr) {
 					add(Withdrawn, reason.String(), fmt.Sprintf("%s is no longer announced by %s, only by the other protocol.", addr, protocol))

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -147,13 +148,13 @@ func appendPairs(pairs []Pair, n *yaml.Node, merged bool) []Pair {
 
 // Child follows keys down from a mapping, and returns an empty node if one is missing.
 func Child(n *yaml.Node, keys ...string) *yaml.Node {
-	if len(keys) == 0 {
-		return n
-	}
-	for _, p := range Pairs(n) {
-		if p.Key.Value == keys[0] {
-			return Child(p.Value, keys[1:]...)
+	for _, key := range keys {
+		pairs := Pairs(n)
+		i := slices.IndexFunc(pairs, func(p Pair) bool { return p.Key.Value == key })
+		if i < 0 {
+			return &yaml.Node{}
 		}
+		n = pairs[i].Value
 	}
-	return &yaml.Node{}
+	return n
 }
