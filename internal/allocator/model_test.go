@@ -22,7 +22,7 @@ var modelSeeds = flag.Int("model.seeds", 60, "how many random histories TestMode
 func TestModel(t *testing.T) {
 	seen := map[string]int{}
 	for seed := range *modelSeeds {
-		m := &history{Rand: rand.New(rand.NewPCG(uint64(seed), 0)), books: map[model.Key]*book{}, seen: seen}
+		m := &history{Rand: rand.New(rand.NewPCG(uint64(seed), 0)), edits: map[model.Key]*ownerEdits{}, seen: seen}
 		m.world = newWorld(seeded{t, seed})
 		m.landed = m.checkWrite
 		m.pool("a", "10.0.0.0-10.0.0.3 fd00::0-fd00::2")
@@ -53,7 +53,7 @@ type history struct {
 	*world
 	*rand.Rand
 	out   []*write
-	books map[model.Key]*book
+	edits map[model.Key]*ownerEdits
 	seen  map[string]int
 }
 
@@ -62,8 +62,8 @@ type write struct {
 	givenUp bool
 }
 
-// book is what a Service's owner has done since the controller last wrote to it.
-type book struct {
+// ownerEdits is what a Service's owner has done since the controller last wrote to it.
+type ownerEdits struct {
 	editedSharing bool
 	// editedPools holds the addresses that were granted before the last edit to the pools asked for.
 	editedPools map[netip.Addr]bool
@@ -83,7 +83,7 @@ func (m *history) step() {
 		m.editService(name)
 	case n < 24:
 		if s := m.stored[keyOf(name)]; s != nil {
-			m.books[s.Key] = &book{editedPools: map[netip.Addr]bool{}, former: append(m.books[s.Key].former, s.Addresses...)}
+			m.edits[s.Key] = &ownerEdits{editedPools: map[netip.Addr]bool{}, former: append(m.edits[s.Key].former, s.Addresses...)}
 		}
 		m.delete(name)
 	case n < 27:
@@ -135,10 +135,10 @@ func (m *history) edit(name string, edits ...edit) {
 	key := keyOf(name)
 	before := m.stored[key]
 	m.put(name, edits...)
-	if m.books[key] == nil {
-		m.books[key] = &book{editedPools: map[netip.Addr]bool{}}
+	if m.edits[key] == nil {
+		m.edits[key] = &ownerEdits{editedPools: map[netip.Addr]bool{}}
 	}
-	after, b := m.stored[key], m.books[key]
+	after, b := m.stored[key], m.edits[key]
 	for _, addr := range b.former {
 		b.editedPools[addr] = true
 	}
@@ -241,14 +241,14 @@ func asked(s *model.Service, f model.Family) (pins []netip.Addr, pools []string)
 
 // checkWrite holds at every write: no duplicate is made, and no address goes unasked.
 func (m *history) checkWrite(d Decision) {
-	s, b := d.Service, m.books[d.Service.Key]
+	s, b := d.Service, m.edits[d.Service.Key]
 	for _, addr := range without(d.Addresses, s.Addresses) {
 		if indexOf(readRecord(s).handedOver, addr) < 0 && !slices.Contains(b.former, addr) {
 			delete(b.editedPools, addr)
 		}
 		for _, other := range m.others(s, addr) {
 			m.seen["shared"]++
-			if !mayShare(s, other) && !m.books[other.Key].editedSharing {
+			if !mayShare(s, other) && !m.edits[other.Key].editedSharing {
 				m.t.Fatalf("%s is given %s, which %s has:\n%s", s.Key, addr, other.Key, m.world)
 			}
 		}
