@@ -43,8 +43,8 @@ func (a *Allocator) decide(e *entry) (Decision, bool) {
 	p.reviewExchanges()
 	addresses := p.held
 	switch {
-	case p.request.Problem != nil:
-		p.report(p.request.Problem)
+	case p.request.Invalid != nil:
+		p.report(p.request.Invalid)
 	case len(e.Families) == 0:
 		p.report(causef(NoClusterIP, "The Service has no cluster IP, so its address family is unknown."))
 	case e.lacksClusterIP():

@@ -114,7 +114,7 @@ func (p *plan) newRecord(addresses []netip.Addr) record {
 		g := grant{addr: addr, pool: p.poolOf(addr)}
 		wanted, origin := p.request.Family(model.FamilyOf(addr)).Pools, p.originOf(addr)
 		// A request that cannot be read just now may well be the old one with a typo elsewhere.
-		asked := slices.Contains(wanted, origin) && !slices.Contains(wanted, g.pool) || p.request.Problem != nil
+		asked := slices.Contains(wanted, origin) && !slices.Contains(wanted, g.pool) || p.request.Invalid != nil
 		if asked && origin != g.pool && slices.Contains(p.held, addr) {
 			g.formerly = origin
 		}

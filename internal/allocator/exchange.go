@@ -142,7 +142,7 @@ func (a *Allocator) enqueueMembers(x *exchange) {
 
 // mayMove reports whether the Service's request for a family can be acted on.
 func (p *plan) mayMove(f model.Family) bool {
-	return p.served && p.request.Problem == nil && slices.Contains(p.Families, f) && !p.lacksClusterIP()
+	return p.served && p.request.Invalid == nil && slices.Contains(p.Families, f) && !p.lacksClusterIP()
 }
 
 // wants reports whether the Service asks for these addresses, and the pools would give them to it if they were free.

@@ -28,8 +28,8 @@ type Request struct {
 	IPv4, IPv6 FamilyRequest
 	// Renumber lists addresses that the Service wants to be rid of.
 	Renumber []netip.Addr
-	// Problem is set if the request cannot be understood. The fields above are then empty.
-	Problem *Cause
+	// Invalid is set if the request cannot be understood. The fields above are then empty.
+	Invalid *Cause
 	// Notes are sentences about input that is ignored.
 	Notes []string
 	// Legacy lists the annotations that are written with MetalLB's old prefix.
@@ -79,8 +79,8 @@ func ParseRequest(s *model.Service) Request {
 	if len(s.ExternalIPs) > 0 && len(p.pins()) == 0 {
 		p.notef("spec.externalIPs is not announced; to ask for an address, use %s or %s.", AnnotationIPv4, AnnotationIPv6)
 	}
-	if p.Problem != nil {
-		return Request{Problem: p.Problem, Notes: p.Notes, Legacy: p.Legacy}
+	if p.Invalid != nil {
+		return Request{Invalid: p.Invalid, Notes: p.Notes, Legacy: p.Legacy}
 	}
 	return p.Request
 }
@@ -91,8 +91,8 @@ type requestParser struct {
 }
 
 func (p *requestParser) failf(reason Reason, format string, args ...any) {
-	if p.Problem == nil {
-		p.Problem = causef(reason, format, args...)
+	if p.Invalid == nil {
+		p.Invalid = causef(reason, format, args...)
 	}
 }
 

@@ -76,8 +76,8 @@ func TestParseRequest(t *testing.T) {
 				t.Errorf("pools = %q, want %q", got, c.pools)
 			}
 			var cause Cause
-			if r.Problem != nil {
-				cause = *r.Problem
+			if r.Invalid != nil {
+				cause = *r.Invalid
 			}
 			text := cause.Message + strings.Join(r.Notes, " ")
 			if cause.Reason != c.reason || len(c.says) == 0 && text != "" {

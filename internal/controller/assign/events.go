@@ -79,7 +79,7 @@ func (l *leader) recordCause(d allocator.Decision) {
 		reason = string(allocator.AddressReserved)
 	case len(d.Addresses) == 0:
 		reason = eventAllocationFailed
-	case len(d.Addresses) < len(s.Families) && s.FamilyPolicy == corev1.IPFamilyPolicyPreferDualStack && d.Request.Problem == nil:
+	case len(d.Addresses) < len(s.Families) && s.FamilyPolicy == corev1.IPFamilyPolicyPreferDualStack && d.Request.Invalid == nil:
 		record, reason = l.Events.Normal, eventSecondFailed
 	}
 	record(kube.ServiceRef(s), reason, d.Cause.Message)

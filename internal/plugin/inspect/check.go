@@ -192,8 +192,8 @@ func (c *checker) checkRequest(d *yamlfile.Document, obj *corev1.Service) {
 		}
 		return field
 	}
-	if request.Problem != nil {
-		c.report(d, config.Error, fieldIn(request.Problem.Message), "%s", request.Problem.Message)
+	if request.Invalid != nil {
+		c.report(d, config.Error, fieldIn(request.Invalid.Message), "%s", request.Invalid.Message)
 	}
 	for _, note := range request.Notes {
 		c.report(d, config.Warning, fieldIn(note), "%s", note)

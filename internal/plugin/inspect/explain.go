@@ -90,7 +90,7 @@ func ExplainAlone(s *model.Service) *Explanation {
 	if s.Local {
 		e.TrafficPolicy = "Local"
 	}
-	if request := allocator.ParseRequest(s); request.Problem == nil {
+	if request := allocator.ParseRequest(s); request.Invalid == nil {
 		for _, family := range s.Families {
 			want := request.Family(family)
 			from := slices.DeleteFunc([]string{want.AddressesFrom, want.PoolsFrom}, func(s string) bool { return s == "" })
