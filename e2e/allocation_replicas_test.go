@@ -56,21 +56,20 @@ func (l allocationLab) leader(not *lab.Program) (leader *lab.Program) {
 	return leader
 }
 
-func TestControllerTakeover(t *testing.T) {
+// assigns checks that the nth Service gets the nth address.
+func (l allocationLab) assigns(n int) {
+	l.t.Helper()
+	l.must(l.Apply(allocationPool("takeover", "10.8.0.1-10.8.0.9")))
+	l.create(fmt.Sprint("takeover-", n), "takeover")
+	l.want(fmt.Sprint("takeover-", n), fmt.Sprint("10.8.0.", n), allocator.Assigned)
+}
+
+func TestControllerHandsOverAtACleanStop(t *testing.T) {
 	t.Parallel()
 	l := startReplicaLab(t)
-	l.must(l.Apply(allocationPool("takeover", "10.8.0.1-10.8.0.9")))
-	served := 0
-	serves := func() {
-		l.t.Helper()
-		served++
-		l.create(fmt.Sprint("takeover-", served), "takeover")
-		l.want(fmt.Sprint("takeover-", served), fmt.Sprint("10.8.0.", served), allocator.Assigned)
-	}
-
 	// With so long a Lease, only a handover can explain a takeover.
 	l.startReplicas("--lease-duration=1h")
-	serves()
+	l.assigns(1)
 	first := l.leader(nil)
 	for _, c := range l.Controllers() {
 		if leads := labtest.Get(c.Metrics())(l.t).Sum("herald_controller_leader") == 1; leads != (c == first) {
@@ -79,28 +78,44 @@ func TestControllerTakeover(t *testing.T) {
 	}
 	start := time.Now()
 	l.must(first.Stop())
-	serves()
+	l.assigns(2)
 	l.t.Logf("the standby assigned %v after a clean stop", time.Since(start))
+}
 
+func TestControllerOutlastsTheDeletionOfItsLease(t *testing.T) {
+	t.Parallel()
+	l := startReplicaLab(t)
 	l.startReplicas("--lease-duration=3s")
 	leases := labtest.Get(l.Resource(lab.Lease, lab.Namespace))(l.t)
-	serves()
+	l.assigns(1)
 	l.must(leases.Delete(l.Context(), api.ControllerLease, metav1.DeleteOptions{}))
-	serves()
+	l.assigns(2)
+}
 
+func TestControllerOutlastsTheAPIServersAbsence(t *testing.T) {
+	t.Parallel()
+	l := startReplicaLab(t)
+	l.startReplicas("--lease-duration=3s")
+	l.assigns(1)
 	l.API.Kill()
 	l.must(lab.Sleep(l.Context(), 3*time.Second), l.API.Start())
-	serves()
+	l.assigns(2)
 	for _, c := range l.Controllers() {
 		if !c.Running() {
 			l.t.Errorf("%s did not outlast the API server's absence", c.Name)
 		}
 	}
+}
 
+func TestControllerTakesOverAfterACrash(t *testing.T) {
+	t.Parallel()
+	l := startReplicaLab(t)
+	l.startReplicas("--lease-duration=3s")
+	l.assigns(1)
 	crashed := l.leader(nil)
 	crashed.Kill()
-	start = time.Now()
-	serves()
+	start := time.Now()
+	l.assigns(2)
 	l.t.Logf("the standby assigned %v after a crash, with a Lease of 3 s", time.Since(start))
 }
 
@@ -114,7 +129,7 @@ func TestControllersKilledAndPausedUnderChurn(t *testing.T) {
 	churning, stopChurn := context.WithCancel(ctx)
 	var watcher, churn sync.WaitGroup
 	defer func() { stop(); churn.Wait(); watcher.Wait() }()
-	history := &assignmentHistory{t: l.t, held: map[string]string{}, intruders: map[string]bool{}}
+	history := &assignmentHistory{t: l.t, held: map[string]string{}, duplicates: map[string]bool{}}
 	events := labtest.Get(l.watchServices(ctx))(l.t)
 	watcher.Go(func() {
 		for event := range events.ResultChan() {
@@ -172,7 +187,7 @@ func TestControllersKilledAndPausedUnderChurn(t *testing.T) {
 		if len(distinct) != len(history.held) || len(distinct) != min(size, len(live)) {
 			return fmt.Errorf("%d Services hold %v", len(live), history.held)
 		}
-		l.t.Logf("%d assignments, %d of them passing duplicates", history.count, len(history.intruders))
+		l.t.Logf("%d assignments, %d of them passing duplicates", history.count, len(history.duplicates))
 		return nil
 	})
 }
@@ -191,9 +206,9 @@ type assignmentHistory struct {
 
 	mu   sync.Mutex
 	held map[string]string
-	// intruders were given an address that another Service had. Only they may lose one.
-	intruders map[string]bool
-	count     int
+	// duplicates were given an address that another Service had. Only they may lose one.
+	duplicates map[string]bool
+	count      int
 }
 
 func (g *assignmentHistory) assignments() int {
@@ -215,7 +230,7 @@ func (g *assignmentHistory) note(event watch.Event) {
 	if event.Type == watch.Deleted || s.Annotations[allocator.AnnotationPool] != "churn" {
 		return
 	}
-	if before != "" && after != before && !g.intruders[s.Name] {
+	if before != "" && after != before && !g.duplicates[s.Name] {
 		g.t.Errorf("%s went from %s to [%s]", s.Name, before, after)
 	}
 	if after == "" {
@@ -224,7 +239,7 @@ func (g *assignmentHistory) note(event watch.Event) {
 	if after != before {
 		g.count++
 		if slices.Contains(slices.Collect(maps.Values(g.held)), after) {
-			g.intruders[s.Name] = true
+			g.duplicates[s.Name] = true
 		}
 	}
 	g.held[s.Name] = after

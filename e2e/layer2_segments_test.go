@@ -87,8 +87,22 @@ func TestLayer2PoolInNoSubnet(t *testing.T) {
 	l.waitReport(t, n, "the requests from before", func(s heraldv1.SpeakerStatus) bool {
 		return !s.StartedAt.Equal(&old.Status.StartedAt) && len(s.Interfaces[0].Asked) == 2
 	})
+}
 
-	t.Log("pod links get no socket, no write and no mention")
+// startOffSubnetLab has one node, which answers for a Service whose addresses are in none of its subnets.
+func startOffSubnetLab(t *testing.T) (l *l2Lab, n *lab.Node, service string) {
+	t.Helper()
+	l = startL2Lab(t, 1)
+	service, addrs := l.poolOf(t, "10.3.1.0/24", "fd00:3::100/120", "").expose(t, lab.Service{})
+	l.waitOn(t, addrs, l.Nodes...)
+	explainWaitWell(t, l.Lab, service)
+	l.waitReport(t, l.Nodes[0], "both requests", func(s heraldv1.SpeakerStatus) bool { return len(s.Interfaces[0].Asked) == 2 })
+	return l, l.Nodes[0], service
+}
+
+func TestLayer2PodLinksCostNoSocketAndNoWrite(t *testing.T) {
+	t.Parallel()
+	l, n, _ := startOffSubnetLab(t)
 	labtest.Must(t, l.API.WaitQuiet(3*time.Second))
 	before, since := packetSockets(t, n), time.Now()
 	commands := []string{"link add kube-bridge up type bridge", "address add 10.244.99.1/24 dev kube-bridge"}
@@ -113,8 +127,11 @@ func TestLayer2PoolInNoSubnet(t *testing.T) {
 	if after := packetSockets(t, n); after > before {
 		t.Errorf("the node has %d packet sockets, and had %d", after, before)
 	}
+}
 
-	t.Log("the holder stops forwarding")
+func TestLayer2WarnsWhenTheHolderStopsForwarding(t *testing.T) {
+	t.Parallel()
+	l, n, service := startOffSubnetLab(t)
 	for reason, setting := range map[reachability.Reason]string{
 		reachability.IPv4ForwardingOff: "net/ipv4/ip_forward", reachability.IPv6ForwardingOff: "net/ipv6/conf/all/forwarding",
 	} {

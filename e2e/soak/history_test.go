@@ -57,7 +57,7 @@ func TestAddressHistoryAcrossARestore(t *testing.T) {
 		t.Run(tt.name, func(t *testing.T) {
 			h := newAddressHistory(nil)
 			h.replace(backup)
-			h.replace([]corev1.Service{service("waiting", "192.0.2.2"), service("ghost", "192.0.2.1")})
+			h.replace([]corev1.Service{service("waiting", "192.0.2.2"), service("undone", "192.0.2.1")})
 			h.rewind(backup)
 			h.replace(tt.then)
 			ever, err := h.check()
