@@ -225,13 +225,17 @@ func (l *Lab) Close() error {
 	for _, p := range slices.Backward(processes) {
 		p.Kill()
 	}
+	var err error
+	if l.borrowed != nil && l.Control != nil && l.Control.Port != nil {
+		// The link would go with the switch, but at a time of the kernel's choosing.
+		err = l.borrowed.Control.IP("link delete " + l.Control.Interface)
+	}
 	for _, c := range slices.Backward(closers) {
 		_ = c.Close() // Its user may have closed it already.
 	}
-	var err error
 	if keep := os.Getenv("HERALD_LAB_LOGS"); keep != "" {
 		keep = filepath.Join(keep, filepath.Base(l.Dir))
-		if err = os.CopyFS(keep, os.DirFS(l.path("logs"))); l.borrowed != nil {
+		if err = errors.Join(err, os.CopyFS(keep, os.DirFS(l.path("logs")))); l.borrowed != nil {
 			err = errors.Join(err, os.CopyFS(keep, os.DirFS(l.borrowed.path("logs"))))
 		}
 	}

@@ -3,6 +3,7 @@ package lab
 import (
 	"context"
 	"errors"
+	"log"
 	"os"
 	"slices"
 	"strings"
@@ -139,14 +140,16 @@ func (c *controlPlane) lendTo(l *Lab) error {
 
 // release returns the control plane to its pool if it can be made as good as new, and else closes it.
 func (c *controlPlane) release() error {
-	if c.reset() == nil {
-		select {
-		case c.pool.idle <- c:
-			return nil
-		default:
-		}
+	if err := c.reset(); err != nil {
+		log.Printf("lab: discarding a control plane: %v", err)
+		return c.Close()
 	}
-	return c.Close()
+	select {
+	case c.pool.idle <- c:
+		return nil
+	default:
+		return c.Close()
+	}
 }
 
 // reset deletes the lab's objects from etcd itself, so that no finalizer delays that and no kind is forgotten.
@@ -154,7 +157,7 @@ func (c *controlPlane) reset() error {
 	if !slices.Equal(c.runningPIDs(), c.pids) {
 		return errors.New("etcd or the API server was stopped")
 	}
-	if err := errors.Join(c.API.etcd.Resume(), c.API.Resume(), c.Control.IP("link delete eth0")); err != nil {
+	if err := errors.Join(c.API.etcd.Resume(), c.API.Resume()); err != nil {
 		return err
 	}
 	// A killed program's last write may arrive late, so this ends with a pass that finds nothing.
