@@ -72,7 +72,7 @@ func (s *state) placedOn(ifc *iface) []netip.Addr {
 
 // updateSegments follows the subnets in the other speakers' reports.
 func (s *state) updateSegments() {
-	next := model.Map{}
+	next := model.Segments{}
 	for _, r := range s.peers {
 		for _, m := range r.members {
 			next.Add(model.SubnetsOf(m.Addrs))

@@ -37,7 +37,7 @@ type state struct {
 	uplinks      map[int]bool    // by index
 	podLinks     []link.Link     // the usable links that have no iface
 	named        map[string]bool // the interfaces that some advertisement has named
-	segments     model.Map       // from peers
+	segments     model.Segments  // from peers
 	needsPlacing bool            // addresses may belong elsewhere than when they were placed
 
 	ifaces   []*iface // by name

@@ -40,11 +40,11 @@ func (s Subnets) MayMeet(other Subnets) bool {
 	})
 }
 
-// Map has, for each subnet of some node, all the subnets that share an interface with it.
-type Map map[netip.Prefix]Subnets
+// Segments has, for each subnet of some node, all the subnets that share an interface with it.
+type Segments map[netip.Prefix]Subnets
 
 // Add records the subnets of one interface.
-func (m Map) Add(subnets Subnets) {
+func (m Segments) Add(subnets Subnets) {
 	for _, p := range subnets {
 		if !slices.Equal(m[p], subnets) {
 			m[p] = SubnetsOf(m[p], subnets)
@@ -53,7 +53,7 @@ func (m Map) Add(subnets Subnets) {
 }
 
 // Of returns the segment on which some node has addr's subnet, or nil.
-func (m Map) Of(addr netip.Addr) Subnets {
+func (m Segments) Of(addr netip.Addr) Subnets {
 	var out Subnets
 	for p, beside := range m {
 		switch {
@@ -68,4 +68,4 @@ func (m Map) Of(addr netip.Addr) Subnets {
 }
 
 // Equal reports whether two maps say the same.
-func (m Map) Equal(other Map) bool { return maps.EqualFunc(m, other, slices.Equal) }
+func (m Segments) Equal(other Segments) bool { return maps.EqualFunc(m, other, slices.Equal) }

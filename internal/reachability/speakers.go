@@ -54,7 +54,7 @@ type Speakers struct {
 	conflicts map[netip.Addr]nodeProblem
 	// clusterWide has, by kind, a problem that harms the addresses of other nodes too.
 	clusterWide map[heraldv1.ProblemReason]nodeProblem
-	segments    model.Map
+	segments    model.Segments
 	// asked has the segments on which hosts have asked for an address in no node's subnet.
 	asked map[netip.Addr]model.Subnets
 }
@@ -77,7 +77,7 @@ func NewSpeakers(reports []*Report, nodes []*model.Node, pods []*Pod, now time.T
 		byNode:      make(map[string]*Speaker, len(reports)),
 		conflicts:   map[netip.Addr]nodeProblem{},
 		clusterWide: map[heraldv1.ProblemReason]nodeProblem{},
-		segments:    model.Map{},
+		segments:    model.Segments{},
 		asked:       map[netip.Addr]model.Subnets{},
 	}
 	for _, r := range reports {

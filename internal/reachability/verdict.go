@@ -315,6 +315,3 @@ func nodeObstacle(reason placement.Reason) Finding {
 	}
 	return Finding{Reason(reason.String()), nodeObstacles[reason]}
 }
-
-// Judge is the Evaluator.
-type Judge = Evaluator

@@ -30,7 +30,7 @@ const reasonNoController = "NoController"
 
 // view is a Snapshot with one configuration and one set of Services.
 type view struct {
-	reachability.Judge
+	reachability.Evaluator
 	snapshot *Snapshot
 	served   []*model.Service
 	at       map[netip.Addr][]*model.Service
@@ -74,7 +74,7 @@ func (s *Snapshot) view(cfg *config.Config, services []*model.Service) *view {
 		}
 	}
 	speakers := reachability.NewSpeakers(s.Reports, s.Nodes, s.Pods, s.Time)
-	v.Judge = reachability.Judge{
+	v.Evaluator = reachability.Evaluator{
 		Namespace: s.Namespace, Config: cfg, Placer: placement.New(cfg, s.Nodes, speakers.IgnoresExclusion),
 		Speakers: speakers, Services: v, Misplaced: s.Misplaced,
 	}
