@@ -29,7 +29,7 @@ type host struct {
 func hostName(h host) string { return h.node }
 
 // update starts the warm-up of new hosts, and forgets those that are gone.
-func (old hosts) update(users []User, now time.Time) hosts {
+func (all hosts) update(users []User, now time.Time) hosts {
 	var nodes []string
 	for _, u := range users {
 		for _, e := range u.Endpoints {
@@ -38,20 +38,20 @@ func (old hosts) update(users []User, now time.Time) hosts {
 			}
 		}
 	}
-	var all hosts
+	var next hosts
 	for _, node := range unite(nodes, nil) {
-		h, known := find(old, node, hostName)
+		h, known := find(all, node, hostName)
 		if !known {
 			h = host{node, now.Add(EndpointWarmup)}
 		}
-		all = append(all, h)
+		next = append(next, h)
 	}
-	if !slices.ContainsFunc(all, func(h host) bool { return !now.Before(h.warmAt) }) {
-		for i := range all {
-			all[i].warmAt = time.Time{} // with nowhere else to go, there is nothing to wait for
+	if !slices.ContainsFunc(next, func(h host) bool { return !now.Before(h.warmAt) }) {
+		for i := range next {
+			next[i].warmAt = time.Time{} // with nowhere else to go, there is nothing to wait for
 		}
 	}
-	return all
+	return next
 }
 
 // warm leaves out the endpoints whose warm-up lasts.
