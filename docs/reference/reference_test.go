@@ -70,6 +70,7 @@ func TestAnnotations(t *testing.T) {
 	}
 	expectRows(t, page, "## On a Service", names)
 	expectRows(t, page, "## On an IPAddressPool", config.Annotations(config.KindPool))
+	expectRows(t, page, "## On an L2Advertisement", config.Annotations(config.KindL2Advertisement))
 	expectRows(t, page, "## On a BGPAdvertisement", config.Annotations(config.KindBGPAdvertisement))
 	expectRows(t, page, "## On the Secret herald-beacon-key", []string{beaconkey.RotateAnnotation})
 }
