@@ -46,6 +46,7 @@ test-all: ## Run those, then the slow ones: long scenarios, the model, real kube
 test-unit: ## Run the unit tests with the race detector
 	@hack/setup unit
 	CGO_ENABLED=1 $(GO_TEST) -race ./...
+	$(GO_TEST) -skip FiveHundredNodes ./internal/layer2/election
 
 .PHONY: model
 model: ## Check the election's rules of ownership with Spin

@@ -12,7 +12,7 @@ import (
 )
 
 var (
-	seeds    = flag.Uint64("seeds", 4, "how many seeds to simulate for each case")
+	seeds    = flag.Uint64("seeds", defaultSeeds, "how many seeds to simulate for each case")
 	logLines = flag.Int("log-lines", 40, "how much of a failed simulation's log to print")
 )
 

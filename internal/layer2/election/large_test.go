@@ -1,7 +1,7 @@
 //go:build !race
 
 // A simulation runs on one goroutine, so the race detector would only make these take
-// minutes. "make test-unit" runs them without it.
+// minutes. "make test-slow" runs them without it.
 
 package election_test
 
@@ -12,6 +12,9 @@ import (
 	"slices"
 	"testing"
 )
+
+// defaultSeeds covers the variants that scenarios choose by seed%4.
+const defaultSeeds = 4
 
 var (
 	largeSeeds = flag.Uint64("large-seeds", 1, "how many seeds to simulate faults among 500 nodes for")

@@ -60,7 +60,7 @@ func TestNodeWhoseKernelAnswersIsNamedAndTakesNothing(t *testing.T) {
 		"its speaker is gone": func(_ *sim, _, other *node) { other.kill() },
 		"beacons are blocked": func(s *sim, _, _ *node) { s.beaconsBlocked = true },
 		"it is no candidate":  func(s *sim, holder, _ *node) { s.set(vip(0), candidates(holder)) },
-		"its beacons list the address": func(s *sim, _, other *node) {
+		"its beacons list the address": func(_ *sim, _, other *node) {
 			other.do(func() {
 				other.Addrs = append(other.Addrs, netip.PrefixFrom(vip(0), 32))
 				other.setLink()
