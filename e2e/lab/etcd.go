@@ -109,9 +109,9 @@ func (a *APIServer) Compact() error {
 	return err
 }
 
-// etcdKeys returns every key, with the revision of its last change.
+// etcdKeys returns the key of every object, with the revision of its last change.
 func (a *APIServer) etcdKeys() (map[string]revision, error) {
-	reply, err := a.etcdCall("range", etcdRange{Key: []byte{0}, End: []byte{0}, KeysOnly: true})
+	reply, err := a.etcdCall("range", etcdRange{Key: []byte("/registry/"), End: []byte("/registry0"), KeysOnly: true})
 	keys := map[string]revision{}
 	for _, kv := range reply.KVs {
 		keys[string(kv.Key)] = kv.Modified
