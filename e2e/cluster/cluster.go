@@ -33,9 +33,9 @@ type Cluster struct {
 	// Root is the top of the checkout.
 	Root string
 
-	kubelets []*lab.Process
-	janitor  *exec.Cmd
-	lifeline io.WriteCloser
+	kubelets     []*lab.Process
+	cleaner      *exec.Cmd
+	cleanerInput io.WriteCloser
 }
 
 // Start builds the images, boots the nodes with those and any more image archives, and waits
@@ -45,7 +45,7 @@ func Start(l *lab.Lab, moreImages ...string) (c *Cluster, err error) {
 	if c.Root, err = lab.Root(); err != nil {
 		return c, err
 	}
-	if err := errors.Join(c.startJanitor(), c.startControlPlane()); err != nil {
+	if err := errors.Join(c.startCleaner(), c.startControlPlane()); err != nil {
 		return c, err
 	}
 	images, err := c.buildImages()
@@ -70,17 +70,17 @@ for name in $(cat); do
 	done
 done`
 
-// startJanitor sees to it that the nodes' cgroups go, however this process ends.
-func (c *Cluster) startJanitor() (err error) {
+// startCleaner sees to it that the nodes' cgroups go, however this process ends.
+func (c *Cluster) startCleaner() (err error) {
 	cmd := exec.Command("sh", "-c", removeCgroups)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	if c.lifeline, err = cmd.StdinPipe(); err != nil {
+	if c.cleanerInput, err = cmd.StdinPipe(); err != nil {
 		return err
 	}
 	if err := cmd.Start(); err != nil {
 		return err
 	}
-	c.janitor = cmd
+	c.cleaner = cmd
 	return nil
 }
 
@@ -89,10 +89,10 @@ func (c *Cluster) Close() error {
 	for _, p := range c.kubelets {
 		p.Kill()
 	}
-	if c.janitor == nil {
+	if c.cleaner == nil {
 		return nil
 	}
-	return errors.Join(c.lifeline.Close(), c.janitor.Wait())
+	return errors.Join(c.cleanerInput.Close(), c.cleaner.Wait())
 }
 
 func (c *Cluster) startControlPlane() error {

@@ -58,7 +58,7 @@ func (c *Cluster) startNode(n *lab.Node, images []string) error {
 	write := func(name, content string) error {
 		return os.WriteFile(filepath.Join(dir, name), []byte(content), 0o644)
 	}
-	_, err = fmt.Fprintln(c.lifeline, cgroup)
+	_, err = fmt.Fprintln(c.cleanerInput, cgroup)
 	if err := errors.Join(
 		err,
 		os.MkdirAll(filepath.Join(dir, "cni"), 0o755),
