@@ -1,0 +1,194 @@
+package datapath
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/google/nftables"
+	"github.com/mdlayher/netlink"
+
+	"github.com/herald-lb/herald/internal/model"
+)
+
+const (
+	// socketBuffer holds a whole transaction, and the answer to each of its messages.
+	socketBuffer = 32 << 20
+	// elementsPerMessage keeps a list of elements within the 64 KiB of a netlink attribute.
+	elementsPerMessage = 1000
+)
+
+// kernel is a netlink connection to nftables, and the rulesets that were last loaded through it.
+type kernel struct {
+	conn     *nftables.Conn
+	links    []Link
+	rulesets []*ruleset
+}
+
+func dial(links []Link) (*kernel, error) {
+	conn, err := nftables.New(nftables.AsLasting(), nftables.WithSockOptions(func(c *netlink.Conn) error {
+		return errors.Join(c.SetReadBuffer(socketBuffer), c.SetWriteBuffer(socketBuffer))
+	}))
+	if err != nil {
+		return nil, fmt.Errorf("opening a netlink socket: %w", err)
+	}
+	k := &kernel{conn: conn, links: links}
+	if len(links) > 0 { // even rules that match nothing would turn conntrack on
+		k.rulesets = []*ruleset{newRuleset(ipv4, links), newRuleset(ipv6, links)}
+	}
+	return k, nil
+}
+
+func (k *kernel) close() { _ = k.conn.CloseLasting() } // nothing is waiting to be sent
+
+// load replaces both tables in one transaction, so that no packet sees half of the rules.
+func (k *kernel) load(addrs []netip.Addr) error {
+	var errs []error
+	for _, f := range []*family{ipv4, ipv6} {
+		k.conn.DelTable(k.conn.AddTable(&nftables.Table{Name: tableName, Family: f.table})) // adding first, so that deleting cannot fail
+	}
+	for _, r := range k.rulesets {
+		k.conn.AddTable(r.table)
+		for _, o := range outcomes {
+			k.conn.AddObj(&nftables.CounterObj{Table: r.table, Name: string(o)})
+		}
+		for _, s := range r.sets {
+			errs = append(errs, k.conn.AddSet(s, nil))
+		}
+		for _, c := range r.chains {
+			k.conn.AddChain(c)
+		}
+		for _, rule := range r.rules {
+			k.conn.AddRule(rule)
+		}
+		var peers []nftables.SetElement
+		for _, l := range k.links {
+			for _, p := range r.peersOn(l) {
+				peers = append(peers, nftables.SetElement{Key: stationKey(l.Index, p.MAC), Val: r.addrOf(p).AsSlice()})
+			}
+		}
+		errs = append(errs, each(k.conn.SetAddElements, r.peers, peers), each(k.conn.SetAddElements, r.links, k.ownStations()))
+	}
+	return errors.Join(append(errs, k.change(addrs, nil))...)
+}
+
+// change adds and removes addresses, and ends the transaction.
+func (k *kernel) change(added, removed []netip.Addr) error {
+	var errs []error
+	for _, r := range k.rulesets {
+		errs = append(errs, each(k.conn.SetAddElements, r.addresses, r.elements(added)), each(k.conn.SetDeleteElements, r.addresses, r.elements(removed)))
+	}
+	return errors.Join(append(errs, k.conn.Flush())...)
+}
+
+// renew gives the rules another Lifetime.
+func (k *kernel) renew() error {
+	var errs []error
+	for _, r := range k.rulesets {
+		errs = append(errs, renewElements(k.conn, r.links, k.ownStations()))
+	}
+	return errors.Join(append(errs, k.conn.Flush())...)
+}
+
+// renewInherited does the same for the rules that an earlier process has left, if there are any.
+func renewInherited() {
+	for _, f := range []*family{ipv4, ipv6} {
+		var conn nftables.Conn
+		set := &nftables.Set{Table: &nftables.Table{Name: tableName, Family: f.table}, Name: linksName}
+		if elements, err := conn.GetSetElements(set); err == nil && renewElements(&conn, set, elements) == nil {
+			_ = conn.Flush() // The first load reports what is wrong.
+		}
+	}
+}
+
+func renewElements(conn *nftables.Conn, set *nftables.Set, elements []nftables.SetElement) error {
+	return errors.Join(each(conn.SetDeleteElements, set, elements), each(conn.SetAddElements, set, elements))
+}
+
+// verify fails if a table has been deleted or flushed.
+func (k *kernel) verify() error {
+	for _, r := range k.rulesets {
+		rules, err := k.conn.GetRules(r.table, r.entry)
+		if err != nil {
+			return err
+		}
+		if len(rules) == 0 {
+			return fmt.Errorf("the chain %s is empty or gone", r.entry.Name)
+		}
+	}
+	return nil
+}
+
+// counters returns the packets of each outcome since the load.
+func (k *kernel) counters() (map[Outcome]uint64, error) {
+	packets := map[Outcome]uint64{}
+	for _, r := range k.rulesets {
+		objects, err := k.conn.GetObjects(r.table)
+		if err != nil {
+			return nil, err
+		}
+		for _, o := range objects {
+			if c, ok := o.(*nftables.CounterObj); ok {
+				packets[Outcome(c.Name)] += c.Packets
+			}
+		}
+	}
+	return packets, nil
+}
+
+// draining returns, by node, the addresses for which peers have lately confirmed a flow.
+func (k *kernel) draining() (map[string][]netip.Addr, error) {
+	nodes := map[string]string{} // by stationKey
+	for _, l := range k.links {
+		for _, p := range l.Peers {
+			nodes[string(stationKey(l.Index, p.MAC))] = p.Node
+		}
+	}
+	addrs := map[string][]netip.Addr{}
+	for _, r := range k.rulesets {
+		elements, err := k.conn.GetSetElements(r.draining)
+		if err != nil {
+			return nil, err
+		}
+		for _, e := range elements {
+			addr, _ := netip.AddrFromSlice(e.Key[:r.addrType.Bytes])
+			if node, ok := nodes[string(e.Key[r.addrType.Bytes:])]; ok {
+				addrs[node] = append(addrs[node], addr)
+			}
+		}
+	}
+	return addrs, nil
+}
+
+func (k *kernel) ownStations() []nftables.SetElement {
+	elements := make([]nftables.SetElement, len(k.links))
+	for i, l := range k.links {
+		elements[i].Key = stationKey(l.Index, l.MAC)
+	}
+	return elements
+}
+
+// stationKey is what station loads. Each part of a key is padded to whole registers.
+func stationKey(index int, mac model.MAC) []byte {
+	return slices.Concat(native(uint32(index)), mac[:], []byte{0, 0})
+}
+
+func (f *family) elements(addrs []netip.Addr) []nftables.SetElement {
+	var elements []nftables.SetElement
+	for _, addr := range addrs {
+		if f.has(addr) {
+			elements = append(elements, nftables.SetElement{Key: addr.AsSlice()})
+		}
+	}
+	return elements
+}
+
+func each(queue func(*nftables.Set, []nftables.SetElement) error, set *nftables.Set, elements []nftables.SetElement) error {
+	for chunk := range slices.Chunk(elements, elementsPerMessage) {
+		if err := queue(set, chunk); err != nil {
+			return err
+		}
+	}
+	return nil
+}
