@@ -60,6 +60,37 @@ spec:
                 description: BootID changes when the node reboots, which voids the
                   held addresses.
                 type: string
+              handBack:
+                description: HandBack is present while the node has the nftables table
+                  of --nftables.
+                properties:
+                  draining:
+                    description: Draining are the nodes to which it has handed packets
+                      in the last two minutes.
+                    items:
+                      description: Draining is a node that still has connections to
+                        addresses whose packets arrive elsewhere.
+                      properties:
+                        node:
+                          description: Node is the node's name.
+                          type: string
+                        ranges:
+                          description: Ranges are addresses and first-last ranges.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - node
+                      - ranges
+                      type: object
+                    type: array
+                  routedOn:
+                    description: RoutedOn names the interfaces on which BGP routers
+                      send the node traffic.
+                    items:
+                      type: string
+                    type: array
+                type: object
               ignoresExcludeLabel:
                 description: IgnoresExcludeLabel is true if the speaker runs with
                   --ignore-exclude-lb.

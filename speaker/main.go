@@ -34,6 +34,7 @@ func main() {
 	f.DurationVar(&o.RestartGrace, "restart-grace", 0, "The `time` for which a stopped speaker's layer 2 addresses stay on its node; a third of it after a crash. The default is 30s, or 100 times --failover-time if that is more. Give every speaker the same value.")
 	f.DurationVar(&o.Refresh, "refresh-interval", defaultRefresh, "The `time` in which each held layer 2 address is announced once more; 0 turns that off.")
 	f.BoolVar(&o.Promiscuous, "promiscuous", false, "Put announcing interfaces in promiscuous mode, for Wi-Fi adapters that withhold ARP requests.")
+	f.BoolVar(&o.NFTables, "nftables", false, "Keep TCP connections alive when their address moves, answer ping and refuse closed ports, by an nftables table. It needs the NET_ADMIN capability. Give every speaker the same value.")
 	f.Func("exclude-interfaces", "Regular `expressions`, separated by commas, for more interfaces that layer 2 never uses.", func(list string) error {
 		patterns, err := speaker.CompilePatterns(strings.Split(list, ","))
 		o.Exclude = append(o.Exclude, patterns...)
@@ -51,6 +52,9 @@ func main() {
 		}
 		if o.Refresh != 0 && o.Refresh < time.Second {
 			return fmt.Errorf("--refresh-interval %s: want 1s or more, or 0 to turn it off", o.Refresh)
+		}
+		if err := speaker.RaiseCapabilities(); err != nil {
+			return err
 		}
 		o.Namespace, o.Pod, o.Classes = d.Namespace, d.PodName, d.Classes
 		o.Client, o.Caches, o.Log, o.Registerer = d.Client, d.Caches, d.Log, d.Registry

@@ -90,6 +90,12 @@ func (p *Placer) Reasons(addr netip.Addr, u User, node string) (layer2, bgp Reas
 	return layer2, bgp
 }
 
+// InPool reports whether an address lies in a present or remembered range.
+func (p *Placer) InPool(addr netip.Addr) bool {
+	_, ok := p.config.Locate(addr)
+	return ok
+}
+
 func (p *Placer) node(name string) (node, bool) {
 	return find(p.nodes, name, func(n node) string { return n.Name })
 }

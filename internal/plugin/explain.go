@@ -170,6 +170,9 @@ func drawExplanation(s screen, e *inspect.Explanation) {
 			row("Left out by", text("the serviceSelectors of %s", s.join(a.NotSelectedBy, 5)))
 		}
 		drawNodeParts(s, a.Nodes)
+		if len(a.Draining) > 0 {
+			row("Draining", text("%s, to which other nodes hand packets back", s.join(a.Draining, 5)))
+		}
 	}
 	s.line()
 	condition("Announced", e.Announced, string(reachability.Announced))

@@ -45,6 +45,8 @@ type Options struct {
 	Promiscuous  bool
 	// Exclude adds to the interfaces that layer 2 never uses.
 	Exclude []*regexp.Regexp
+	// NFTables turns on the table that hands packets back.
+	NFTables bool
 
 	Client     *client.Client
 	Caches     *cache.Factory
@@ -59,6 +61,7 @@ type Loop struct {
 	links    *link.Monitor
 	layer2   *layer2.Engine
 	bgp      *bgp.Speaker
+	handBack *handBack // nil without NFTables
 	table    *table
 	sessions sessions
 	reporter *reporter
@@ -83,6 +86,10 @@ func New(o Options) *Loop {
 	l.bgp = bgp.New(bgp.Options{Node: o.Node, Links: l.links, IsService: l.isService, Log: o.Log, Registerer: o.Registerer, OnChange: changed.Raise})
 	l.table = newTable(o.Node, l.view.endpoints.Of, l.sessions.of, l.layer2, newRoutes(l.bgp, changed.Raise))
 	l.sessions.expired = l.edited
+	if o.NFTables {
+		l.handBack = newHandBack(l, changed.Raise)
+		l.table.cover = l.handBack.cover
+	}
 	l.reporter = newReporter(l, changed)
 	l.placed = prometheus.NewCounter(prometheus.CounterOpts{
 		Name: "herald_speaker_placements_total",
@@ -159,12 +166,31 @@ func (l *Loop) Run(ctx context.Context) error {
 	g.Go(func() error { return l.links.Run(ctx) })
 	g.Go(func() error { return l.layer2.Run(ctx) }) // it listens while the view is still being read
 	g.Go(func() error { return l.bgp.Run(ctx) })
+	if l.handBack != nil {
+		g.Go(func() error { l.handBack.table.Run(ctx); return nil })
+	}
 	g.Go(func() error {
-		if cache.WaitSynced(ctx, l.view.sources()...) == nil {
-			l.start()
-			g.Go(func() error { l.reporter.run(ctx); return nil })
-			inBatches(ctx, l.table.wake, l.announce)
+		select {
+		case <-l.links.Synced():
+		case <-ctx.Done():
 		}
+		if cache.WaitSynced(ctx, l.view.sources()...) != nil {
+			return nil //nolint:nilerr // The context has ended, which is no failure.
+		}
+		unknownToPeers := l.handBack != nil && !l.handBack.refresh()
+		l.start()
+		g.Go(func() error { l.reporter.run(ctx); return nil })
+		if l.handBack != nil {
+			g.Go(func() error { l.handBack.run(ctx); return nil })
+		}
+		g.Go(func() error {
+			if unknownToPeers {
+				l.handBack.awaitIntroduction(ctx)
+			}
+			l.bgp.Synced()
+			return nil
+		})
+		inBatches(ctx, l.table.wake, l.announce)
 		return nil
 	})
 	return g.Wait()
@@ -179,7 +205,6 @@ func (l *Loop) start() {
 	l.replan.Raise()
 	l.announce()
 	l.layer2.Synced(last.Interfaces, last.BootID == "" || last.BootID != l.reporter.identity.BootID)
-	l.bgp.Synced()
 	l.started.Store(true)
 	if err := l.nodeExists(); err != nil {
 		l.Log.Error("this speaker can announce nothing", zap.Error(err))

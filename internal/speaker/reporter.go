@@ -190,6 +190,9 @@ func (r *reporter) write(ctx context.Context, state heraldv1.SpeakerState) error
 	status.Routed = heraldv1.FormatRanges(l.table.routes.addresses())
 	status.Problems = slices.Concat(segments.Problems, kernelProblems(&status, l.links.Links(), l.view.config.Current()))
 	status.Problems = append(duplicates, status.Problems...)
+	if l.handBack != nil {
+		l.handBack.report(&status, l.links.Links())
+	}
 	body, err := json.Marshal(status)
 	if err != nil {
 		return fmt.Errorf("encoding the report: %w", err)

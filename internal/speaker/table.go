@@ -1,7 +1,9 @@
 package speaker
 
 import (
+	"maps"
 	"net/netip"
+	"slices"
 	"sync"
 	"time"
 
@@ -25,7 +27,9 @@ type table struct {
 	endpoints func(service model.Key) model.Endpoints
 	layer2    responder
 	routes    *routes
-	wake      cache.Signal // raised when a flush is due
+	// cover, if set, puts addresses into the nftables table, or takes them out.
+	cover func(addrs []netip.Addr, inUse func(netip.Addr) bool)
+	wake  cache.Signal // raised when a flush is due
 
 	// Only the goroutine that calls flush uses these.
 	tracker placement.Tracker
@@ -80,6 +84,9 @@ func (t *table) flush(p *placement.Placer, holdLayer2 bool) int {
 	t.stale = map[netip.Addr][]*model.Service{}
 	t.mu.Unlock()
 
+	if t.cover != nil { // before any of them is announced
+		t.cover(slices.Collect(maps.Keys(stale)), func(addr netip.Addr) bool { return p.InPool(addr) && t.services.At(addr) != nil })
+	}
 	now := time.Now()
 	due := map[time.Time][]netip.Addr{}
 	for addr, before := range stale {

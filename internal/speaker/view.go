@@ -53,7 +53,7 @@ func newView(o Options) *view {
 			if s.Name == o.Node {
 				return s.DeepCopy() // the reporter checks all of it
 			}
-			return &heraldv1.Speaker{Status: heraldv1.SpeakerStatus{State: s.Status.State, Interfaces: s.Status.Interfaces}}
+			return &heraldv1.Speaker{Status: heraldv1.SpeakerStatus{State: s.Status.State, Interfaces: s.Status.Interfaces, HandBack: s.Status.HandBack}}
 		}),
 		keys: cache.New(c, client.Named(client.Secrets, namespace, api.BeaconKeySecret), func(s *corev1.Secret) *beacon.Keyring {
 			keys, err := beacon.ParseKeyring(s.Data)

@@ -71,6 +71,8 @@ speaker:
   failoverTime: ""
   # How long a stopped speaker's layer 2 addresses stay on its node, such as 2m for slow image pulls. Empty keeps the speaker's default.
   restartGrace: ""
+  # Keep TCP connections alive when their address moves, answer ping and refuse closed ports. It adds the NET_ADMIN capability.
+  nftables: false
   # Announce from nodes labelled node.kubernetes.io/exclude-from-external-load-balancers too.
   ignoreExcludeLB: false
   # On the node's loopback. It is not MetalLB's 17472, so that both speakers can run during a migration.

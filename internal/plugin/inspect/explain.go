@@ -49,6 +49,8 @@ type Address struct {
 	// NotSelectedBy lists the pool's other advertisements, whose serviceSelectors leave the Service out.
 	NotSelectedBy []string   `json:"notSelectedBy,omitempty"`
 	Nodes         []NodePart `json:"nodes,omitempty"`
+	// Draining are the nodes that still have connections whose packets now arrive at another.
+	Draining []string `json:"draining,omitempty"`
 }
 
 // NodePart is what one node does about an address by one protocol.
@@ -106,7 +108,7 @@ func (v *view) explainAddress(s *model.Service, addr netip.Addr) Address {
 		L2:  slices.DeleteFunc(slices.Clone(origin.L2), func(a *config.L2Advertisement) bool { return !a.ServiceSelectors.Matches(s.Labels) }),
 		BGP: slices.DeleteFunc(slices.Clone(origin.BGP), func(a *config.BGPAdvertisement) bool { return !a.ServiceSelectors.Matches(s.Labels) }),
 	}
-	a := Address{Address: addr, Pool: origin.Pool, Retired: origin.Retired, Advertisements: advertisements(selecting)}
+	a := Address{Address: addr, Pool: origin.Pool, Retired: origin.Retired, Advertisements: advertisements(selecting), Draining: v.Speakers.Draining(addr)}
 	a.NotSelectedBy = slices.DeleteFunc(advertisements(origin), func(name string) bool { return slices.Contains(a.Advertisements, name) })
 	if len(a.Advertisements) > 0 { // otherwise each node says that the Service is not selected
 		origin = selecting
@@ -122,6 +124,9 @@ func (v *view) explainAddress(s *model.Service, addr netip.Addr) Address {
 	for _, n := range v.Nodes(s, addr) {
 		if len(origin.L2) > 0 {
 			add(n.Name, "layer2", n.Layer2)
+		}
+		if n.Layer2.Reason == reachability.Announced { // the address has come back to it
+			a.Draining = slices.DeleteFunc(a.Draining, func(node string) bool { return node == n.Name })
 		}
 		if len(origin.BGP) > 0 {
 			add(n.Name, "bgp", n.BGP)

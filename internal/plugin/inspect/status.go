@@ -211,6 +211,9 @@ func (s *Status) addNodes(v *view) {
 		}
 		s.Nodes = append(s.Nodes, n)
 	}
+	if node, message := v.Speakers.HandBackGap(); node != "" {
+		s.problem(false, "Node", node, "NoSharedLink", message)
+	}
 }
 
 func (s *Status) addSpeakerProblems(speaker *reachability.Speaker) {

@@ -10,7 +10,7 @@ known:
   controller: [replicas, logLevel, image, extraArgs, resources, priorityClassName, nodeSelector, tolerations,
     tolerateMaster, affinity, labels, podAnnotations]
   controller.image: [repository, tag, pullPolicy]
-  speaker: [enabled, logLevel, image, extraArgs, failoverTime, restartGrace, ignoreExcludeLB, healthPort, resources,
+  speaker: [enabled, logLevel, image, extraArgs, failoverTime, restartGrace, nftables, ignoreExcludeLB, healthPort, resources,
     priorityClassName, nodeSelector, tolerations, tolerateMaster, affinity, labels, podAnnotations, updateStrategy]
   speaker.image: [repository, tag, pullPolicy]
   tls: [minVersion, cipherSuites, curvePreferences, controllerMetricsTLSSecret, speakerMetricsTLSSecret]

@@ -35,6 +35,9 @@ spec:
             {{- with .Values.speaker.restartGrace }}
             - --restart-grace={{ . }}
             {{- end }}
+            {{- if .Values.speaker.nftables }}
+            - --nftables
+            {{- end }}
             {{- if .Values.speaker.ignoreExcludeLB }}
             - --ignore-exclude-lb
             {{- end }}
@@ -54,5 +57,5 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
-              add: [NET_RAW]
+              add: [NET_RAW{{ if .Values.speaker.nftables }}, NET_ADMIN{{ end }}]
 {{- end }}

@@ -63,6 +63,8 @@ type SpeakerStatus struct {
 	Peers []Peer `json:"peers,omitempty"`
 	// Routed lists, as addresses and ranges, the Service addresses that this node offers to BGP peers.
 	Routed []string `json:"routed,omitempty"`
+	// HandBack is present while the node has the nftables table of --nftables.
+	HandBack *HandBack `json:"handBack,omitempty"`
 	// Problems are what the speaker found wrong on its node or network.
 	Problems []Problem `json:"problems,omitempty"`
 }
@@ -99,6 +101,22 @@ type Claims struct {
 	Ranges []string `json:"ranges"`
 }
 
+// HandBack is the state of a node that hands packets back to the node that has their connection.
+type HandBack struct {
+	// RoutedOn names the interfaces on which BGP routers send the node traffic.
+	RoutedOn []string `json:"routedOn,omitempty"`
+	// Draining are the nodes to which it has handed packets in the last two minutes.
+	Draining []Draining `json:"draining,omitempty"`
+}
+
+// Draining is a node that still has connections to addresses whose packets arrive elsewhere.
+type Draining struct {
+	// Node is the node's name.
+	Node string `json:"node"`
+	// Ranges are addresses and first-last ranges.
+	Ranges []string `json:"ranges"`
+}
+
 // Peer is one BGP session.
 type Peer struct {
 	// Name is the name of the BGPPeer.
@@ -129,16 +147,17 @@ type ProblemReason string
 
 // The problems that a speaker reports.
 const (
-	ProblemAddressConflict   ProblemReason = "AddressConflict"
-	ProblemBeaconsBlocked    ProblemReason = "BeaconsBlocked"
-	ProblemBeaconKeyMissing  ProblemReason = "BeaconKeyMissing"
-	ProblemCutOff            ProblemReason = "CutOff"
-	ProblemDuplicateSpeaker  ProblemReason = "DuplicateSpeaker"
-	ProblemInterfaceFailed   ProblemReason = "InterfaceFailed"
-	ProblemIPVSStrictARP     ProblemReason = "IPVSWithoutStrictARP"
-	ProblemReversePathFilter ProblemReason = "StrictReversePathFilter"
-	ProblemIPv4Forwarding    ProblemReason = "IPv4ForwardingOff"
-	ProblemIPv6Forwarding    ProblemReason = "IPv6ForwardingOff"
+	ProblemAddressConflict     ProblemReason = "AddressConflict"
+	ProblemBeaconsBlocked      ProblemReason = "BeaconsBlocked"
+	ProblemBeaconKeyMissing    ProblemReason = "BeaconKeyMissing"
+	ProblemCutOff              ProblemReason = "CutOff"
+	ProblemDuplicateSpeaker    ProblemReason = "DuplicateSpeaker"
+	ProblemHandBackUnavailable ProblemReason = "HandBackUnavailable"
+	ProblemInterfaceFailed     ProblemReason = "InterfaceFailed"
+	ProblemIPVSStrictARP       ProblemReason = "IPVSWithoutStrictARP"
+	ProblemReversePathFilter   ProblemReason = "StrictReversePathFilter"
+	ProblemIPv4Forwarding      ProblemReason = "IPv4ForwardingOff"
+	ProblemIPv6Forwarding      ProblemReason = "IPv6ForwardingOff"
 )
 
 // Problem is something wrong that only the node can see.
