@@ -66,7 +66,7 @@ func main() {
 
 func run(ctx context.Context, stay bool) (err error) {
 	heading("Starting three nodes, a router and two clients, all in network namespaces")
-	l, err := lab.Start(ctx, lab.Options{KubeProxy: true, Logf: say})
+	l, err := lab.Start(ctx, lab.Options{KubeProxy: true, SpeakerFlags: []string{lab.NFTables}, Logf: say})
 	if err != nil {
 		return err
 	}
@@ -84,7 +84,7 @@ func run(ctx context.Context, stay bool) (err error) {
 	}
 	d := &demo{Lab: l, pods: &pods{lab: l, nodes: l.Nodes}}
 	go d.pods.run()
-	steps := []func() error{d.apply, d.fetch, d.showRoutes, d.showStatus, d.killNode}
+	steps := []func() error{d.apply, d.fetch, d.showRoutes, d.showStatus, d.moveUnderDownload, d.killNode}
 	if stay {
 		steps = []func() error{d.apply, d.fetch, d.stay}
 	}

@@ -44,6 +44,8 @@ type Options struct {
 	// KubeProxy runs the real kube-proxy on each node. Without it, a fixed rule hands all
 	// traffic for the lab's pool ranges to the node's own pod, which costs far less CPU.
 	KubeProxy bool
+	// IPTables runs kube-proxy in iptables mode instead of nftables mode.
+	IPTables bool
 	// Manual starts neither controller nor speakers. See StartHerald, Controller and Node.Speaker.
 	Manual bool
 	// ControllerFlags and SpeakerFlags are added to every start of those programs.

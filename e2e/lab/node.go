@@ -40,7 +40,8 @@ table inet lab {
 // kubeProxyConfig leaves alone the conntrack settings, some of which are the whole machine's.
 const kubeProxyConfig = `apiVersion: kubeproxy.config.k8s.io/v1alpha1
 kind: KubeProxyConfiguration
-mode: nftables
+mode: %s
+iptables: {minSyncPeriod: 100ms, localhostNodePorts: false}
 nftables: {minSyncPeriod: 100ms}
 hostnameOverride: %s
 clientConnection: {kubeconfig: %q}
@@ -129,7 +130,11 @@ func (n *Node) join() error {
 	if err != nil {
 		return err
 	}
-	config, err := l.WriteFile(name+".yaml", fmt.Sprintf(kubeProxyConfig, n.Name, kubeconfig))
+	mode := "nftables"
+	if l.opts.IPTables {
+		mode = "iptables"
+	}
+	config, err := l.WriteFile(name+".yaml", fmt.Sprintf(kubeProxyConfig, mode, n.Name, kubeconfig))
 	if err != nil {
 		return err
 	}
@@ -141,8 +146,8 @@ func (n *Node) join() error {
 
 func (n *Node) waitKubeProxy() error {
 	return n.kubeProxy.await(func() error {
-		tables, err := n.Run("nft", "list", "tables")
-		if err == nil && strings.Count(tables, "kube-proxy") < 2 {
+		chains, err := n.Run("nft", "list", "chains")
+		if err == nil && strings.Count(chains, "chain services {")+strings.Count(chains, "chain KUBE-POSTROUTING {") < 2 {
 			err = fmt.Errorf("kube-proxy on %s has not written the rules of both families", n)
 		}
 		return err
@@ -193,10 +198,15 @@ func (n *Node) Revive() error {
 // Boot is Revive without the speaker.
 func (n *Node) Boot() error {
 	n.Pod.dropConnections()
-	if err := errors.Join(n.newBootID(), n.flushConntrack(), n.setPorts("up")); err != nil || n.kubeProxy == nil {
+	if err := errors.Join(n.newBootID(), n.DeleteHeraldTables(), n.flushConntrack(), n.setPorts("up")); err != nil || n.kubeProxy == nil {
 		return err
 	}
 	return n.kubeProxy.Start()
+}
+
+// DeleteHeraldTables takes out of the kernel what a speaker with NFTables has put there, if anything.
+func (n *Node) DeleteHeraldTables() error {
+	return n.NFT("add table ip herald; delete table ip herald; add table ip6 herald; delete table ip6 herald")
 }
 
 func (n *Node) setPorts(state string) error {

@@ -7,7 +7,9 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"strconv"
 	"sync"
+	"time"
 )
 
 // The ports that every Pod serves, and that a Service has unless it says otherwise.
@@ -62,6 +64,10 @@ func (p *Pod) serve(addr netip.Addr) error {
 		return err
 	}
 	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == DownloadPath {
+			serveDownload(w, r)
+			return
+		}
 		client, _, _ := net.SplitHostPort(r.RemoteAddr)
 		fmt.Fprintf(w, pageFormat, p.node, client)
 	})}
@@ -80,6 +86,23 @@ func (p *Pod) serve(addr netip.Addr) error {
 		}
 	}()
 	return nil
+}
+
+// On HTTPPort, DownloadPath gives DownloadSize bytes in about four seconds.
+const (
+	DownloadPath = "/download"
+	DownloadSize = 40_000_000
+)
+
+func serveDownload(w http.ResponseWriter, r *http.Request) {
+	const blocks = 400
+	w.Header().Set("Content-Length", strconv.Itoa(DownloadSize))
+	block := make([]byte, DownloadSize/blocks)
+	for range blocks {
+		if _, err := w.Write(block); err != nil || Sleep(r.Context(), 10*time.Millisecond) != nil {
+			return
+		}
+	}
 }
 
 const pageFormat = "Hello from the pod on %s to %s\n"

@@ -19,6 +19,9 @@ const (
 	MetricsPort = 9120
 )
 
+// NFTables is the speaker's flag for handing packets back. With it, the speaker gets NET_ADMIN too.
+const NFTables = "--nftables"
+
 // Program is a controller or a speaker. It runs as its pod would: under its service account,
 // not as root, and with no capability but the speaker's NET_RAW.
 type Program struct {
@@ -48,9 +51,13 @@ func (p *Program) Start(flags ...string) error {
 		return err
 	}
 	flags = slices.Concat([]string{"--namespace=" + Namespace, "--pod-name=" + p.Name}, p.flags, flags)
+	capabilities := p.capabilities
+	if slices.Contains(flags, NFTables) {
+		capabilities += ",+net_admin"
+	}
 	p.plainMetrics.Store(slices.Contains(flags, "--metrics-plain-http"))
 	return p.startCommand(Command{
-		Args: append([]string{"sh", "-c", confine, l.path(p.Host.bootIDFile()), p.capabilities, path}, flags...),
+		Args: append([]string{"sh", "-c", confine, l.path(p.Host.bootIDFile()), capabilities, path}, flags...),
 		Env:  []string{"KUBECONFIG=" + l.path(p.account+".kubeconfig")},
 	})
 }

@@ -72,8 +72,9 @@ type Connection struct {
 	Addr netip.Addr
 	Node string
 
-	conn  net.Conn
-	lines *bufio.Reader
+	conn    net.Conn
+	lines   *bufio.Reader
+	timeout time.Duration
 }
 
 const connectionTimeout = 15 * time.Second
@@ -86,14 +87,14 @@ func (h *Host) Connect(addr netip.Addr) (*Connection, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Connection{Addr: addr, conn: conn, lines: bufio.NewReader(conn)}
+	c := &Connection{Addr: addr, conn: conn, lines: bufio.NewReader(conn), timeout: connectionTimeout}
 	h.lab.own(c)
 	c.Node, err = c.readLine()
 	return c, err
 }
 
 func (c *Connection) readLine() (string, error) {
-	if err := c.conn.SetDeadline(time.Now().Add(connectionTimeout)); err != nil {
+	if err := c.conn.SetDeadline(time.Now().Add(c.timeout)); err != nil {
 		return "", err
 	}
 	line, err := c.lines.ReadString('\n')
@@ -103,7 +104,7 @@ func (c *Connection) readLine() (string, error) {
 // Check sends a line, and fails unless it comes back.
 func (c *Connection) Check() error {
 	sent := time.Now().Format(time.RFC3339Nano)
-	err := c.conn.SetDeadline(time.Now().Add(connectionTimeout))
+	err := c.conn.SetDeadline(time.Now().Add(c.timeout))
 	if err == nil {
 		_, err = fmt.Fprintln(c.conn, sent)
 	}

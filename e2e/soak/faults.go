@@ -11,6 +11,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/herald-lb/herald/e2e/handback"
 	"github.com/herald-lb/herald/e2e/lab"
 )
 
@@ -19,6 +20,7 @@ type part int
 
 const (
 	nodeData    part = iota // the node stops forwarding, so its addresses must move
+	nodeLabels              // the node goes on forwarding, but its addresses must move
 	nodeSpeaker             // the node goes on forwarding
 	controller
 	apiServer
@@ -65,6 +67,9 @@ var faults = []fault{
 	{name: "port-silent", part: nodeData, start: func(_ *soak, t target) (func() error, error) { return t.node.Mend, t.node.Silence() }},
 	{name: "port-deaf", part: nodeData, start: func(_ *soak, t target) (func() error, error) { return t.node.Mend, t.node.Deafen() }},
 	{name: "port-mute", part: nodeData, start: func(_ *soak, t target) (func() error, error) { return t.node.Mend, t.node.Mute() }},
+	{name: "node-excluded", part: nodeLabels, start: func(_ *soak, t target) (func() error, error) {
+		return func() error { return handback.Include(t.node) }, handback.Exclude(t.node)
+	}},
 	{name: "management-cut", part: nodeSpeaker, start: func(_ *soak, t target) (func() error, error) {
 		return t.node.Management.Mend, t.node.Management.Silence()
 	}},

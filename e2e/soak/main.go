@@ -35,6 +35,7 @@ type soak struct {
 	churn   *churn
 	history *addressHistory
 	stable  []*stableAddress
+	flows   *flowChecks // nil without --nftables
 	usage   usageSamples
 	pending []fault // those not yet used in this pass
 	started time.Time
@@ -44,7 +45,7 @@ func main() {
 	period := flag.Duration("for", 5*time.Minute, "how long to keep starting rounds")
 	seed := flag.Uint64("seed", 1, "the seed of the faults and the churn")
 	only := flag.String("faults", "", "use only the faults whose names match this `regexp`")
-	speakerFlags := flag.String("speaker-flags", "", "more `flags` for the speakers, such as --failover-time=1s on a busy machine")
+	speakerFlags := flag.String("speaker-flags", "", "more `flags` for the speakers, such as --nftables, or --failover-time=1s on a busy machine")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -67,6 +68,9 @@ func run(ctx context.Context, period time.Duration, seed uint64, only string, sp
 	}
 	s := &soak{seed: seed, started: time.Now(), usage: usageSamples{}}
 	s.faults = slices.DeleteFunc(slices.Clone(faults), func(f fault) bool { return !pick.MatchString(f.name) })
+	if slices.Contains(speakerFlags, lab.NFTables) {
+		s.flows = &flowChecks{}
+	}
 	if len(s.faults) == 0 || flag.NArg() > 0 {
 		return fmt.Errorf("want no arguments but flags, and -faults to match one of: %v", faults)
 	}
@@ -91,6 +95,9 @@ func run(ctx context.Context, period time.Duration, seed uint64, only string, sp
 	}
 	if err := s.usage.checkFlat(s.logf); err != nil {
 		return err
+	}
+	if s.flows != nil {
+		s.logf("none of %d connections broke whose node stayed up and connected", s.flows.survived)
 	}
 	s.logf("passed: %d rounds, %d changes, %d addresses assigned", rounds, s.churn.changes, s.history.assignments())
 	return nil
@@ -142,6 +149,11 @@ func (s *soak) round(n int) error {
 	hold := longestHold - time.Duration(rng.IntN(3500))*time.Millisecond
 	s.logf("round %d: %v", n, injections)
 
+	if s.flows != nil {
+		if err := s.flows.open(s); err != nil {
+			return err
+		}
+	}
 	churning, stopChurn := context.WithCancel(s.Context())
 	defer stopChurn()
 	var g errgroup.Group
@@ -162,6 +174,9 @@ func (s *soak) round(n int) error {
 	}
 	settled := time.Since(mended)
 	outages, err := s.checkStableTraffic(injections)
+	if err == nil && s.flows != nil {
+		err = s.flows.check(injections)
+	}
 	if err != nil {
 		return err
 	}

@@ -80,12 +80,12 @@ func (s *soak) noteHolders(hold time.Duration) {
 	}
 }
 
-// mayMove is true if the round stopped the node's forwarding, or kept its speaker away for
+// mayMove is true if the round stopped the node's forwarding, excluded it, or kept its speaker away for
 // longer than its peers wait for it.
 func mayMove(node string, injections []injection) bool {
 	prolonged := slices.ContainsFunc(injections, func(in injection) bool { return in.part == apiServer || in.atLeast >= restartGrace })
 	return slices.ContainsFunc(injections, func(in injection) bool {
-		return in.node != nil && in.node.Name == node && (in.part == nodeData || (prolonged && in.name != "management-cut"))
+		return in.node != nil && in.node.Name == node && (in.part < nodeSpeaker || (prolonged && in.name != "management-cut"))
 	})
 }
 

@@ -12,8 +12,12 @@ import (
 	"os"
 	"os/signal"
 	"strings"
+	"sync"
 	"syscall"
+	"time"
 )
+
+var streams sync.WaitGroup
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
@@ -30,6 +34,11 @@ func main() {
 		}
 	}
 	<-ctx.Done()
+	if os.Getenv("DRAIN") != "" {
+		// As an ingress controller does: serve until kube-proxy has surely heard, and then finish what is open.
+		time.Sleep(5 * time.Second)
+		streams.Wait()
+	}
 }
 
 func servePages(address, node string) error {
@@ -44,11 +53,11 @@ func serveStreams(node string) error {
 	for err == nil {
 		var conn net.Conn
 		if conn, err = listener.Accept(); err == nil {
-			go func() {
+			streams.Go(func() {
 				defer conn.Close()
 				fmt.Fprintln(conn, node)
 				_, _ = io.Copy(conn, conn) // The client is the one to notice a break.
-			}()
+			})
 		}
 	}
 	return err
