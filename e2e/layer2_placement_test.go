@@ -119,6 +119,9 @@ func TestLayer2LocalPolicy(t *testing.T) {
 		{[]lab.Endpoint{{Node: second, Terminating: true}, {Node: third}}, third},
 		{[]lab.Endpoint{{Node: first, Terminating: true}, {Node: third, NotReady: true}}, first},
 	} {
+		// A repeat that is sent just as the successor claims would cross it on the wire. So the move
+		// comes after the holder's repeat at 3.1 s, and well before the one at 7.1 s, which it must cancel.
+		time.Sleep(3500 * time.Millisecond)
 		labtest.Must(t, l.SetEndpoints(name, step.endpoints...))
 		l.waitServed(t, l.waitOn(t, addrs, step.want))
 	}
