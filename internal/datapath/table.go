@@ -3,7 +3,6 @@ package datapath
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/netip"
 	"os"
 	"slices"
@@ -199,7 +198,8 @@ func (t *Table) Err() error {
 	case errors.Is(t.failure, os.ErrPermission):
 		return errors.New("the speaker may not write nftables rules: give it the NET_ADMIN capability, as the chart's value speaker.nftables does")
 	default:
-		return fmt.Errorf("the kernel refused the nftables rules: it must be Linux 5.13 or later, with the modules nft_ct, nft_limit, nft_redir, nft_reject and nft_dup for both families (%.200s)", t.failure)
+		return errors.New("the kernel refused the nftables rules, as the speaker's log shows: it must be Linux 5.13 or later, " +
+			"with the modules nft_ct, nft_limit, nft_redir, nft_reject and nft_dup for both families")
 	}
 }
 
