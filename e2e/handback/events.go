@@ -135,7 +135,7 @@ func AddNode(s *Site) (Result, error) {
 		return Result{}, err
 	}
 	return s.Endure(s.Remote, s.far(), func() error {
-		n, err := s.Lab.AddNode()
+		n, err := s.AddNode()
 		if err != nil {
 			return err
 		}

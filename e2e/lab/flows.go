@@ -79,7 +79,7 @@ func (flows Flows) Stop() (broken Flows) {
 func (flows Flows) Close() {
 	for _, f := range flows {
 		f.stop()
-		_ = f.Connection.Close() // It may be broken.
+		_ = f.Close() // It may be broken.
 	}
 }
 
