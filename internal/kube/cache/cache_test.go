@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -60,8 +61,9 @@ func TestEndpointsFollowASliceToAnotherService(t *testing.T) {
 
 func TestALastSliceCountsUntilItIsReplaced(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		e, web, told := NewEndpoints(nil), model.Key{Name: "web"}, 0
-		e.SubscribeServices(func(model.Key) { told++ })
+		var told atomic.Int32
+		e, web := NewEndpoints(nil), model.Key{Name: "web"}
+		e.SubscribeServices(func(model.Key) { told.Add(1) })
 		set := func(name string, endpoints model.Endpoints) {
 			e.set(model.Key{Name: name}, &model.Slice{Service: web, Endpoints: endpoints})
 		}
@@ -78,12 +80,12 @@ func TestALastSliceCountsUntilItIsReplaced(t *testing.T) {
 
 		set("2", model.Endpoints{{Node: "a", Ready: 1}})
 		e.set(model.Key{Name: "2"}, nil)
-		told = 0
+		told.Store(0)
 		time.Sleep(EditGrace)
 		synctest.Wait()
 		want("deleted for good", 0)
-		if told != 1 {
-			t.Errorf("told %d times when the grace ended, want once", told)
+		if got := told.Load(); got != 1 {
+			t.Errorf("told %d times when the grace ended, want once", got)
 		}
 	})
 }
