@@ -147,7 +147,7 @@ func TestMetricsAlertRules(t *testing.T) {
 // startMonitoredLab gives Prometheus a cluster that has had a failover and has a problem of each kind.
 func startMonitoredLab(t *testing.T) (*lab.Lab, metricsPrometheus) {
 	t.Helper()
-	l := labtest.Start(t, lab.Options{Nodes: 2})
+	l := labtest.Start(t, lab.Options{Nodes: 2, SpeakerFlags: []string{lab.NFTables}})
 	labtest.Get(l.Router.StartBIRD(lab.DefaultBIRD))(t)
 	labtest.Must(t, l.Apply(lab.Layer2Config), l.Apply(lab.BGPConfig), l.Apply(metricsObjects))
 	prometheus := metricsStartPrometheus(t, l)
