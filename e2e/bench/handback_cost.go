@@ -6,7 +6,6 @@ import (
 	"io"
 	"net"
 	"net/netip"
-	"slices"
 	"time"
 
 	"github.com/herald-lb/herald/e2e/handback"
@@ -15,13 +14,10 @@ import (
 
 func init() { register(Case{Name: "handback/cost", HeraldOnly: true, Run: handbackCost}) }
 
-// costSample is the length of one measurement. Many short ones meet the same noise.
-const costSample = 300 * time.Millisecond
+// costSample is the length of one measurement. It is short, so that both of a pair meet the same noise.
+const costSample = 200 * time.Millisecond
 
-// costs are samples of what a client gets, and of what the speaker takes.
-type costs struct{ throughput, connections, resident []float64 }
-
-// handbackCost turns the table on and off by turns, beside 10,000 addresses.
+// handbackCost measures the table beside 10,000 addresses.
 func handbackCost(r *Run) error {
 	l, addrs, err := serveOne(r, lab.Options{Nodes: 2})
 	if err != nil {
@@ -31,61 +27,80 @@ func handbackCost(r *Run) error {
 		l.Pin(lab.Consecutive(netip.MustParseAddr("fd00:1::1:1000"), r.Size(5000))), settle(r, l)); err != nil {
 		return err
 	}
-	var without, with costs
-	for trial := range min(r.Trials, 4) {
-		r.Progress("pair %d", trial+1)
-		if err := errors.Join(without.sample(r, l, addrs), with.sample(r, l, addrs, lab.NFTables)); err != nil {
+	without, err := restartedResident(r, l)
+	if err != nil {
+		return err
+	}
+	with, err := restartedResident(r, l, lab.NFTables)
+	if err != nil {
+		return err
+	}
+	r.Report(Row{
+		Name: "speaker's growth", Value: mebibytes(with - without), Target: atMost(mebibytes(5 << 20)),
+		Beside: map[string]Quantity{"without the flag": mebibytes(without)},
+	})
+	for family, addr := range addrs {
+		if err := directCost(r, l, addr, string(lab.DualStack[family])); err != nil {
 			return err
 		}
 	}
-	reportRatio(r, "throughput of a flow that is not handed back", with.throughput, without.throughput, "Mbit/s")
-	reportRatio(r, "new connections a second", with.connections, without.connections, "a second")
-	r.Report(Row{
-		Name: "speaker's growth", Value: mebibytes(int64(median(with.resident) - median(without.resident))), Target: atMost(mebibytes(5 << 20)),
-		Beside: map[string]Quantity{"without the flag": mebibytes(int64(median(without.resident)))},
-	})
 	return errors.Join(loadsForOneMore(r, l), handedBackThroughput(r, l, addrs))
 }
 
-// reportRatio takes the noise from the samples without the table: the distance from their median to their lower quartile, twice.
-func reportRatio(r *Run, name string, with, without []float64, unit string) {
-	base := median(without)
-	noise := 2 * (1 - slices.Sorted(slices.Values(without))[len(without)/4]/base)
-	r.Report(Row{
-		Name: name + ", against the flag off", Value: times(median(with) / base), Target: atLeast(times(1 - noise)),
-		Beside: map[string]Quantity{"with": {Value: median(with), Unit: unit}, "without": {Value: base, Unit: unit}},
-	})
+// restartedResident restarts the speakers, and returns the larger one's memory once they have announced.
+func restartedResident(r *Run, l *lab.Lab, flags ...string) (resident int64, err error) {
+	for _, n := range l.Nodes {
+		err = errors.Join(err, n.Speaker.Restart(flags...))
+	}
+	err = errors.Join(err, lab.Sleep(r, r.Period(burstTail)))
+	for _, n := range l.Nodes {
+		usage, failed := n.Speaker.Usage()
+		resident, err = max(resident, usage.Resident), errors.Join(err, failed)
+	}
+	return resident, err
 }
 
-func (c *costs) sample(r *Run, l *lab.Lab, addrs []netip.Addr, flags ...string) error {
-	for _, n := range l.Nodes {
-		if err := errors.Join(n.Speaker.Stop(), n.DeleteHeraldTables(), n.Speaker.Start(flags...), n.Speaker.WaitReady()); err != nil {
-			return err
-		}
-	}
-	if err := lab.Sleep(r, r.Period(burstTail)); err != nil {
+// directCost compares flows that are not handed back with the holder's tables on and off. A dormant
+// table has no hook in the kernel, just as if it were not there, and is switched in an instant.
+func directCost(r *Run, l *lab.Lab, addr netip.Addr, family string) error {
+	holder, err := l.Owner(addr)
+	if err != nil {
 		return err
 	}
-	for _, n := range l.Nodes {
-		usage, err := n.Speaker.Usage()
-		if err != nil {
-			return err
-		}
-		c.resident = append(c.resident, float64(usage.Resident))
+	turn := func(on bool) error {
+		flags := map[bool]string{false: "flags dormant;"}[on]
+		return holder.NFT(fmt.Sprintf("add table ip herald { %s }; add table ip6 herald { %[1]s }", flags))
 	}
-	for _, addr := range slices.Repeat(addrs, 2) {
-		conn, err := dialEcho(r, l, addr)
-		if err != nil {
-			return err
+	for _, m := range []struct {
+		name string
+		rate func(*Run, *lab.Lab, netip.Addr) (float64, error)
+	}{{"throughput", directRate}, {"new connections a second", connectRate}} {
+		var ratios []float64
+		for pair := range 3 * r.Trials {
+			rates := map[bool]float64{}
+			for _, on := range []bool{pair%2 == 0, pair%2 == 1} {
+				if err := turn(on); err != nil {
+					return err
+				}
+				if rates[on], err = m.rate(r, l, addr); err != nil {
+					return err
+				}
+			}
+			ratios = append(ratios, rates[true]/rates[false])
 		}
-		mbits, err := echoRate(conn)
-		connections, failed := connectRate(r, l, addr)
-		if err := errors.Join(err, failed, conn.Close()); err != nil {
-			return err
-		}
-		c.throughput, c.connections = append(c.throughput, mbits), append(c.connections, connections)
+		mean, standardError := meanOf(ratios) // The noise is three standard errors, which chance alone seldom exceeds.
+		r.Report(Row{Name: fmt.Sprintf("%s with the table against without, %s", m.name, family), Value: times(mean), Target: atLeast(times(1 - 3*standardError))})
 	}
-	return nil
+	return turn(true)
+}
+
+func directRate(r *Run, l *lab.Lab, addr netip.Addr) (float64, error) {
+	conn, err := dialEcho(r, l, addr)
+	if err != nil {
+		return 0, err
+	}
+	defer conn.Close()
+	return echoRate(conn)
 }
 
 func dialEcho(r *Run, l *lab.Lab, addr netip.Addr) (net.Conn, error) {

@@ -64,8 +64,9 @@ func noOwner(r *Run) error {
 	}
 	reportWorst(r, "from the first packet after the failover until its reset", waits, time.Second)
 
-	// The limit is 50,000 copies a second, and a second's worth at the start.
-	frames, err := handback.CountFrames(l, addrs[0], fmt.Sprint("ether saddr ", holder.MAC))
+	// Each peer gets its share of 50,000 copies a second, and a second's worth at the start.
+	share := 50_000 / float64(len(l.Nodes)-1)
+	frames, err := handback.CountFrames(l, addrs[0], fmt.Sprintf("ether saddr %s ether daddr %s", holder.MAC, l.Except(dead, holder)[0].MAC))
 	if err != nil {
 		return err
 	}
@@ -76,7 +77,7 @@ func noOwner(r *Run) error {
 	lasted := time.Since(start)
 	copies, err := frames()
 	r.Report(Row{
-		Name: "copies made of a flood of stray ACKs", Value: count(copies), Target: atMost(count(50_000 * (1 + lasted.Seconds()))),
+		Name: "copies that one peer gets of a flood of stray ACKs", Value: count(copies), Target: atMost(count(share * (1 + lasted.Seconds()))),
 		Beside: map[string]Quantity{"ACKs": count(strays), "sent in": took(lasted)},
 	})
 	return err
