@@ -24,13 +24,16 @@ import (
 	"github.com/herald-lb/herald/e2e/lab"
 )
 
+// bridgedNode is the one whose uplink is a bridge.
+const bridgedNode = "node3"
+
 type soak struct {
 	*lab.Lab
 	seed    uint64
 	faults  []fault
 	proxy   *lab.Proxy
 	bird    *lab.BIRD
-	bridged *lab.Node // the one whose uplink is a bridge
+	bridged *lab.Node
 	guest   *lab.Host // on that bridge
 	churn   *churn
 	history *addressHistory
@@ -124,7 +127,7 @@ func (s *soak) setUp() (err error) {
 	if _, err := s.AddController(); err != nil {
 		return err
 	}
-	s.bridged = s.Nodes[2]
+	s.bridged = s.Node(bridgedNode)
 	if s.guest, err = s.bridged.BridgeUplink(200); err != nil {
 		return err
 	}

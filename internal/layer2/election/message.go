@@ -35,7 +35,8 @@ const (
 	Leaving
 	// Soliciting says that the sender has heard nothing for a while, and asks for a beacon.
 	Soliciting
-	// Isolated says that the sender hears nobody, or that its uplink has failed. Its claims stand in nobody's way.
+	// Isolated says that the sender hears nobody, that it has lost its quorum and every peer,
+	// or that its uplink has failed. Its claims stand in nobody's way.
 	Isolated
 	// Blocked says that some speaker's beacons do not reach the sender, which therefore
 	// does not know all terms and settles conflicts by rank.

@@ -23,7 +23,7 @@ func (h *host) reaches(n *node) bool {
 	if h.on == nil {
 		return n.side == 0 && !n.down && !n.deaf && !n.mute
 	}
-	return !h.on.down && n.side == h.on.side && !n.down && !n.deaf && !n.mute
+	return !h.on.down && n.side == h.on.side && !n.down && (n == h.on || !n.deaf && !n.mute)
 }
 
 // addHost adds a host that asks for something about once a second.
@@ -194,4 +194,28 @@ func TestMostNodesReturnFromSilenceAndMoveNothing(t *testing.T) {
 			s.within(0, "after the return", s.heldBy(addr, s.nodes[0]))
 		}
 	})
+}
+
+// A deaf node's announcements get out, and with a guest to hear it does not take itself for cut off.
+func TestDeafNodeWithAGuestDarkensNothing(t *testing.T) {
+	for name, speakerAway := range map[string]bool{"all speakers run": false, "another speaker is away": true} {
+		t.Run(name, func(t *testing.T) {
+			eachSeed(t, []int{4}, func(t *testing.T, seed uint64, nodes int) {
+				s := settled(t, seed, nodes, 24)
+				deaf := s.nodes[0]
+				s.addHost(deaf)
+				s.run(3 * second)
+				if speakerAway {
+					s.nodes[1].kill()
+				}
+				deaf.deaf = true
+				s.run(2500 * ms)
+				for addr, mac := range s.cache {
+					if mac == deaf.MAC {
+						s.fatalf("the router sends %s to the deaf node", addr)
+					}
+				}
+			})
+		})
+	}
 }

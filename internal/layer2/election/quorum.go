@@ -81,6 +81,12 @@ func (e *Election) hasQuorum(since instant, known []target) bool {
 	return gateway && 2*answering >= len(known)
 }
 
+// lostAllPeers is true of a member that hears no more than its own guests. Its frames may
+// still get out, and it would then keep addresses for which it cannot hear a request.
+func (e *Election) lostAllPeers() bool {
+	return e.health.quorum == noQuorum && len(e.peers) == 0
+}
+
 // countNodes counts nodes rather than members, so that a second interface is no second vote.
 func (e *Election) countNodes(since instant) (present, absent int) {
 	present = 1

@@ -37,7 +37,7 @@ func (e *Election) Beacon() Message {
 	}
 	set(Starting, e.starting())
 	set(Soliciting, e.health.probes > 1)
-	set(Isolated, e.health.silent() || e.health.yields())
+	set(Isolated, e.health.silent() || e.health.yields() || e.lostAllPeers())
 	set(Blocked, e.segment.blocked)
 	return m
 }

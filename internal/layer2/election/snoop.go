@@ -109,6 +109,11 @@ func (e *Election) announced(mac model.MAC, addr netip.Addr) {
 		e.defend(x, e.timers.beacon)
 	case p.flags&Isolated != 0:
 		e.defend(x, probeGap(e.timers.beacon))
+		// Clients now send to a node that may be deaf, and a holder whose speaker is away cannot call them back.
+		if h := x.holder(); h != nil && h.peer.away() && x.mine == nil {
+			x.vacated = CauseSpeakerLost
+			e.dropClaim(h)
+		}
 	case x.mine != nil && x.announceAt == never:
 		// If this is a takeover, its claim arrives meanwhile.
 		x.announced = e.now
